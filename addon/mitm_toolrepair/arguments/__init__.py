@@ -1,0 +1,1 @@
+"""Tools, their schemas, and the repair of arguments that miss them."""

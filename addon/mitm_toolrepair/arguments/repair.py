@@ -1,0 +1,104 @@
+"""Walks a schema and a value together, and applies the rules where the value fails."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ..findings import Repair
+from ..jsonio import Json
+from ..limits import Limit
+from .aliases import Group
+from .rules import MEMBER_RULES, ROOT_RULES, VALUE_RULES, Members, Place, unwrap_arguments
+from .schema import Node, Schema
+from .tools import FREE_TEXT_FIELD, Tool
+
+_RULES_PER_VALUE = 3
+
+Path = tuple[str | int, ...]
+
+
+class Mended(NamedTuple):
+    value: Json
+    repairs: list[Repair]
+
+
+def _note(rule: Callable[..., object], hint: str, path: Path) -> Repair:
+    return Repair(rule.__name__.replace("_", "-"), hint, "/".join(map(str, path)))
+
+
+def has_undeclared(schema: Schema, value: Json, node: Node) -> bool:
+    """Whether an object with declared fields has others too, at any depth."""
+    if isinstance(value, list):
+        items = schema.items(node)
+        return bool(items) and any(has_undeclared(schema, item, items) for item in value)
+    if isinstance(value, dict) and (fields := schema.fields(node)):
+        return any(key not in fields or has_undeclared(schema, item, fields[key]) for key, item in value.items())
+    return False
+
+
+class Mender:
+    def __init__(self, tool: Tool, own_aliases: Sequence[Group] = ()) -> None:
+        self._schema = tool.schema
+        self._is_free_text = tool.is_free_text
+        self._own_aliases = own_aliases
+
+    def mend(self, value: Json) -> Mended | None:
+        """Arguments that the schema accepts, or None. Sound arguments come back with no repairs."""
+        self._schema.renew_budget()
+        if self._is_free_text and isinstance(value, dict) and len(value) == 1:
+            value = {FREE_TEXT_FIELD: next(iter(value.values()))}  # The tool names no field, so any name is a guess.
+        root = {"type": ["object"], "allOf": [self._schema.root]}
+        return self._mend(value, root, (), _RULES_PER_VALUE)
+
+    def _mend(self, value: Json, node: Node, path: Path, rules_left: int) -> Mended | None:
+        Limit.NESTING_DEPTH.check(len(path))
+        schema = self._schema
+        is_valid = schema.accepts(value, node)
+        if is_valid and not has_undeclared(schema, value, node):
+            return Mended(value, [])
+        places = [Place(schema, branch, self._own_aliases) for branch in schema.branches(node)]
+        if is_valid:
+            places = [place for place in places if schema.accepts(value, place.node)]
+        # Where every field is optional, a wrapper is valid and still wrong.
+        is_wrapper = not path and any(any(unwrap_arguments(value, place)) for place in places if place.fields)
+        if not is_wrapper and (mended := self._mend_in_any(value, node, places, path)):
+            return mended
+        if rules_left and (is_wrapper or not is_valid):
+            for rule in VALUE_RULES if path else ROOT_RULES:
+                for proposal, hint in (each for place in places for each in rule(value, place)):
+                    if mended := self._mend(proposal, node, path, rules_left - 1):
+                        return Mended(mended.value, [_note(rule, hint, path), *mended.repairs])
+        return Mended(value, []) if is_valid else self._mend_in_any(value, node, places * is_wrapper, path)
+
+    def _mend_in_any(self, value: Json, node: Node, places: list[Place], path: Path) -> Mended | None:
+        """The branch that needs the fewest repairs inside the value."""
+        attempts = (self._mend_inside(value, place, path) for place in places)
+        accepted = [mended for mended in attempts if mended and self._schema.accepts(mended.value, node)]
+        return min(accepted, key=lambda mended: len(mended.repairs), default=None)
+
+    def _mend_inside(self, value: Json, place: Place, path: Path) -> Mended | None:
+        repairs: list[Repair] = []
+        children: list[tuple[str | int, Node]]
+        if isinstance(value, dict) and place.wants("object"):
+            value = self._mend_members(dict(value), place, path, repairs)
+            fields, others = place.fields, place.node.get("additionalProperties") or {}
+            children = [(key, fields.get(key, others)) for key in value]
+        elif isinstance(value, list) and place.wants("array"):
+            value = list(value)
+            first = place.node.get("prefixItems", [])
+            children = [(i, first[i] if i < len(first) else place.node.get("items", {})) for i in range(len(value))]
+        else:
+            return None
+        for key, node in children:
+            mended = self._mend(value[key], node, (*path, key), _RULES_PER_VALUE)
+            if not mended:
+                return None
+            value[key] = mended.value
+            repairs += mended.repairs
+        return Mended(value, repairs)
+
+    def _mend_members(self, members: Members, place: Place, path: Path, repairs: list[Repair]) -> Members:
+        for rule in MEMBER_RULES:
+            while self._schema.spend(len(members)) and (change := rule(members, place)):
+                members, key, hint = change
+                repairs.append(_note(rule, hint, (*path, key)))
+        return members

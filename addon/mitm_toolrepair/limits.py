@@ -1,0 +1,25 @@
+"""Bounds on what one request or reply may cost. Past one, it passes on as it came."""
+
+from enum import Enum
+
+
+class Limit(Enum):
+    REQUEST_SIZE = 32 << 20, "bytes"
+    HELD_BYTES = 64 << 20, "bytes"
+    DECOMPRESSED_SIZE = 128 << 20, "bytes"
+    NESTING_DEPTH = 64, "levels"
+    VALIDATION_EFFORT = 50_000, "steps"
+    PATTERN_TIME = 100, "ms"
+
+    def __init__(self, most: int, unit: str) -> None:
+        self.most = most
+        self.unit = unit
+
+    def check(self, amount: float) -> None:
+        if amount > self.most:
+            raise LimitExceeded(self)
+
+
+class LimitExceeded(Exception):
+    def __init__(self, limit: Limit) -> None:
+        super().__init__(f"over the limit on {limit.name.lower().replace('_', ' ')} ({limit.most:,} {limit.unit})")
