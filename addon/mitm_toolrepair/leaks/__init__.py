@@ -1,0 +1,1 @@
+"""Finding the tool calls that a model wrote as text."""

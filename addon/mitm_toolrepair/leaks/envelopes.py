@@ -1,0 +1,61 @@
+"""Calls that are written as one JSON value, name and all."""
+
+from typing import NamedTuple
+
+from ..arguments.lenient import Malformed
+from ..arguments.tools import Toolbox
+from ..jsonio import Json, as_dict
+
+NAME_KEYS = ("name", "tool", "function", "tool_name", "function_name", "recipient_name")
+ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "params", "tool_input")
+NESTING_KEYS = ("function", "tool_call", "function_call", "tool_calls", "tool_uses")
+LABEL_KEYS = ("type", "id", "index", "call_id", "tool_call_id")
+
+
+class Written(NamedTuple):
+    """A call as the model wrote it."""
+
+    name: str
+    arguments: Json
+
+
+def _is_definition(envelope: dict[str, Json]) -> bool:
+    parameters = as_dict(envelope.get("parameters"))
+    return "input_schema" in envelope or (parameters.get("type") == "object" and "properties" in parameters)
+
+
+def unpack(value: Json, tools: Toolbox, *, is_marked: bool) -> list[Written]:
+    """The calls in an envelope. Without a marker to vouch for it, it must have the plain form and nothing more."""
+    if isinstance(value, list) and value:
+        return [call for item in value for call in unpack(item, tools, is_marked=is_marked)]
+    if not isinstance(value, dict) or _is_definition(value):
+        raise Malformed
+    name_key = next((key for key in NAME_KEYS if isinstance(value.get(key), str)), None)
+    if name_key is None:
+        return _unpack_nameless(value, tools, is_marked)
+    tool = tools.find(value[name_key])
+    fields = tool.fields if tool else {}
+    rest = {key: item for key, item in value.items() if key != name_key and (key not in LABEL_KEYS or key in fields)}
+    arguments_key = next((key for key in ARGUMENT_KEYS if key in rest), None)
+    if arguments_key is None or (arguments_key in fields and not isinstance(rest[arguments_key], dict)):
+        if not is_marked or ("description" in rest and "description" not in fields):
+            raise Malformed
+        return [Written(value[name_key], rest)]
+    arguments = rest.pop(arguments_key)
+    strays = {key: item for key, item in rest.items() if key not in LABEL_KEYS}
+    if strays and not is_marked:
+        raise Malformed
+    if isinstance(arguments, dict):  # A brace that closed too early leaves arguments outside.
+        arguments |= {key: item for key, item in strays.items() if key in fields and key not in arguments}
+    return [Written(value[name_key], {} if arguments in (None, "") else arguments)]
+
+
+def _unpack_nameless(value: dict[str, Json], tools: Toolbox, is_marked: bool) -> list[Written]:
+    content = [(key, item) for key, item in value.items() if key not in LABEL_KEYS]
+    if len(content) == 1:
+        ((key, item),) = content
+        if is_marked and isinstance(item, dict) and tools.find(key):
+            return [Written(key, item)]
+        if key in NESTING_KEYS:
+            return unpack(item, tools, is_marked=is_marked)
+    raise Malformed
