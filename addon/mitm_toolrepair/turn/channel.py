@@ -1,0 +1,76 @@
+"""A run of text or reasoning: what of it is held, and what is cut out."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from ..leaks.scanner import Scanner
+
+TEXT = "text"
+
+
+class Channel:
+    def __init__(self, kind: str, scanner: Scanner | None) -> None:
+        self.kind = kind  # TEXT, or the name of a field that holds reasoning.
+        self.scanner = scanner
+        self.is_signed = False  # An edit would make the next request fail.
+        self.held_from: int | None = None
+        self._parts: list[str] = []
+        self._length = 0
+        self._sent = 0
+        self._cuts: list[tuple[int, int]] = []
+
+    @property
+    def text(self) -> str:
+        self._parts[:] = ["".join(self._parts)]
+        return self._parts[0]
+
+    def add(self, text: str) -> "Span":
+        self._parts.append(text)
+        self._length += len(text)
+        if self.scanner:
+            self.scanner.feed(text)
+            self.held_from = self.scanner.held_from
+        return Span(self, self._length - len(text), self._length)
+
+    def cut(self, start: int, end: int) -> None:
+        """Cuts must come in order. What the agent already has stays, so that every copy of the text agrees."""
+        start = max(start, self._sent, self._cuts[-1][1] if self._cuts else 0)
+        if start < end and not self.is_signed:
+            self._cuts.append((start, end))
+
+    def kept(self, start: int = 0, end: int | None = None) -> str:
+        text, pieces = self.text, []
+        end = len(text) if end is None else end
+        for index in range(bisect_right(self._cuts, start, key=lambda cut: cut[1]), len(self._cuts)):
+            cut_start, cut_end = self._cuts[index]
+            if cut_start >= end:
+                break
+            pieces.append(text[start:cut_start])
+            start = cut_end
+        return "".join([*pieces, text[start:end]])
+
+    def release(self, span: "Span") -> str | None:
+        """The span's new text, or None if it stays as it came."""
+        self._sent = max(self._sent, span.end)
+        kept = self.kept(span.start, span.end) if self._cuts else None
+        return kept if kept is not None and len(kept) < span.end - span.start else None
+
+
+@dataclass(slots=True)
+class Span:
+    """The part of a channel that one event carried."""
+
+    channel: Channel
+    start: int
+    end: int
+
+    @property
+    def is_held(self) -> bool:
+        return self.channel.held_from is not None and self.end > self.channel.held_from
+
+    @property
+    def kept(self) -> str:
+        return self.channel.kept(self.start, self.end)
+
+    def release(self) -> str | None:
+        return self.channel.release(self)
