@@ -1,0 +1,360 @@
+"""Anthropic Messages."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..arguments.tools import Tool, Toolbox
+from ..ids import IdField
+from ..jsonio import Json, as_dict, as_text, dicts, dumps, loads, strings_in
+from ..leaks.quotations import Quotations
+from ..settings import Settings
+from ..turn.channel import TEXT, Span
+from ..turn.model import Call, Native, Request, Stop
+from ..turn.turn import Turn
+from .api import (
+    EMPTY_TOOL_STOP,
+    Api,
+    Hold,
+    Reply,
+    TextField,
+    add_texts,
+    apply_cuts,
+    as_json_text,
+    asks_for_json,
+    id_fields,
+    text_fields,
+)
+from .framing import Event, Frame, Framing, Whole, sse
+
+_STOPS = {"end_turn": Stop.PLAIN, "stop_sequence": Stop.PLAIN, "tool_use": Stop.TOOLS, "max_tokens": Stop.LENGTH}
+_STOPS["model_context_window_exceeded"] = Stop.LENGTH
+_REASONS = {Stop.TOOLS: "tool_use", Stop.PLAIN: "end_turn"}
+_SERVER_TOOLS = ("web_search", "web_fetch", "code_execution", "tool_search", "mcp_")
+_OWNERS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "thinking"}
+_THINKING = "thinking"
+
+
+class Anthropic(Api):
+    name = "anthropic"
+
+    def serves(self, path: str) -> bool:
+        return path.endswith("/messages")
+
+    def request(self, body: Event, path: str) -> Request:
+        tools = [tool for tool in dicts(body.get("tools")) if not as_text(tool.get("type")).startswith(_SERVER_TOOLS)]
+        choice = as_dict(body.get("tool_choice"))
+        allowed = {"none": frozenset[str](), "tool": frozenset([as_text(choice.get("name"))])}
+        said = [each.get("content") for each in dicts(body.get("messages")) if each.get("role") != "assistant"]
+        return Request(
+            model=as_text(body.get("model")),
+            tools=Toolbox(Tool(as_text(tool.get("name")), tool.get("input_schema")) for tool in tools),
+            allowed=allowed.get(as_text(choice.get("type"))),
+            wants_json=asks_for_json(_output_format(body)),
+            is_stream=bool(body.get("stream")),
+            quotations=Quotations(lambda: strings_in([body.get("system"), said])),
+            used_ids=lambda: [field.id for field in self.history(body)],
+        )
+
+    def schemas(self, body: Event) -> Iterable[Json]:
+        return [*(tool.get("input_schema") for tool in dicts(body.get("tools"))), _output_format(body).get("schema")]
+
+    def history(self, body: Event) -> Iterator[IdField]:
+        for message in dicts(body.get("messages")):
+            for block in dicts(message.get("content")):
+                if block.get("type") == "tool_use":
+                    yield from id_fields(block, "id", as_text(block.get("name")))
+                elif block.get("type") == "tool_result":
+                    yield from id_fields(block, "tool_use_id")
+
+    def reply(self, request: Request, settings: Settings, framing: Framing) -> Reply:
+        return (AnthropicBody if isinstance(framing, Whole) else AnthropicStream)(request, settings)
+
+    def error(self) -> Event:
+        return {"type": "error", "error": {"type": "api_error", "message": EMPTY_TOOL_STOP}}
+
+
+def _output_format(body: Event) -> Event:
+    return as_dict(as_dict(body.get("output_config")).get("format") or body.get("output_format"))
+
+
+def _texts(part: Event) -> list[TextField]:
+    """The text in a block or a delta."""
+    return text_fields(part, "text", TEXT) or text_fields(part, "thinking", _THINKING)
+
+
+def _read_texts(turn: Turn, part: Event) -> list[Span]:
+    if part.get("signature"):
+        turn.sign(_THINKING)
+    return add_texts(turn, _texts(part))
+
+
+def _read_stop(turn: Turn, holder: Event) -> None:
+    if holder.get("stop_reason"):
+        turn.stop = _STOPS.get(as_text(holder["stop_reason"]), Stop.REFUSED)
+
+
+def _call(block: Event, arguments: str) -> Call:
+    return Call(as_text(block.get("name")), arguments, as_text(block.get("id")))
+
+
+def _tool_use(call: Call, original: Event, arguments: Json) -> Event:
+    return original | {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+
+
+class AnthropicBody(Reply):
+    id_prefix = "toolu_"
+
+    def read(self, event: Event) -> Sequence[Hold]:
+        self.is_over = True
+        spans: list[Span] = []
+        for block in dicts(event.get("content")):
+            spans += _read_texts(self.turn, block)
+            if block.get("type") == "tool_use":
+                self.turn.add_call(_call(block, dumps(block["input"]) if "input" in block else ""))
+        _read_stop(self.turn, event)
+        return spans
+
+    def write(self, frame: Frame, event: Event, holds: Sequence[Hold]) -> Iterable[Frame]:
+        turn, blocks = self.turn, dicts(event.get("content"))
+        with_text = [block for block in blocks if _texts(block)]
+        is_cut = apply_cuts([each for block in with_text for each in _texts(block)], holds)
+        self.must_break = turn.new_stop is Stop.FAILURE
+        if not (is_cut or turn.new_stop or turn.recovered or any(native.is_changed for native in turn.natives)):
+            return (frame,)
+        natives, content = iter(turn.natives), []
+        for block in blocks:
+            if block.get("type") == "tool_use" and (native := next(natives)).is_changed:
+                content += [_tool_use(call, block, loads(call.arguments or "{}")) for call in native.becomes or []]
+            elif block.get("type") not in ("text", "thinking") or block.get("signature") or _has_words(block):
+                content.append(block)
+        event["content"] = content + [_tool_use(call, {}, loads(call.arguments)) for call in turn.recovered]
+        if turn.new_stop:
+            event["stop_reason"] = _REASONS.get(turn.new_stop)
+        return () if self.must_break else (frame.with_event(event),)
+
+
+def _has_words(part: Event) -> bool:
+    return any(holder[key].strip() for holder, key, _ in _texts(part))
+
+
+@dataclass(eq=False)
+class _Block:
+    """A content block. Its start is held until it is known to be worth sending."""
+
+    start: Event
+    spans: list[Span] = field(default_factory=list)
+    first_words: Span | None = None
+    native: Native | None = None
+    fragments: list[str] = field(default_factory=list)
+    is_stopped: bool = False
+    is_signed: bool = False
+    is_malformed: bool = False
+    index: int | None = None  # The index that the agent knows it by.
+    is_replaced: bool = False  # None of its own events go out.
+
+    @property
+    def kind(self) -> str:
+        return as_text(self.start.get("type"))
+
+    @property
+    def is_held(self) -> bool:
+        if self.native:
+            return self.native.is_held
+        if self.index is not None or self.kind not in ("text", "thinking"):
+            return False
+        return self.first_words.is_held if self.first_words else not self.is_stopped
+
+
+class AnthropicStream(Reply):
+    id_prefix = "toolu_"
+
+    def __init__(self, request: Request, settings: Settings) -> None:
+        super().__init__(request, settings)
+        self._blocks: dict[Json, _Block] = {}  # By the provider's index.
+        self._tool_blocks: list[_Block] = []
+        self._reading: _Block | None = None
+        self._has_delta = False
+        self._delta_is_early = False
+        self._writing: _Block | None = None
+        self._count = 0
+        self._closing: list[Frame] = []
+        self._is_closed = False
+
+    def read(self, event: Event) -> Sequence[Hold]:
+        kind = as_text(event.get("type"))
+        if kind.startswith("content_block_"):
+            self._delta_is_early |= self._has_delta
+            return self._read_block(kind, event)
+        self.has_error, self.is_over = kind == "error", kind == "message_stop"
+        if kind != "message_delta":
+            return ()
+        self._has_delta = True
+        _read_stop(self.turn, as_dict(event.get("delta")))
+        return (self.turn,)
+
+    def _read_block(self, kind: str, event: Event) -> Sequence[Hold]:
+        index = event["index"] if isinstance(event.get("index"), int) else None
+        block, part = self._blocks.get(index), as_dict(event.get("delta") or event.get("content_block"))
+        if kind == "content_block_start":
+            block = self._begin(index, part)
+        elif kind == "content_block_stop":
+            block = block or (self._reading if index is None else None)
+            if block and not block.is_stopped:
+                self._stop(block)
+        else:
+            block = self._owner(block, index, part)
+        if block is None:
+            return ()
+        spans = _read_texts(self.turn, part)
+        block.spans += spans
+        block.is_signed |= bool(part.get("signature"))
+        if spans and not block.first_words and _has_words(part):
+            block.first_words = spans[0]
+        return (block, *spans)
+
+    def _begin(self, index: int | None, start: Event) -> _Block:
+        if self._reading and not self._reading.native:
+            self._reading.is_stopped = True
+        self._blocks[index] = self._reading = block = _Block(dict(start))
+        if block.kind == "tool_use":
+            block.native, block.is_malformed = self.turn.add_call(_call(start, "")), start.get("input") != {}
+            self._tool_blocks.append(block)
+        return block
+
+    def _owner(self, block: _Block | None, index: int | None, delta: Event) -> _Block | None:
+        if "partial_json" in delta:
+            if block is None or block.kind in ("text", "thinking"):
+                block = self._tool_blocks[-1] if self._tool_blocks else None
+            if block and block.native:
+                block.fragments.append(as_json_text(delta["partial_json"]))
+                block.is_malformed |= block is not self._reading or block.is_stopped
+                block.is_malformed |= not isinstance(delta["partial_json"], str)
+            return block
+        kind = _OWNERS.get(as_text(delta.get("type")))
+        if kind is None or (block and block.kind == kind):
+            return block
+        if self._reading and self._reading.kind == kind and not self._reading.is_stopped:
+            return self._reading
+        return self._begin(index, {"type": kind, kind: ""})
+
+    def _stop(self, block: _Block) -> None:
+        block.is_stopped = True
+        if block.native and not block.is_malformed:
+            self._assemble(block, block.native)
+            self.turn.release_if_sound(block.native)
+
+    @staticmethod
+    def _assemble(block: _Block, native: Native) -> None:
+        native.call.arguments = "".join(block.fragments) or as_json_text(block.start.get("input")) or "{}"
+
+    @property
+    def is_whole(self) -> bool:
+        return self.is_over or self.turn.stop is not None
+
+    def conclude(self) -> None:
+        for block in self._tool_blocks:
+            if block.native and block.native.is_held:
+                self._assemble(block, block.native)
+        self.turn.conclude()
+
+    def write(self, frame: Frame, event: Event, holds: Sequence[Hold]) -> Iterable[Frame]:
+        kind = as_text(event.get("type"))
+        if kind.isidentifier() and b"event" not in frame.before:
+            self._note()
+            frame = Frame(sse(event, is_named=True).raw, before=f"event: {kind}\ndata: ".encode(), after=b"\n\n")
+        if holds and isinstance(block := holds[0], _Block):
+            return self._write_block(frame, event, block, holds)
+        if kind == "content_block_stop":
+            self._note()
+            return ()
+        if kind == "message_delta":
+            if self.turn.new_stop:
+                event["delta"] = as_dict(event.get("delta")) | {"stop_reason": _REASONS.get(self.turn.new_stop)}
+            self._closing.append(frame.with_event(event) if self.turn.new_stop else frame)
+            return () if self._delta_is_early else self._close()
+        return self._close(frame) if kind == "message_stop" else (frame,)
+
+    def _note(self) -> None:
+        self.turn.note("event-order", "supplied, dropped or renumbered events of a malformed stream")
+
+    def _write_block(self, frame: Frame, event: Event, block: _Block, holds: Sequence[Hold]) -> list[Frame]:
+        kind, part = event["type"], as_dict(event.get("delta") or event.get("content_block"))
+        is_cut = apply_cuts(_texts(part), holds)
+        if block.index is None and not block.is_replaced and (frames := self._replacement(block)) is not None:
+            block.is_replaced = True
+            return frames
+        if block.is_replaced or (is_cut and kind == "content_block_delta" and not _texts(part)):
+            return []
+        frames = []
+        if block is not self._writing:
+            if kind == "content_block_stop":
+                return []
+            frames = self._stop_open_block()
+            block.index, self._writing, self._count = self._count, block, self._count + 1
+            if kind != "content_block_start":
+                self._note()
+                empty = {key: "" if key in ("text", "thinking") else value for key, value in block.start.items()}
+                frames.append(_event("content_block_start", index=block.index, content_block=empty))
+        if kind == "content_block_stop":
+            self._writing = None
+        if event.get("index") != block.index and self.turn.is_open:
+            self._note()
+        is_same = not is_cut and event.get("index") == block.index
+        return [*frames, frame if is_same else frame.with_event(event | {"index": block.index})]
+
+    def _replacement(self, block: _Block) -> list[Frame] | None:
+        if block.native and (block.native.is_changed or block.is_malformed):
+            if block.is_malformed:
+                self._note()
+            return [frame for call in block.native.becomes or [] for frame in self._call_events(call, block.start)]
+        if block.first_words and not block.is_signed and not self.turn.is_open:
+            return None if any(span.kept.strip() for span in block.spans) else []
+        return None
+
+    def _stop_open_block(self) -> list[Frame]:
+        block, self._writing = self._writing, None
+        if block is None:
+            return []
+        self._note()
+        return [_event("content_block_stop", index=block.index)]
+
+    def _call_events(self, call: Call, original: Event) -> list[Frame]:
+        index, self._count = self._count, self._count + 1
+        delta = {"type": "input_json_delta", "partial_json": call.arguments}
+        return [
+            *self._stop_open_block(),
+            _event("content_block_start", index=index, content_block=_tool_use(call, original, {})),
+            _event("content_block_delta", index=index, delta=delta),
+            _event("content_block_stop", index=index),
+        ]
+
+    def _close(self, *last: Frame) -> list[Frame]:
+        closing, self._closing = self._closing, []
+        was_closed, self._is_closed = self._is_closed, True
+        if self.turn.new_stop is Stop.FAILURE:
+            return [] if was_closed else [sse(Anthropic().error(), is_named=True)]
+        if was_closed:
+            return [*closing, *last]
+        if not closing and self.turn.new_stop:
+            delta = {"stop_reason": _REASONS[self.turn.new_stop], "stop_sequence": None}
+            closing = [_event("message_delta", delta=delta, usage={"output_tokens": 0})]
+        frames = self._stop_open_block()
+        return [
+            *frames,
+            *(each for call in self.turn.recovered for each in self._call_events(call, {})),
+            *closing,
+            *last,
+        ]
+
+    def missing_end(self) -> Iterable[Frame]:
+        if self.is_over:
+            return ()
+        self._note()
+        return self._close(_event("message_stop"))
+
+    def keep_alive(self) -> bytes:
+        return _event("ping").raw if self._blocks else b""
+
+
+def _event(kind: str, **fields: Json) -> Frame:
+    return sse({"type": kind, **fields}, is_named=True)

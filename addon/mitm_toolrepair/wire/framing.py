@@ -1,0 +1,153 @@
+"""Cuts a body into frames that keep their bytes: SSE events, JSON lines, the items of a JSON array, or one whole."""
+
+import re
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..jsonio import Json, dumps, loads_or
+
+BOM = b"\xef\xbb\xbf"
+
+Event = dict[str, Json]
+
+_BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}")
+_JSON_STRUCTURE = re.compile(rb'[{}"]')
+_STRING_REST = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
+
+
+@dataclass(slots=True)
+class Frame:
+    raw: bytes
+    data: bytes = b""
+    before: bytes = b""  # With `after`, what surrounds the data when it is written anew.
+    after: bytes = b""
+    is_unfinished: bool = False  # The body ended before its terminator.
+    is_emptied: bool = False  # All that it carried was taken out.
+
+    @property
+    def event(self) -> Event | None:
+        event = loads_or(self.data) if self.data else None
+        return event if isinstance(event, dict) else None
+
+    def with_event(self, event: Event, *, is_emptied: bool = False) -> "Frame":
+        return Frame(self.before + dumps(event).encode() + self.after, is_emptied=is_emptied)
+
+
+def sse(event: Event, *, is_named: bool = False) -> Frame:
+    name = f"event: {event['type']}\n" if is_named else ""
+    return Frame(f"{name}data: {dumps(event)}\n\n".encode())
+
+
+class Framing(Protocol):
+    def feed(self, chunk: bytes) -> list[Frame]: ...
+
+    def close(self) -> list[Frame]: ...
+
+
+class Whole:
+    def __init__(self) -> None:
+        self._body = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        self._body += chunk
+        return []
+
+    def close(self) -> list[Frame]:
+        body = bytes(self._body)
+        return [Frame(body, body)]
+
+
+class Lines:
+    def __init__(self) -> None:
+        self._rest = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        self._rest += chunk
+        if b"\n" not in chunk:
+            return []
+        *lines, rest = bytes(self._rest).split(b"\n")
+        self._rest = bytearray(rest)
+        return [Frame(line + b"\n", line, after=b"\n") for line in lines]
+
+    def close(self) -> list[Frame]:
+        rest = bytes(self._rest)
+        return [Frame(rest, rest, after=b"\n", is_unfinished=True)] if rest else []
+
+
+class ServerSentEvents:
+    def __init__(self) -> None:
+        self._rest = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        rest = self._rest
+        searched = max(len(rest) - 3, 0)
+        rest += chunk
+        frames, start = [], 0
+        for blank in _BLANK_LINE.finditer(rest, searched):
+            if blank.end() == len(rest) and blank[0] == b"\r\n\r":
+                break  # Its LF is on the way.
+            frames.append(self._frame(bytes(rest[start : blank.end()])))
+            start = blank.end()
+        self._rest = rest[start:] if start else rest
+        return frames
+
+    def close(self) -> list[Frame]:
+        if not self._rest:
+            return []
+        frame = self._frame(bytes(self._rest))
+        frame.is_unfinished = True
+        return [frame]
+
+    @staticmethod
+    def _frame(raw: bytes) -> Frame:
+        lines = raw.splitlines()
+        if len(lines) == 2 and raw.startswith(b"data: ") and not lines[1]:
+            return Frame(raw, lines[0][6:], b"data: ", b"\r\n\r\n" if raw.endswith(b"\r\n") else b"\n\n")
+        data, others = [], []
+        for line in lines:
+            name, _, value = line.removeprefix(BOM).partition(b":")
+            if name == b"data":
+                data.append(value.removeprefix(b" "))
+            elif line:
+                others.append(line + b"\n")
+        return Frame(raw, b"\n".join(data), b"".join(others) + b"data: ", b"\n\n")
+
+
+class ArrayItems:
+    """Each frame is one object, with the bracket or the comma before it."""
+
+    def __init__(self) -> None:
+        self._rest = bytearray()
+        self._at = 0
+        self._depth = 0
+        self._in_string = False
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        self._rest += chunk
+        frames = []
+        while (end := self._end_of_item()) is not None:
+            raw = bytes(self._rest[:end])
+            del self._rest[:end]
+            self._at = 0
+            before, brace, item = raw.partition(b"{")
+            frames.append(Frame(raw, brace + item, before))
+        return frames
+
+    def _end_of_item(self) -> int | None:
+        while True:
+            if self._in_string:
+                self._at = _STRING_REST.match(self._rest, self._at).end()  # type: ignore[union-attr]
+                if self._rest[self._at : self._at + 1] != b'"':
+                    return None
+                self._at, self._in_string = self._at + 1, False
+            found = _JSON_STRUCTURE.search(self._rest, self._at)
+            self._at = found.end() if found else len(self._rest)
+            if not found:
+                return None
+            self._in_string = found[0] == b'"'
+            self._depth += (found[0] == b"{") - (found[0] == b"}" and self._depth > 0)
+            if found[0] == b"}" and self._depth == 0:
+                return self._at
+
+    def close(self) -> list[Frame]:
+        return [Frame(bytes(self._rest))] if self._rest else []
