@@ -1,0 +1,1 @@
+"""The mitmproxy side: hooks, options, hosts and output."""

@@ -1,0 +1,70 @@
+"""Declares the settings as mitmproxy options, and reads them back.
+
+All are strings or lists of strings, and are checked here: mitmproxy drops an addon without a word if a value has the
+wrong type, and ignores a name that is misspelt.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mitmproxy import ctx
+from mitmproxy.addonmanager import Loader
+from mitmproxy.exceptions import OptionsError
+
+from ..settings import OPTIONS, PREFIX, BadOption, Settings, option_named, parse_settings
+
+
+def _as_words(value: object) -> list[str]:
+    """From `--set`, which wraps its strings, or from config.yaml, where `off` has become False."""
+    values = getattr(value, "val", value)
+    return [str(each).lower() if isinstance(each, bool) else str(each) for each in _listed(values)]
+
+
+def _listed(values: object) -> list[object]:
+    return list(values) if isinstance(values, list) else [] if values is None else [values]
+
+
+def declare(loader: Loader) -> None:
+    pending = ctx.options.deferred
+    for name, option in OPTIONS.items():
+        is_list = isinstance(option.default, list)
+        about = f"{option.help} Takes {option.takes}."
+        loader.add_option(name, Sequence[str] if is_list else str, option.default, about)
+        if name in pending:
+            words = _as_words(pending[name])
+            pending[name] = words if is_list else words[-1] if words else "true" if "true" in option.takes else ""
+    if pending.get(f"{PREFIX}leaks") == "false":
+        pending[f"{PREFIX}leaks"] = "off"
+
+
+def read() -> Settings:
+    try:
+        for name in ctx.options.deferred:
+            if name.startswith("toolrepair"):
+                option_named(name)
+        settings = parse_settings({name: _as_words(getattr(ctx.options, name)) for name in OPTIONS})
+    except BadOption as error:
+        raise OptionsError(str(error)) from None
+    return replace(settings, debug=True) if os.environ.get("TOOLREPAIR_DEBUG") in ("1", "true") else settings
+
+
+def summary() -> str:
+    """The settings that matter most, and any other that has been changed."""
+    always = (f"{PREFIX}enabled", f"{PREFIX}leaks", f"{PREFIX}grammars", f"{PREFIX}unknown_tools")
+    values = {name: getattr(ctx.options, name) for name in OPTIONS}
+    return " ".join(
+        f"{name.removeprefix(PREFIX)}={','.join(_as_words(value))}"
+        for name, value in values.items()
+        if name in always or value != OPTIONS[name].default
+    )
+
+
+def warnings() -> list[str]:
+    """mitmproxy's own settings that are unsafe, or that defeat the addon."""
+    options, found = ctx.options, []
+    if options.stream_large_bodies:
+        found.append("stream_large_bodies is set, so a request above that size is not repaired")
+    if (options.allow_hosts or options.ignore_hosts) and any(mode.startswith("reverse:") for mode in options.mode):
+        found.append("allow_hosts or ignore_hosts can make a reverse proxy send requests, keys and all, in clear text")
+    return found

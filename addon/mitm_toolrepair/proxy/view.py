@@ -1,0 +1,56 @@
+"""The content view that shows a reply before and after. mitmproxy 11 and 12 each want another interface."""
+
+from typing import Any
+
+from mitmproxy import contentviews, http
+
+from ..reports import Line, Report
+from .exchange import REPORT_KEY
+
+_NAME = "toolrepair"
+_STYLES = {"heading": "header", "label": "highlight", "warning": "error"}
+
+_api: Any = contentviews
+
+
+def _report(flow: Any, message: Any) -> Report | None:
+    has_report = flow is not None and isinstance(message, http.Response) and REPORT_KEY in flow.metadata
+    return Report.from_plain(flow.metadata[REPORT_KEY]) if has_report else None
+
+
+def _lines(flow: Any, message: Any) -> list[Line]:
+    report = _report(flow, message)
+    return list(report.before_and_after()) if report else [("plain", "This is no reply that toolrepair has read.")]
+
+
+def _priority(flow: Any, message: Any) -> float:
+    report = _report(flow, message)
+    return 2 if report and report.findings else 0
+
+
+class _ViewFor12:
+    name = _NAME
+    syntax_highlight = "none"
+
+    def prettify(self, data: bytes, metadata: Any) -> str:
+        return "\n".join(text for _, text in _lines(metadata.flow, metadata.http_message))
+
+    def render_priority(self, data: bytes, metadata: Any) -> float:
+        return _priority(metadata.flow, metadata.http_message)
+
+
+class _ViewFor11:
+    name = _NAME
+
+    def __call__(self, data: bytes, *, flow: Any = None, http_message: Any = None, **_: Any) -> Any:
+        return _NAME, ([(_STYLES.get(style, "text"), text)] for style, text in _lines(flow, http_message))
+
+    def render_priority(self, data: bytes, *, flow: Any = None, http_message: Any = None, **_: Any) -> float:
+        return _priority(flow, http_message)
+
+
+def register() -> None:
+    if hasattr(_api, "Contentview"):
+        _api.add(type("View", (_ViewFor12, _api.Contentview), {})())
+    elif not _api.get(_NAME):
+        _api.add(type("View", (_ViewFor11, _api.View), {})())
