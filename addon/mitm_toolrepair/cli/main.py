@@ -1,0 +1,75 @@
+"""The command line. Each command's module is loaded only when it runs, so that `run` starts quickly."""
+
+import argparse
+import io
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+from .. import __version__
+from ..settings import OPTIONS, BadOption
+from .common import SCRIPT, Problem
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Problem(f"{message} (see {self.prog} --help)", 2)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="toolrepair", description="Repairs broken LLM tool calls between an agent and its provider.")
+    parser.add_argument("--version", action="version", version=f"toolrepair {__version__}")
+    commands = parser.add_subparsers(dest="name", required=True, metavar="COMMAND")
+
+    def command(name: str, about: str, *, sets: bool = False, hosts: bool = False) -> argparse.ArgumentParser:
+        options = f"Options for --set: {', '.join(OPTIONS)}." if sets else None
+        sub = commands.add_parser(name, help=about, description=about, epilog=options)
+        if hosts:
+            sub.add_argument("--host", action="append", default=[], help="a provider host beside the built-in ones")
+        if sets:
+            sub.add_argument("--set", action="append", metavar="OPTION=VALUE", help="set an option")
+        sub.set_defaults(set=[])
+        return sub
+
+    command("demo", "show some repairs, with no key and no network")
+    run = command("run", "run an agent behind the proxy", sets=True, hosts=True)
+    run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="the agent, with its arguments")
+    serve = command("serve", "run the proxy until it is stopped", sets=True, hosts=True)
+    serve.add_argument("--upstream", metavar="URL", help="be a reverse proxy to this base URL; needs no certificate")
+    serve.add_argument("--port", type=int, default=8080, help="the port on 127.0.0.1 (default: 8080)")
+    certs = command("certs", "make a lasting CA that can vouch only for provider hosts", hosts=True)
+    certs.add_argument("--force", action="store_true", help="replace the CA that is there")
+    certs.add_argument("--quiet", action="store_true", help="print only what is wrong")
+    command("script", "print the path of the addon, for mitmdump -s")
+    report = command("report", "sum up repair logs by provider and model")
+    report.add_argument("logs", nargs="*", metavar="LOG", help="default: the log that `run` writes")
+    form = report.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--markdown", action="store_true", help="print a Markdown table")
+    explain = command("explain", "show what would be repaired in a saved reply, and why", sets=True)
+    explain.add_argument("file", metavar="FILE", help="mitmproxy flows, HAR, a JSON or SSE body, or text; - for stdin")
+    explain.add_argument("--tools", metavar="FILE", help="the tools as JSON, or a whole request")
+    return parser
+
+
+def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        arguments = _parser().parse_args()
+        if arguments.name == "script":
+            print(SCRIPT)
+            return 0
+        status = int(import_module(f"{__package__}.{arguments.name}").main(arguments))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (Problem, BadOption, OSError) as error:
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+        print("toolrepair:", "".join(c if c.isprintable() else " " for c in cause), file=sys.stderr)
+        return error.status if isinstance(error, Problem) else 2 if isinstance(error, BadOption) else 1

@@ -1,0 +1,176 @@
+"""Reads replies and tools from files as people save them."""
+
+import base64
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from ..arguments.tools import Tool
+from ..jsonio import Json, as_dict, as_list, as_text, dicts, encode, loads, loads_or
+from ..limits import Limit, LimitExceeded
+from ..proxy.inflate import Corrupt, inflate
+from ..wire.api import Api
+from ..wire.requests import APIS, api_for
+from .common import Problem
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (b"\xff\xfe", "utf-16"),
+    (b"\xfe\xff", "utf-16"),
+)
+_HEADERS = re.compile(rb"\s*HTTP/[\d.]+ (\d{3})[^\r\n]*(?:(?:\r\n|\r(?!\n)|\n)[^\r\n]+)*(?:\r\n|\r|\n){1,2}")
+_STREAM_START = re.compile(rb"\s*(?::|(?:data|event|id|retry):)")
+_SIGNS = {
+    "responses": rb'"type":\s*"response\.|"object":\s*"response"',
+    "anthropic": rb'"type":\s*"(?:message_start|content_block_\w+)"|"stop_reason":',
+    "gemini": rb'"candidates":\s*\[',
+    "chat": rb'"choices":\s*\[',
+    "ollama": rb'"done":\s*(?:true|false)',
+}
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
+_TOOL_LISTS = ("tools", "input", "function", "custom", "functionDeclarations", "function_declarations", "result")
+
+
+@dataclass
+class Saved:
+    """A reply from a file. Without an `api`, the body is the model's text."""
+
+    body: bytes
+    api: Api | None = None
+    request: Json = None
+    host: str = ""
+    path: str = ""
+
+
+def encoding_of(start: bytes) -> str:
+    if named := next((name for bom, name in _BOMS if start.startswith(bom)), None):
+        return named
+    return "utf-16-le" if start[1:2] == b"\0" else "utf-16-be" if start[:1] == b"\0" else "utf-8-sig"
+
+
+def _as_utf8(data: bytes, name: str) -> bytes:
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        raise Problem(f"{name} is not UTF-8 or UTF-16 text (see byte {error.start}); save it as UTF-8") from None
+    if "\0" in text:
+        raise Problem(f"{name} holds NUL bytes, so it is not text")
+    return encode(text)
+
+
+def read_replies(data: bytes, name: str) -> list[Saved]:
+    try:
+        if re.match(rb"\d+:\d+:\w+;", data):
+            return _with_replies(list(_from_flows(data, name)), name)
+        if data.startswith(b"\x1f\x8b"):
+            data = inflate(data, "gzip", Limit.DECOMPRESSED_SIZE)
+        data = _without_headers(data if data.startswith(b"HTTP/") else _as_utf8(data, name), name)
+    except (Corrupt, LimitExceeded) as error:
+        raise Problem(f"{name}: {error}") from None
+    data = _as_utf8(data, name)
+    if not data.strip():
+        raise Problem(f"{name} is empty")
+    whole = loads_or(data)
+    if entries := as_dict(as_dict(whole).get("log")):
+        return _with_replies(list(_from_har(entries, name)), name)
+    return [_from_body(data, whole, name)]
+
+
+def _without_headers(data: bytes, name: str) -> bytes:
+    """`curl -i` writes one set of headers for each hop."""
+    status = b"200"
+    while headers := _HEADERS.match(data):
+        data, status = data[headers.end() :], headers[1]
+    if status != b"200":
+        raise Problem(f"{name} holds an HTTP {status.decode()} response, not a reply")
+    return inflate(data, "gzip", Limit.DECOMPRESSED_SIZE) if data.startswith(b"\x1f\x8b") else data
+
+
+def _from_body(data: bytes, whole: Json, name: str) -> Saved:
+    is_json = data.lstrip()[:1] in b"{["
+    api = next((APIS[api] for api, sign in _SIGNS.items() if re.search(sign, data)), None)
+    if api and (is_json or _STREAM_START.match(data)):
+        if is_json and whole is None and api.name != "ollama":
+            raise Problem(f"{name} looks like a {api.name} reply, but {_json_fault(data)}")
+        return Saved(data, api)
+    if is_json and whole is None and re.search(rb'"(?:entries|creator)":', data):
+        raise Problem(f"{name} looks like a HAR file, but {_json_fault(data)}")
+    if as_dict(whole).keys() & {"error", "messages", "contents"}:
+        raise Problem(f"{name} holds {'an error' if 'error' in whole else 'a request'}, not a reply")
+    if re.match(rb"\s*(?:data|event): ", data):
+        raise Problem(f"{name} is an event stream, but in none of the formats: {', '.join(APIS)}")
+    # Pasted text has the line ends of the editor, not of the model.
+    return Saved(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+
+
+def _json_fault(data: bytes) -> str:
+    try:
+        loads(data)
+    except ValueError as error:
+        return f"its JSON is broken or cut off: {error}"
+    return "it has an unexpected shape"
+
+
+def _with_replies(replies: list[Saved], name: str) -> list[Saved]:
+    if not replies:
+        raise Problem(f"{name} holds no successful reply from a model, or was saved without response bodies")
+    return replies
+
+
+def _from_flows(data: bytes, name: str) -> Iterator[Saved]:
+    from mitmproxy import http
+    from mitmproxy.exceptions import FlowReadException
+    from mitmproxy.io import FlowReader
+
+    from ..proxy.exchange import ORIGINAL_KEY
+
+    try:
+        for flow in FlowReader(io.BytesIO(data)).stream():
+            if isinstance(flow, http.HTTPFlow) and flow.response and (api := api_for(flow.request.path)):
+                is_good = flow.response.status_code == 200
+                if body := flow.metadata.get(ORIGINAL_KEY) or (is_good and flow.response.get_content(strict=False)):
+                    request = loads_or(flow.request.get_content(strict=False) or b"")
+                    yield Saved(body, api, request, flow.request.host, flow.request.path.partition("?")[0])
+    except FlowReadException as error:
+        raise Problem(f"{name} is a flow file that this mitmproxy cannot read: {error}") from None
+
+
+def _from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
+    for entry in dicts(log.get("entries")):
+        request, response = as_dict(entry.get("request")), as_dict(entry.get("response"))
+        content = as_dict(response.get("content"))
+        try:
+            url, text = urlsplit(as_text(request.get("url"))), as_text(content.get("text"))
+            body = base64.b64decode(text) if content.get("encoding") == "base64" else encode(text)
+        except ValueError:
+            raise Problem(f"{name} has an entry whose URL or base64 body is broken") from None
+        if body and response.get("status") == 200 and (api := api_for(url.path)):
+            sent = loads_or(as_text(as_dict(request.get("postData")).get("text")))
+            yield Saved(body, api, sent, url.hostname or "", url.path)
+
+
+def read_tools(data: bytes, name: str) -> list[Tool]:
+    """From a list in any API's form, an MCP listing, or a whole request."""
+    data = _as_utf8(data, name)
+    if (source := loads_or(data)) is None:
+        raise Problem(f"{name} should list tools, but {_json_fault(data)}")
+    if not (tools := list(_tools_in(source, ""))):
+        raise Problem(f"{name} lists no tools; each needs a name, and its schema under parameters or input_schema")
+    return tools
+
+
+def _tools_in(source: Json, namespace: str) -> Iterator[Tool]:
+    for item in dicts(as_list(source) or [source]):
+        name, kind = as_text(item.get("name")), item.get("type")
+        if name and kind in (None, "function", "custom"):
+            schema = next((item[key] for key in _SCHEMA_KEYS if key in item), None)
+            yield Tool(
+                name, schema, as_text(item.get("namespace")) or namespace, is_free_text=kind == "custom" and not schema
+            )
+        else:
+            for key in _TOOL_LISTS:
+                yield from _tools_in(item.get(key), name if kind == "namespace" else namespace)
