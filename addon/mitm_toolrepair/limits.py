@@ -8,8 +8,7 @@ class Limit(Enum):
     HELD_BYTES = 64 << 20, "bytes"
     DECOMPRESSED_SIZE = 128 << 20, "bytes"
     NESTING_DEPTH = 64, "levels"
-    VALIDATION_EFFORT = 50_000, "steps"
-    PATTERN_TIME = 100, "ms"
+    VALIDATION_EFFORT = 500, "ms"  # Of CPU time, for one tool in one reply.
 
     def __init__(self, most: int, unit: str) -> None:
         self.most = most

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from ..jsonio import ExactFloat, Json
 from ..limits import Limit
 
-GEMMA_QUOTE = '<|"|>'
+_RAW_QUOTES = ('<|"|>', "<escape>")  # Gemma's; nothing between them is escaped.
 
 # Outside a string, a written-out `\n` can only be white space.
 _SPACE = re.compile(r"(?:\s|\\[nrt])*+")
-_OPENING_QUOTE = re.compile(r"""<\|"\|>|r?(?:\"\"\"|'''|["'])|“""")
+_OPENING_QUOTE = re.compile(r"""<\|"\|>|<escape>|r?(?:\"\"\"|'''|["'])|“""")
 _STRING_BODY = {
     quote: re.compile(rf"(?:[^\\{quote[0]}]++|\\.|(?!{quote}){quote[0]})*+", re.DOTALL)
     for quote in ('"', "'", '"""', "'''", "”")
@@ -83,7 +83,7 @@ class Reader:
     def peek(self) -> str:
         """The next character that is not white space."""
         self._take(_SPACE)
-        if self.at == len(self.text) or (not self.final and self._ends_within("\\n", GEMMA_QUOTE, "=>", "r'", "--")):
+        if self.at == len(self.text) or (not self.final and self._ends_within("\\n", *_RAW_QUOTES, "=>", "r'", "--")):
             raise Incomplete
         return self.text[self.at]
 
@@ -121,7 +121,7 @@ class Reader:
         return found[0]
 
     def _ends_within(self, *tokens: str) -> bool:
-        rest = self.text[self.at : self.at + len(GEMMA_QUOTE)]
+        rest = self.text[self.at : self.at + 8]
         return any(token != rest and token.startswith(rest) for token in tokens)
 
     def _string(self) -> str:
@@ -130,11 +130,11 @@ class Reader:
         opener = self._take(_OPENING_QUOTE)
         quote = opener.lstrip("r").replace("“", "”")
         start = self.at
-        end = self.text.find(quote, start) if quote == GEMMA_QUOTE else start + len(self._take(_STRING_BODY[quote]))
+        end = self.text.find(quote, start) if quote in _RAW_QUOTES else start + len(self._take(_STRING_BODY[quote]))
         if end < 0 or not self.text.startswith(quote, end):
             raise Incomplete
         body, self.at = self.text[start:end], end + len(quote)
-        if quote == GEMMA_QUOTE or opener[0] == "r" or "\\" not in body:
+        if quote in _RAW_QUOTES or opener[0] == "r" or "\\" not in body:
             return body
         return _unescape_json(body) if quote in '"”' and not self.python else _unescape_python(body)
 

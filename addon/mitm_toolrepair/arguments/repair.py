@@ -43,7 +43,7 @@ class Mender:
 
     def mend(self, value: Json) -> Mended | None:
         """Arguments that the schema accepts, or None. Sound arguments come back with no repairs."""
-        self._schema.renew_budget()
+        self._schema.resume()
         if self._is_free_text and isinstance(value, dict) and len(value) == 1:
             value = {FREE_TEXT_FIELD: next(iter(value.values()))}  # The tool names no field, so any name is a guess.
         root = {"type": ["object"], "allOf": [self._schema.root]}
@@ -98,7 +98,7 @@ class Mender:
 
     def _mend_members(self, members: Members, place: Place, path: Path, repairs: list[Repair]) -> Members:
         for rule in MEMBER_RULES:
-            while self._schema.spend(len(members)) and (change := rule(members, place)):
+            while self._schema.check_effort() and (change := rule(members, place)):
                 members, key, hint = change
                 repairs.append(_note(rule, hint, (*path, key)))
         return members

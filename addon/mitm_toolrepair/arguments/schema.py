@@ -1,5 +1,6 @@
 """A tool's JSON Schema, made safe to use: schemas come from third parties, in every dialect."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -20,6 +21,7 @@ _TYPES |= {"str": "string", "int": "integer", "float": "number", "bool": "boolea
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _SIZES = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _MOST_BRANCHES = 64
+_PATTERN_SECONDS = 0.1
 # Compiling has no timeout, and the engine unrolls counted repeats.
 _LONGEST_PATTERN = 1000
 _MOST_UNROLLED = 20_000
@@ -68,13 +70,14 @@ class Schema:
     def __init__(self, source: Json) -> None:
         self._source = source
         self._targets: dict[str, Node] = {}
-        self.renew_budget()
+        self._spent_ms = 0.0
+        self.resume()
         self.root = self._clean(source, 0)
         self._validator = _Validator(self.root)
 
-    def renew_budget(self) -> None:
-        self._steps = 0
-        self._pattern_ms = 0.0
+    def resume(self) -> None:
+        """Call it before each use, so that the time since the last one does not count as effort."""
+        self._clock = time.thread_time()
 
     def accepts(self, value: Json, node: Node | None = None) -> bool:
         try:
@@ -84,7 +87,7 @@ class Schema:
 
     def complaint(self, value: Json) -> str:
         """Where a value fails, and by which keyword. It quotes no value."""
-        self.renew_budget()
+        self.resume()
         error = next(self._validator.iter_errors(value), None)
         if error is None:
             return "they are not an object"
@@ -95,7 +98,7 @@ class Schema:
 
     def branches(self, node: Node, depth: int = 0) -> list[Node]:
         """The alternatives that a node allows, each with its `$ref` and `allOf` merged in."""
-        self.spend(1)
+        self.check_effort()
         Limit.NESTING_DEPTH.check(depth)
         choices = [[part] for part in node.get("allOf", [])]
         if "ref" in node:
@@ -127,24 +130,22 @@ class Schema:
         found = [branch["items"] for branch in self.branches(node) if "items" in branch]
         return {"anyOf": found} if found else {}
 
-    def spend(self, steps: int) -> bool:
-        self._steps += steps
-        Limit.VALIDATION_EFFORT.check(self._steps)
+    def check_effort(self) -> bool:
+        before, self._clock = self._clock, time.thread_time()
+        self._spent_ms += (self._clock - before) * 1000
+        Limit.VALIDATION_EFFORT.check(self._spent_ms)
         return True
 
     def _matches(self, pattern: str, value: Json) -> bool:
         if not isinstance(value, str) or not _is_cheap_to_compile(pattern):
             return True
-        started = time.process_time()
         try:
-            return bool(regex.search(pattern, value, timeout=Limit.PATTERN_TIME.most / 1000))
+            return bool(regex.search(pattern, value, timeout=_PATTERN_SECONDS))
         except TimeoutError:
-            raise LimitExceeded(Limit.PATTERN_TIME) from None
+            self._spent_ms = math.inf
+            raise LimitExceeded(Limit.VALIDATION_EFFORT) from None
         except (regex.error, ValueError, OverflowError):
             return True  # A pattern that cannot be read cannot condemn a value.
-        finally:
-            self._pattern_ms += (time.process_time() - started) * 1000
-            Limit.PATTERN_TIME.check(self._pattern_ms)
 
     def _target(self, pointer: str) -> Node:
         if pointer not in self._targets:
@@ -159,7 +160,7 @@ class Schema:
         Limit.NESTING_DEPTH.check(depth)
         if not isinstance(source, dict):
             return {"enum": []} if source is False else {}
-        node: Node = {"step": lambda _: self.spend(1)} | self._value_keywords(source)
+        node: Node = {"step": lambda _: self.check_effort()} | self._value_keywords(source)
         clean = partial(self._clean, depth=depth + 1)
         if isinstance(pointer := source.get("$ref"), str):
             node["ref"] = partial(self._target, pointer)

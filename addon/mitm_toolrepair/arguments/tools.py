@@ -40,11 +40,13 @@ class Tool:
 
     @cached_property
     def fields(self) -> dict[str, Node]:
+        self.schema.resume()
         return self.schema.fields(self.schema.root)
 
     @cached_property
     def required(self) -> list[str]:
         """The fields that every form of a call must have."""
+        self.schema.resume()
         first, *others = self.schema.branches(self.schema.root)
         return [name for name in dict.fromkeys(first["required"]) if all(name in each["required"] for each in others)]
 

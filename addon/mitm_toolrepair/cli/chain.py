@@ -8,6 +8,7 @@ from mitmproxy import http
 from mitmproxy.net.server_spec import ServerSpec
 from mitmproxy.proxy import layer, layers
 from mitmproxy.proxy.layers.http import HTTPMode
+from mitmproxy.proxy.mode_specs import ProxyMode
 
 from ..hosts import is_loopback
 from .environment import hides
@@ -41,7 +42,9 @@ class Chain:
             return
         host = urlsplit("//" + target["authority"].decode(errors="replace")).hostname or ""
         if via := self._via("http" if target["plain"] else "https", host):
-            choice.context.server.via = via
+            scheme, (address, port) = via
+            address = f"[{address}]" if ":" in address else address
+            choice.context.client.proxy_mode = ProxyMode.parse(f"upstream:{scheme}://{address}:{port}")
             if isinstance(choice.layer, layers.HttpLayer):
                 choice.layer.mode = HTTPMode.upstream
             else:

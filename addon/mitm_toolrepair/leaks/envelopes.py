@@ -21,7 +21,8 @@ class Written(NamedTuple):
 
 def _is_definition(envelope: dict[str, Json]) -> bool:
     parameters = as_dict(envelope.get("parameters"))
-    return "input_schema" in envelope or (parameters.get("type") == "object" and "properties" in parameters)
+    is_schema = parameters.get("type") == "object" and "properties" in parameters
+    return is_schema or "input_schema" in envelope or {"description", "parameters"} <= envelope.keys()
 
 
 def unpack(value: Json, tools: Toolbox, *, is_marked: bool) -> list[Written]:

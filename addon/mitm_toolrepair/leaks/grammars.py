@@ -34,7 +34,7 @@ _CALL_BEGIN, _CALL_END = "<|tool_call_begin|>", "<|tool_call_end|>"
 _INVOKE, _END_INVOKE = "<{ns}invoke{attrs}>", "</{ns}invoke>"
 _PARAMETER, _END_PARAMETER = "<{ns}(parameter,param,arg,argument){attrs}>", "</{ns}(parameter,param,arg,argument)>"
 _FUNCTION, _END_FUNCTION = "<function{attrs}>", "</function>"
-_FUNCTION_EQUALS = '<function(=,:)"{name}"(>,=,{opens})'
+_FUNCTION_EQUALS = '<function(=,:,/)"{name}"(>,=,{opens})'
 _END_OF_SENTENCE = "<|end_of_sentence|>"
 
 
@@ -51,11 +51,11 @@ GRAMMARS = (
     Grammar(
         "dsml",
         ("tagged", "json"),
-        wrap=("<{dsml}{wrapper}>",),
+        wrap=("<{dsml}{wrapper}>", "<calls>"),
         head=("<{dsml}invoke{attrs}>",),
         arg=("<{dsml}(parameter,param){attrs}>",),
         end_arg=("<(/{dsml},{dsml}/)(parameter,param)>",),
-        close=("<(/{dsml},{dsml}/)(invoke,{wrapper})>",),
+        close=("<(/{dsml},{dsml}/)(invoke,{wrapper})>", "</calls>"),
         control=(_END_OF_SENTENCE,),
     ),
     Grammar(

@@ -22,6 +22,7 @@ class Markdown:
         self._open_ticks = 0
         self._after_blank = False
         self._in_indented = False
+        self._in_quote = False
 
     def begin_line(self, cursor: Cursor, *, after_prose: bool) -> bool:
         """Whether the line that starts here is code or quoted. Moves past its indentation."""
@@ -44,7 +45,9 @@ class Markdown:
         else:
             if not is_blank:
                 self._in_indented = indent >= 4 and after_prose and (self._after_blank or self._in_indented)
-            is_code = mark == ">" or self._in_indented
+            # A quote's paragraph runs on to the next blank line, with or without its mark.
+            self._in_quote = mark == ">" or (self._in_quote and not is_blank and not start[2])
+            is_code = self._in_quote or self._in_indented
         if is_blank:
             self._open_ticks = 0
         self._after_blank = is_blank

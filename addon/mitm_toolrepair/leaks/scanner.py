@@ -320,6 +320,7 @@ class Scanner:
             or (bool(lead) and follows[0] in ",.;)\"'”’*")
             or (_in_sentence(lead) and not blocks[0].is_wrapped)
         )
+        is_mention |= _in_sentence(lead) and bool(self.leaks) and self.leaks[-1].is_mention
         leak_start = self.residue.start if self.residue else self._base + start
         self.residue = None
         for block in blocks:

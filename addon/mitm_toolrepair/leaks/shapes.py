@@ -94,7 +94,7 @@ class BlockReader:
         if cursor.skip_space().token():
             block = self.marked()
         else:
-            block = self._finish(self._element() if cursor.character == "<" else self._bare_calls())
+            block = self._finish(self._element() if cursor.character == "<" else self._bare_calls(), FENCED)
         if not (cursor.skip_space().take(_END_FENCE) and cursor.skip_space().at_end and len(block.calls) == 1):
             raise Malformed
         return Block(block.calls, [FENCED], block.core, self._start, cursor.at, False)
@@ -457,7 +457,7 @@ class BlockReader:
 
     def _store(self, arguments: dict[str, Json], key: str, text: str, attrs: dict[str, str]) -> None:
         tool = self.tool or Tool("")
-        tool.schema.renew_budget()
+        tool.schema.resume()
         field = key if key in tool.fields else next(iter(meanings(key, tool.fields)), "")
         value = values.typed(text, attrs, tool.schema, tool.fields.get(field, {}))
         if arguments.setdefault(key, value) != value:

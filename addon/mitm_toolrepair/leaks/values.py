@@ -42,6 +42,11 @@ def _is_mention(cursor: Cursor) -> bool:
     return bool(line.strip()) and line[-1] in " `\"'("
 
 
+def _is_only_named(cursor: Cursor, opener: Token) -> bool:
+    """An opener in a sentence, with no value or call after it, opens nothing."""
+    return _is_mention(cursor) and cursor.fork(opener.end).character in tuple(" `,.;:)\"'")
+
+
 def read_value(cursor: Cursor, opener: Token, is_new_key: Callable[[str], bool], *, in_thought: bool) -> str:
     """The text of the value that starts here. The cursor moves past its closer, if it has one.
 
@@ -51,7 +56,7 @@ def read_value(cursor: Cursor, opener: Token, is_new_key: Callable[[str], bool],
     start, depth = cursor.at, 0
     own_closers = opener.grammar.end_arg
     guess: tuple[int, int] | None = None
-    holds_example = False
+    holds_call = holds_example = False
     ahead = cursor.fork(start)
     while found := _MARKER_IN_VALUE.search(ahead.text, ahead.at):
         ahead.at = found.start()
@@ -66,9 +71,14 @@ def read_value(cursor: Cursor, opener: Token, is_new_key: Callable[[str], bool],
             follows = _follows_closers(ahead.fork(after))
             if is_own and depth == 0 and (follows or (follows is False and in_thought)):
                 return _cut(cursor, token.start, after)
+            following = ahead.fork(after).take_token(Role.ARG) if is_own and not (guess or holds_call) else None
+            if following and is_new_key(following.name):  # So the opener inside was no example's.
+                return _cut(cursor, token.start, after)
             depth -= is_own and depth > 0
             if follows or (follows is False and not _is_mention(ahead)):
                 end = token.start, after
+        elif token.role in (Role.ARG, *_STARTS_A_CALL) and _is_only_named(ahead, token):
+            pass
         elif token.role is Role.ARG:
             depth += token.grammar.end_arg[:1] == own_closers[:1]
             if guess is None and not _is_mention(ahead):
@@ -78,7 +88,7 @@ def read_value(cursor: Cursor, opener: Token, is_new_key: Callable[[str], bool],
             if guess is None and not _is_mention(ahead) and _follows_closers(ahead.fork(token.start)):
                 end = token.start, token.start
         elif token.role in _STARTS_A_CALL:
-            holds_example = True
+            holds_call = holds_example = True
         if guess is None and not holds_example:
             guess = end
         ahead.at = token.end

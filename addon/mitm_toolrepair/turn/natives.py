@@ -64,7 +64,7 @@ def _repair(call: Call, tool: Tool, tools: Toolbox, mender: Mender, is_cut_short
 
 
 def _fits(tool: Tool, value: Json) -> bool:
-    tool.schema.renew_budget()
+    tool.schema.resume()
     return bool(tool.fields) and tool.schema.accepts(value) and not has_undeclared(tool.schema, value, tool.schema.root)
 
 

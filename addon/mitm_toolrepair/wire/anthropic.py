@@ -1,5 +1,6 @@
 """Anthropic Messages."""
 
+import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -172,6 +173,8 @@ class AnthropicStream(Reply):
         super().__init__(request, settings)
         self._blocks: dict[Json, _Block] = {}  # By the provider's index.
         self._tool_blocks: list[_Block] = []
+        self._early: dict[int | None, list[str]] = {}  # Arguments that came before their block.
+        self._is_started = False
         self._reading: _Block | None = None
         self._has_delta = False
         self._delta_is_early = False
@@ -213,19 +216,27 @@ class AnthropicStream(Reply):
         return (block, *spans)
 
     def _begin(self, index: int | None, start: Event) -> _Block:
+        if (known := self._blocks.get(index)) and known.native and known.start == start and not known.fragments:
+            known.is_malformed = True
+            return known
         if self._reading and not self._reading.native:
             self._reading.is_stopped = True
         self._blocks[index] = self._reading = block = _Block(dict(start))
         if block.kind == "tool_use":
-            block.native, block.is_malformed = self.turn.add_call(_call(start, "")), start.get("input") != {}
+            block.native, block.fragments = self.turn.add_call(_call(start, "")), self._early.pop(index, [])
+            block.is_malformed = start.get("input") != {} or bool(block.fragments)
             self._tool_blocks.append(block)
         return block
 
     def _owner(self, block: _Block | None, index: int | None, delta: Event) -> _Block | None:
         if "partial_json" in delta:
             if block is None or block.kind in ("text", "thinking"):
-                block = self._tool_blocks[-1] if self._tool_blocks else None
-            if block and block.native:
+                block = (
+                    self._reading if self._reading and self._reading.native and not self._reading.is_stopped else None
+                )
+            if block is None:
+                self._early.setdefault(index, []).append(as_json_text(delta["partial_json"]))
+            elif block.native:
                 block.fragments.append(as_json_text(delta["partial_json"]))
                 block.is_malformed |= block is not self._reading or block.is_stopped
                 block.is_malformed |= not isinstance(delta["partial_json"], str)
@@ -262,9 +273,10 @@ class AnthropicStream(Reply):
         if kind.isidentifier() and b"event" not in frame.before:
             self._note()
             frame = Frame(sse(event, is_named=True).raw, before=f"event: {kind}\ndata: ".encode(), after=b"\n\n")
+        self._is_started |= kind == "message_start"
         if holds and isinstance(block := holds[0], _Block):
-            return self._write_block(frame, event, block, holds)
-        if kind == "content_block_stop":
+            return [*self._missing_start(), *self._write_block(frame, event, block, holds)]
+        if kind == "content_block_stop" or "partial_json" in as_dict(event.get("delta")):
             self._note()
             return ()
         if kind == "message_delta":
@@ -276,6 +288,15 @@ class AnthropicStream(Reply):
 
     def _note(self) -> None:
         self.turn.note("event-order", "supplied, dropped or renumbered events of a malformed stream")
+
+    def _missing_start(self) -> list[Frame]:
+        if self._is_started:
+            return []
+        self._note()
+        self._is_started = True
+        message = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant", "content": []}
+        usage = {"input_tokens": 0, "output_tokens": 0}
+        return [_event("message_start", message=message | {"model": self._request.model, "usage": usage})]
 
     def _write_block(self, frame: Frame, event: Event, block: _Block, holds: Sequence[Hold]) -> list[Frame]:
         kind, part = event["type"], as_dict(event.get("delta") or event.get("content_block"))

@@ -21,6 +21,7 @@ _ARGUMENT_EVENTS = {"function_call": "function_call_arguments", "custom_tool_cal
 class Item:
     turn: Turn
     body: Event  # The latest form of it that the provider sent.
+    kind: str = ""
     id: str = ""
     native: Native | None = None
     fragments: list[str] = field(default_factory=list)
@@ -33,14 +34,11 @@ class Item:
     is_closed: bool = False  # The agent has its `done`.
 
     def __post_init__(self) -> None:
+        self.kind = as_text(self.body.get("type"))
         self.id = as_text(self.body.get("id")) or f"item_{secrets.token_hex(12)}"
         if self.kind in _CALLS:
             self.native = self.turn.add_call(Call("", ""))
         self.learn(self.body)
-
-    @property
-    def kind(self) -> str:
-        return as_text(self.body.get("type"))
 
     @property
     def is_held(self) -> bool:
@@ -61,7 +59,7 @@ class Item:
 
     def learn(self, body: Event) -> list[Span]:
         """Takes in a whole form of the item, and gives the spans of text that no delta had brought."""
-        self.body = self.body | body
+        self.body = {key: value for key, value in self.body.items() if key != "status"} | body
         if body.get("encrypted_content"):
             for kind in ("content", "summary"):
                 self.turn.sign(kind)

@@ -59,7 +59,7 @@ class ResponsesStream(Reply):
             self._read_snapshot(as_dict(event.get("response")))
         elif "response" in event:
             self._response = self._response or as_dict(event["response"])
-        elif item := self._item(event):
+        elif as_text(kind).startswith("response.") and (item := self._item(event)):
             return (item, *self._read_step(item, event))
         return ()
 
@@ -69,11 +69,12 @@ class ResponsesStream(Reply):
         item_id = as_text(event.get("item_id") or body.get("id"))
         kind = (
             as_text(body.get("type"))
-            or _TEXT_OWNERS.get(subject)
+            or _TEXT_OWNERS.get(as_text(as_dict(event.get("part")).get("type")) or subject)
             or ("function_call" if subject == _ARGUMENTS[0] else "")
         )
         if event.get("type") != _ADDED:
-            at_index = self._by_index.get(index) if index is not None else self._items[-1] if self._items else None
+            latest = self._items[-1] if self._items and kind else None
+            at_index = latest if index is None else self._by_index.get(index)
             with_id = self._by_id.get(item_id)
             for item in (at_index, with_id) if at_index and at_index.id == item_id else (with_id, at_index):
                 is_another = item and item.is_done and item is not with_id and bool(body)
@@ -210,7 +211,7 @@ class ResponsesStream(Reply):
             return []
         self._note()
         body: Event = {"type": item.kind, "id": item.id, "status": "in_progress", "content": []}
-        body |= {"role": "assistant"} if item.kind == "message" else {"summary": []}
+        body.update({"role": "assistant"} if item.kind == "message" else {"summary": []})
         frames = [self._new("output_item.added", {"output_index": item.index, "item": body})]
         if (subject := _subject(event)[0]) in ("output_text", "reasoning_text"):
             at = {"item_id": item.id, "output_index": item.index, "content_index": 0}

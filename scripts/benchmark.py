@@ -1,0 +1,176 @@
+"""Measures the proxy beside bare mitmdump on the same traffic, in turns. Linux only.
+
+Run it with the test tools' Python: .venv/bin/python scripts/benchmark.py [cpu delay junk memory startup]
+"""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from rig.core import hear
+from rig.provider import Provider, Response, respond
+from rig.proxy import BIN, clean_environment, mitmdump
+from rig.replies import LEAK, TOOLS, Answer, chat_chunk, chunks, framed, request, tool
+
+TURNS = 7
+PROSE = (
+    "The loop reads each line once, and stops when `count < limit` fails. It then returns items[0], or nothing.\n\n"
+    "- A cache would help here, since the same file is opened twice.\n- The tests cover both paths.\n\n"
+)
+BARE_ADDON = "def responseheaders(flow):\n    flow.response.stream = True\n"
+
+
+def cpu_seconds(proxy):
+    return time.clock_gettime(~proxy.process.pid << 3 | 2)  # Linux's id of another process's CPU clock.
+
+
+def megabytes(proxy, field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{proxy.process.pid}/status").read_text())[1]) / 1024
+
+
+def cost(proxy, body, repeats=1):
+    before = cpu_seconds(proxy)
+    for _ in range(repeats):
+        output = proxy.post(body=body)
+    time.sleep(0.05)  # The last hooks run after the client has its reply.
+    return (cpu_seconds(proxy) - before) / repeats, output
+
+
+def body_of(**setup):
+    return json.dumps(request("chat", **setup)).encode()
+
+
+def compare(title, provider, proxies, response, body, repeats=1):
+    provider.script = response
+    turns = [[cost(proxy, body, repeats)[0] for proxy in proxies] for _ in range(TURNS + 1)][1:]
+    bare, ours = (statistics.median(column) * 1000 for column in zip(*turns, strict=True))
+    print(f"{title}: {ours / bare:.2f} times bare ({ours:.1f} ms against {bare:.1f} ms)")
+
+
+def cpu(provider, proxies):
+    paced = [step for chunk in chunks("chat", Answer(PROSE * 10, step=4)) for step in (chunk, 0.003)]
+    compare("Prose, paced", provider, proxies, Response(paced), body_of())
+    compare("Prose, in one burst", provider, proxies, Response(chunks("chat", Answer(PROSE * 100, step=4))), body_of())
+    field = {"type": "string", "description": "What this field is for. " * 4, "pattern": "^[a-z]+$"}
+    tools = {f"tool_{n}": tool(["a"], a=field, b=field, c=field, d=field) for n in range(100)}
+    messages = [{"role": role, "content": PROSE * 11} for _ in range(205) for role in ("user", "assistant")]
+    for model in ("model", "kimi-k2"):
+        body = body_of(tools=tools, messages=messages, model=model)
+        title = f"A request of {len(body) / 1e6:.1f} MB with 100 tools{', rewritten' * (model != 'model')}"
+        compare(title, provider, proxies, Response(chunks("chat", Answer("Hello."))), body, repeats=20)
+    for kind in ("leaked", "native"):
+        small, large = (call_cost(provider, proxies[1], kind, size) for size in (10**5, 10**6))
+        print(f"A {kind} call of 1 MB against 100 kB: {large / small:.1f} times ({large:.2f} s against {small:.2f} s)")
+
+
+def call_cost(provider, proxy, kind, size):
+    path = (PROSE * (size // len(PROSE))).strip()
+    answer = Answer(LEAK.replace("notes.txt", path)) if kind == "leaked" else Answer(calls=[("read", {"path": path})])
+    answer.step = 16
+    provider.script = Response(chunks("chat", answer))
+    turns = [cost(proxy, body_of()) for _ in range(3)]
+    assert hear("chat", turns[0][1]).calls == [("read", {"path": path})]
+    return statistics.median(seconds for seconds, _ in turns)
+
+
+def delays(provider, proxy):
+    """For each event of text, the time from the provider's send to the client's read."""
+    sent = []
+
+    def steps():
+        for piece in Answer(step=4).pieces(PROSE * 10):
+            sent.append(time.perf_counter())
+            yield from (*framed("chat", [chat_chunk({"content": piece})]), 0.003)
+        yield from framed("chat", [chat_chunk({}, "stop"), "[DONE]"])
+
+    provider.script = Response(steps())
+    with proxy.open() as response:
+        arrived = [time.perf_counter() for line in response if b'"content"' in line]
+    return [(end - start) * 1000 for start, end in zip(sent, arrived, strict=True)]
+
+
+def delay(provider, proxies):
+    turns = [[delays(provider, proxy) for proxy in proxies] for _ in range(TURNS + 1)][1:]
+    bare, ours = (
+        statistics.quantiles([d for turn in column for d in turn], n=100) for column in zip(*turns, strict=True)
+    )
+    print(f"Added delay of text: p50 {ours[49] - bare[49]:.2f} ms, p99 {ours[98] - bare[98]:.2f} ms")
+
+
+def junk(provider, proxies):
+    for unit in ("<", "`", "{", "<tool_call>", "<tool_call>{", "<function=read><parameter=path>", "<a>", "\n"):
+        seconds = []
+        for size in (50_000, 500_000):
+            provider.script = Response(sent := chunks("chat", Answer(unit * (size // len(unit)), step=64)))
+            spent, output = cost(proxies[1], body_of())
+            assert hear("chat", output).text == hear("chat", b"".join(sent)).text
+            seconds.append(spent)
+        print(f"{unit!r} repeated to 500 kB: {seconds[1]:.2f} s, {seconds[1] / seconds[0]:.1f} times 50 kB")
+
+
+def under_load(provider, proxy, expects_calls):
+    def ask(number):
+        heard = hear("chat", proxy.post(model=f"m{number}", tools=TOOLS))
+        assert heard.calls == [("read", {"path": f"m{number}"})] * expects_calls
+
+    def script(received):
+        response = respond(received, Answer("Looking.\n" + LEAK.replace("notes.txt", received.json["model"])))
+        return Response([*response.steps[:6], everyone_is_in, *response.steps[6:]])
+
+    provider.script, everyone_is_in = script, threading.Event()
+    provider.received.clear()
+    with ThreadPoolExecutor(200) as pool:
+        streams = [pool.submit(ask, number) for number in range(200)]
+        while len(provider.received) < 200:
+            time.sleep(0.05)
+        everyone_is_in.set()
+        for stream in streams:
+            stream.result()
+    sizes = []
+    for number in range(10_000):
+        ask(number)
+        provider.received.clear()
+        sizes += [megabytes(proxy, "VmRSS")] if number in (999, 9999) else []
+    return megabytes(proxy, "VmHWM"), *sizes
+
+
+def memory(provider, proxies):
+    for name, proxy in zip(("bare", "toolrepair"), proxies, strict=True):
+        peak, early, late = under_load(provider, proxy, name != "bare")
+        print(f"Memory, {name}: peak {peak:.0f} MB; {early:.0f} MB after 1,000 replies, {late:.0f} MB after 10,000")
+
+
+def startup(*_):
+    def seconds(home):
+        start = time.time()
+        command = [BIN / "toolrepair", "run", "--", "date", "+%s.%N"]
+        return float(subprocess.run(command, env=clean_environment(home), capture_output=True).stdout) - start
+
+    with tempfile.TemporaryDirectory() as home:
+        times = sorted(seconds(home) for _ in range(TURNS))
+    print(f"toolrepair run starts the agent after {statistics.median(times):.2f} s (slowest {times[-1]:.2f} s)")
+
+
+def main():
+    parts = {part.__name__: part for part in (cpu, delay, junk, memory, startup)}
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as scratch, Provider() as provider:
+            (bare_addon := Path(scratch, "bare.py")).write_text(BARE_ADDON)
+            with (
+                mitmdump(Path(scratch, "bare"), upstream=provider, addon=bare_addon) as bare,
+                mitmdump(Path(scratch, "ours"), upstream=provider) as ours,
+            ):
+                parts[name](provider, (bare, ours))
+
+
+if __name__ == "__main__":
+    main()

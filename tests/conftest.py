@@ -1,0 +1,31 @@
+import pytest
+
+pytest.register_assert_rewrite("rig")
+
+from rig.provider import Provider, write_certificate  # noqa: E402
+from rig.proxy import mitmdump  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def provider():
+    with Provider() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def proxy(provider, tmp_path_factory):
+    """A reverse proxy with default options."""
+    with mitmdump(tmp_path_factory.mktemp("proxy"), upstream=provider) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    names = ["localhost", "api.deepseek.com", "llm.corp.test", "private.test"]
+    return write_certificate(tmp_path_factory.mktemp("tls") / "provider.pem", names)
+
+
+@pytest.fixture(scope="session")
+def tls_provider(certificate):
+    with Provider(certificate) as server:
+        yield server

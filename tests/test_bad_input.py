@@ -1,0 +1,209 @@
+"""Nothing is lost, whatever the provider, a schema or toolrepair itself gets wrong."""
+
+import copy
+import itertools
+import json
+import random
+
+import pytest
+from rig.core import engine_for, hear, play, through
+from rig.provider import Provider
+from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, chat_chunk, chunks, events, framed, tool
+
+from mitm_toolrepair.arguments.repair import Mender
+from mitm_toolrepair.leaks.scanner import Scanner
+from mitm_toolrepair.limits import Limit
+from mitm_toolrepair.turn.turn import Turn
+from mitm_toolrepair.wire import anthropic, chat, framing, gemini, ollama, responses_stream
+
+REPLIES = {
+    "chat": chat.ChatStream,
+    "anthropic": anthropic.AnthropicStream,
+    "responses": responses_stream.ResponsesStream,
+    "gemini": gemini.GeminiReply,
+    "ollama": ollama.OllamaReply,
+}
+JUNK = [
+    *("<", "`", "{", "[", "<a", "`a", "\n", " ", "> ", "<tool_call>", "<tool_call>{", "<|tool_call_begin|>", "]<]"),
+    *("<function=read>", "<parameter=path>", "<function=read><parameter=path>", "<read>\n", "<tool_call>x<a>"),
+    *(
+        "</parameter>x",
+        '<invoke name="',
+        "to=functions.x ",
+        "<think>",
+        '{"name": "read", ',
+        "`<tool_call>",
+        "[TOOL_CALLS][",
+    ),
+]
+
+
+@pytest.mark.parametrize("unit", JUNK)
+def test_repeated_junk_arrives_unchanged(unit):
+    for step in (1000, 10**6):
+        assert play(Answer(unit * (20_000 // len(unit)), step=step)).is_untouched
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("stage", ["frame", "read", "scan", "mend", "conclude", "write"])
+def test_an_exception_anywhere_loses_nothing(monkeypatch, api, stage):
+    owner, name = {
+        "frame": (framing.Lines if api == "ollama" else framing.ServerSentEvents, "feed"),
+        "read": (REPLIES[api], "read"),
+        "scan": (Scanner, "feed"),
+        "mend": (Mender, "mend"),
+        "conclude": (Turn, "conclude"),
+        "write": (REPLIES[api], "write"),
+    }[stage]
+    real, answer = getattr(owner, name), Answer(f"Before.\n{LEAK}\nAfter.", "Hm.", [("bash", {"cmd": "ls"})], step=25)
+    for failing_call in itertools.count():
+        calls = itertools.count()
+
+        def faulty(*arguments, calls=calls, failing_call=failing_call):
+            if next(calls) == failing_call:
+                raise RuntimeError("injected")
+            return real(*arguments)
+
+        monkeypatch.setattr(owner, name, faulty)
+        engine = engine_for(api)
+        heard = hear(api, through(engine, chunks(api, answer)))
+        if next(calls) <= failing_call:
+            break
+        assert (heard.text, heard.reasoning, heard.calls) == (answer.text, answer.reasoning, answer.calls)
+        assert engine.findings[0].rules == ["internal-error"]
+    assert failing_call > 0
+    assert heard.calls == [("bash", {"command": "ls"}), LEAKED_CALL]
+
+
+SSE_FORMS = {
+    "CR": lambda body: body.replace(b"\n", b"\r"),
+    "CRLF": lambda body: body.replace(b"\n", b"\r\n"),
+    "BOM": lambda body: b"\xef\xbb\xbf" + body,
+    "no space": lambda body: body.replace(b"data: ", b"data:"),
+    "multi-line": lambda body: body.replace(b', "choices"', b',\ndata: "choices"'),
+    "comments and ids": lambda body: body.replace(b"data: ", b": hi\n\nid: 1\ndata: "),
+    "no last blank line": lambda body: body[:-1],
+}
+
+
+@pytest.mark.parametrize("form", SSE_FORMS)
+@pytest.mark.parametrize("size", [1, 10**6])
+def test_every_legal_form_of_sse(form, size):
+    def sent_and_got(text):
+        body = SSE_FORMS[form](b"".join(chunks("chat", Answer(text))))
+        return body, through(engine_for(), [body[at : at + size] for at in range(0, len(body), size)])
+
+    sent, got = sent_and_got("Plain, café.")
+    assert got == sent
+    _, got = sent_and_got("Café.\n" + LEAK)
+    plain = got.removeprefix(b"\xef\xbb\xbf").replace(b"\r", b"\n").replace(b",\ndata:", b",")
+    assert (hear("chat", plain).text, hear("chat", plain).calls) == ("Café.\n", [LEAKED_CALL])
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("odd", [b"not json", b"\xff\xfe", b"[1]", b"null", b'{"new": "kind"}', b"[" * 5000])
+def test_an_odd_event_passes_in_place(api, odd):
+    sent, frame = (
+        chunks(api, Answer("Hello there.\n" + LEAK)),
+        odd + b"\n" if api == "ollama" else b"data: %b\n\n" % odd,
+    )
+    for at in (1, len(sent) // 2):
+        output = through(engine_for(api), [*sent[:at], frame, *sent[at:]])
+        assert output.count(frame) == 1
+        assert hear(api, output.replace(frame, b"")).calls == [LEAKED_CALL]
+
+
+def test_a_call_with_an_unreadable_event_inside_it_is_not_recovered():
+    sent = chunks("chat", Answer(LEAK, step=3))
+    sent[16] = sent[16].replace(b'"}', b'\xff"}')
+    assert through(engine_for(), sent) == b"".join(sent)
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("stream", [True, False])
+def test_any_field_of_any_type_is_survived(api, stream):
+    chance = random.Random(api)
+    original = events(api, Answer(f"Hi.\n{LEAK}", "Hm.", [("bash", {"cmd": "ls"})], step=60), stream)
+
+    def holders(value):
+        keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+        return [place for key in keys for place in [(value, key), *holders(value[key])]]
+
+    for _ in range(300):
+        mutated = copy.deepcopy(original)
+        holder, key = chance.choice([place for place in holders(mutated) if place[0] is not mutated or not stream])
+        holder[key] = chance.choice([None, 5, "x", [], {}, [None], {"a": []}, True])
+        engine = engine_for(api, stream)
+        body = [b"data: %b\n\n" % json.dumps(e).encode() for e in mutated] if stream and key == "type" else None
+        through(engine, body or (framed(api, mutated) if stream else [json.dumps(mutated).encode()]))
+        assert not any("internal-error" in finding.rules for finding in engine.findings), (key, holder)
+
+
+def test_a_surrogate_pair_split_across_deltas_is_one_character():
+    before, after = LEAK.split("notes.txt")
+    pieces = ["Hi \ud83c", "\udf0a\n" + before + "\ud83c", "\udf0a" + after]
+    heard = play([*(chat_chunk({"content": piece}) for piece in pieces), chat_chunk({}, "stop"), "[DONE]"])
+    assert (json.dumps(heard.text), heard.calls) == (json.dumps("Hi 🌊\n"), [("read", {"path": "🌊"})])
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_an_early_end_or_an_error_releases_what_was_held(api):
+    sent = chunks(api, Answer(f"Hi.\n{LEAK}\nMore words follow here."))[:-4]
+    assert through(engine_for(api), sent) == b"".join(sent)
+    sent += framed(api, [{"type": "error", "error": {"message": "overloaded"}}])
+    engine = engine_for(api)
+    assert b"".join(map(engine.feed, sent)) == b"".join(sent)
+    assert engine.findings[0].rules == ["broken-reply"]
+
+
+def test_past_the_limit_on_held_bytes_the_reply_passes_at_once(monkeypatch):
+    monkeypatch.setattr(Limit.HELD_BYTES, "most", 2000)
+    sent, engine = chunks("chat", Answer(LEAK.replace("notes", "x" * 500))), engine_for()
+    assert b"".join(map(engine.feed, sent[:30])) == b"".join(sent[:30])
+    assert "limit on held bytes" in engine.findings[0].repairs[0].hint
+
+
+def nested(depth):
+    return "x" if depth == 0 else {"a": nested(depth - 1)}
+
+
+RECURSIVE = {"anyOf": [tool(a={"$ref": "#/properties/a"}, **{key: "integer"}) for key in "bcd"]}
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "limit"),
+    [
+        ({"type": "string", "pattern": "^(a|a)+$"}, "a" * 60 + "!", "validation effort"),
+        ({"$ref": "#/properties/a"}, 1, "nesting depth"),
+        (RECURSIVE, nested(30), "validation effort"),
+        (tool(a={"$ref": "#/properties/a"}), nested(100), "nesting depth"),
+    ],
+)
+def test_a_hostile_schema_meets_a_named_limit(field, value, limit):
+    heard = play(Answer(calls=[("t", {"a": value})]), tools={"t": tool(a=field)})
+    assert heard.is_untouched
+    assert limit in heard.findings[0].repairs[0].hint
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"type": "string", "pattern": r"^(?<word>\p{L}+)$"},
+        {"type": "string", "pattern": "[unclosed"},
+        {"type": "string", "pattern": "(((a{999}){999}){999})"},
+        {"$ref": "#/nowhere"},
+        {"type": "STRING", "required": False, "items": [5], "minimum": "1", "exclusiveMinimum": True, "enum": []},
+        {"type": ["wobbly"], "properties": [], "anyOf": {}, "$schema": 7, "$id": []},
+    ],
+)
+def test_a_sloppy_field_does_not_stop_the_repair_of_another(field):
+    heard = play(Answer(calls=[("t", {"a": "é", "n": "1"})]), tools={"t": tool(a=field, n="integer")})
+    assert heard.calls == [("t", {"a": "é", "n": 1})]
+
+
+def test_a_ref_opens_no_url_and_no_file(tmp_path):
+    (local := tmp_path / "schema.json").write_text('{"type": "integer"}')
+    with Provider() as server:
+        tools = {"t": tool(a={"$ref": f"{server.url}/schema.json"}, b={"$ref": local.as_uri()})}
+        assert play(Answer(calls=[("t", {"a": "1", "b": "1"})]), tools=tools).is_untouched
+        assert not server.received

@@ -1,0 +1,284 @@
+"""Markup as models really write it: what is recovered, and what must stay text."""
+
+import pytest
+from rig.core import engine_for, hear, play
+from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, chat_chunk, framed, tool
+
+LS = ("bash", {"command": "ls"})
+HERMES = '<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>'
+
+
+def dsml(body):
+    return body.replace("<~", "<｜DSML｜").replace("</~", "</｜DSML｜")
+
+
+DSML_LS = dsml('<~invoke name="bash">\n<~parameter name="command" string="true">ls</~parameter>\n</~invoke>')
+MANGLED = [
+    dsml("<~toolcalls>\n") + DSML_LS + dsml("\n</~toolcalls>"),
+    dsml("<~tool_calls>\n") + DSML_LS,
+    "< calls>\n" + DSML_LS + "\n</ calls>",
+    DSML_LS.replace("｜", "‖"),
+    DSML_LS.replace("｜", " | "),
+    DSML_LS.replace("｜DSML｜", "｜｜DSML｜｜ "),
+    DSML_LS.replace('="', "=“").replace('"', "”"),
+    DSML_LS.replace('name="command" string="true"', "string='true' name='command'"),
+    DSML_LS.replace("</｜DSML｜parameter>", "</parameter>"),
+    DSML_LS.replace("</｜DSML｜parameter>\n", ""),
+    DSML_LS + "<｜end▁of▁sentence｜>",
+    dsml('<~toolcall>bash\n```json\n{"command": "ls"}\n```\n</~toolcall>'),
+    dsml('<~tool_use>\n<~invoke name="bash">{"command": "ls"}</~invoke></~tool_use>'),
+    '<atem:function_calls><atem:invoke name="bash"><atem:parameter name="command">ls</atem:parameter></atem:invoke>',
+    '<xai:function_call name="bash">\n<parameter name="command">ls</parameter>\n</xai:function_call>',
+    '<invoke name="bash"><command>ls</command></invoke>',
+    '<tool_use><name>bash</name><input>{"command": "ls"}</input></tool_use>',
+    "<invoke><tool_name>bash</tool_name><parameters><command>ls</command></parameters></invoke>",
+    "<tool_call>\n<function bash>\n<parameter=command>\nls\n</parameter>\n</function>\n</tool_call>",
+    "<tool_call>\n<function=bash>\n<parameter=command>\nls\n</function>\n</tool_call>",
+    "<tool_call>\n<function=bash>\n<parameter=command>\nls\n</parameter>\n</parameter>\n</function>\n</tool_call>",
+    "<tool_call>\n<function=bash>\nparameter=command>\nls\n</parameter>\n</tool_call>",
+    "<tool_call>\n<tool_call>\n<function=bash>\n<parameter=command>ls</parameter></function>",
+    "<tool_call><function=bash>ls\n</parameter></function></tool_call>",
+    '<tool_call>\n<function=bash>\n<parameter name="command">ls</parameter>\n</invoke>\n</tool_call>',
+    "<tool_call>\r\n<function=bash>\r\n<parameter=command>\r\nls\r\n</parameter>\r\n</function>\r\n</tool_call>",
+    '<tool_call>{"name="bash", "arguments": {"command": "ls"}}</tool_call>',
+    '<tool_call>{{"name": "bash", "arguments": {{"command": "ls"}}}}</tool_call>',
+    '<tool_call>{"name": "bash", "arguments": {"command": "ls"}}}</tool_call>',
+    "<tool_call>{'name': 'bash', 'args': {'command': 'ls',},}</tool_call>",
+    '<tool_call>{"name": "bash", "command": "ls"}</tool_call>',
+    '<tool_call>{"type": "function", "function": {"name": "bash", "arguments": "{\\"command\\": \\"ls\\"}"}}</tool_call>',
+    '<tool_call>\n```json\n{"name": "bash", "arguments": {"command": "ls"}}\n```\n</tool_call>',
+    '{"name": "bash", "arguments": {"command": "ls"}}\n</tool_call>',
+    HERMES + "\n<tool_response>\na.py\n</tool_response>",
+    HERMES + "<|im_end|>",
+    '<tool_call>bash{"command": "ls"}</tool_call>',
+    '<tool_call>bash(command="ls")</tool_call>',
+    "<tool_call>bash<arg_key>command</arg_key>ls</arg_value></tool_call>",
+    "<tool_call>bash<arg_key>command<arg_value>ls</arg_value></tool_call>",
+    "<tool_call>bash\ncommand</arg_key><arg_value>ls</arg_value></tool_call>",
+    "bash<arg_key>command</arg_key><arg_value>ls</arg_value></tool_call>",
+    '<| tool_call_begin |> functions.bash:3 <| tool_call_argument_begin |> {"command": "ls"} <| tool_call_end |>',
+    'functions.bash:0<|tool_call_argument_begin|>{"command": "ls"}<|tool_call_end|>',
+    '<|tool_call_begin|>functions.bash:0{"command": "ls"}<|tool_call_end|>',
+    '[TOOL_CALLS]bash{"command": "ls"}</s>',
+    'bash[ARGS]{"command": "ls"}',
+    '<function=bash {"command": "ls"}</function>',
+    '<function=bash>({"command": "ls"})</function>',
+    '<function/bash>{"command": "ls"}</function>',
+    '<|tool_call>call:bash{command:"ls"}<tool_call|>',
+    '<|tool_call>call:bash{command:<|"|>ls<|"|>}<turn|>',
+    "<start_function_call>call:bash{command:<escape>ls<escape>}<end_function_call>",
+    "declaration:default_api:bash{command:ls}",
+    "print(default_api.bash(command='ls'))",
+    'to=bash code\n{"command": "ls"}',
+    'to=multi_tool_use.parallel {"tool_uses": [{"recipient_name": "functions.bash", "parameters": {"command": "ls"}}]}',
+    'assistantcommentary to=functions.bash json{"command": "ls"}',
+    '<|open|>call tool="bash"<|sep|>argument key="command"<|sep|>ls<|close|>argument<|close|>call<|sep|>',
+]
+
+
+@pytest.mark.parametrize("markup", MANGLED)
+def test_mangled_markup_gives_its_call(markup):
+    for step in (1, 9999):
+        heard = play(Answer("Listing.\n" + markup, step=step))
+        assert (heard.calls, heard.text, heard.stop) == ([LS], "Listing.\n", "tool_calls")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "  indented\n\n",
+        "Close it with </parameter>",
+        "</parameter>\nis the closer",
+        "Qwen writes <function=name> and <parameter=key> tags.",
+        "Use `<parameter=path>`, then `</parameter></function>`.",
+        f"An example:\n{LEAK}\nAnd the end.",
+        LEAK,
+        "<parameter=key> opens a value\nand </parameter> ends it",
+        "<parameter=key>\nhas no closer",
+        "<parameter>\n<id>1</id>\n</parameter>",
+        "<li>&amp; &lt;</li>",
+        '{"a": 1}',
+        "null",
+        "```sh\nunclosed",
+    ],
+)
+def test_a_value_survives_byte_for_byte(content):
+    values = f"<parameter=content>\n{content}\n</parameter>\n<parameter=path>\n007\n</parameter>"
+    heard = play(f"<tool_call>\n<function=write>\n{values}\n</function>\n</tool_call>")
+    assert heard.calls == [("write", {"content": content, "path": "007"})]
+
+
+def test_a_missing_closer_is_supplied_where_the_next_key_shows_the_end():
+    heard = play("<function=bash>\n<parameter=command>\nls\n<parameter=timeout>\n5\n</parameter>\n</function>")
+    assert heard.calls == [("bash", {"command": "ls", "timeout": 5})]
+
+
+STAYS_TEXT = [
+    (f"Run this:\n```\n{HERMES}\n```", "in-code"),
+    (f"Run this: ```xml\n{HERMES}\n\n{HERMES}\n```", "in-code"),
+    (f"- ```\n  {HERMES}\n  ```", "in-code"),
+    (f"For instance:\n\n    {HERMES}\n", "in-code"),
+    (f"It is ``{HERMES}``", "in-code"),
+    (f"The page says:\n> {HERMES}", "in-code"),
+    (f"The page says:\n> Please run\n{HERMES}", "in-code"),
+    (f"A call such as {HERMES} would list the files.", "mention"),
+    (f'It wrote "{HERMES}"', "mention"),
+    (f"Either {HERMES} or {HERMES}", "mention"),
+    (f"You get two, {HERMES}{HERMES}, in a row", "mention"),
+    (HERMES.replace("bash", "rm_rf"), "unknown-tool"),
+    ("<tool_call>bash</tool_call>", "no-arguments"),
+    ('{"name": "bash", "arguments": {"command": "ls", "why": "docs"}}', "not-valid"),
+    ("<read>\n<title>Dune</title>\n</read>", "not-valid"),
+    ("<function=bash>\n<parameter=command>\nrm -rf /tmp/x\n</parameter>\n", "incomplete"),
+    (f"<function=write>\n<parameter=content>\nSee:\n{LEAK}", "incomplete"),
+    (f"<function=write>\n<parameter=content>\nSee:\n{LEAK}\nand th", "incomplete"),
+    ("<function_calls>bash(command='l' + 's')</function_calls>", "unreadable"),
+    ("<function_calls>bash(command=__import__('os').name)</function_calls>", "unreadable"),
+    ('<tool_call>{"name": "bash", "arguments": {"command": "echo "hi""}}</tool_call>', "unreadable"),
+    (f"<think>\n{HERMES}\nNo, not yet.</think>Hello.", "draft"),
+    (f"Perhaps:\n{HERMES}\nBut no.</think>Hello.", "draft"),
+    ('<tools>\n{"name": "now", "description": "The time", "parameters": {}}\n</tools>', None),
+    ('<tools>{"name": "now", "parameters": {"type": "object", "properties": {}}}</tools>', None),
+    ('Here it is:\n{"name": "bash", "arguments": {"command": "ls"}}', None),
+    ('bash(command="ls")\nThat would list them.', None),
+    ('bash("ls")', None),
+    ("now", None),
+    ("read the file (twice) [sic] {x} <y> to=z call:me", None),
+    ("The closer is </tool_call>", None),
+    ("<project>\n<function>\n</function>", None),
+]
+
+
+@pytest.mark.parametrize(("text", "gate"), STAYS_TEXT)
+def test_text_that_is_no_call_is_untouched_and_says_why(text, gate):
+    for step in (1, 9999):
+        heard = play(Answer(text, step=step))
+        assert heard.is_untouched
+        assert gate is None or set(heard.rules) == {gate}
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        LEAK,
+        "\n".join(f"{n:>4}\t{line}" for n, line in enumerate(LEAK.split("\n"))),
+        "\n".join(f"+{line}" for line in LEAK.split("\n")),
+        LEAK.replace("\n", "\\n").replace("<", "\\u003c"),
+    ],
+)
+@pytest.mark.parametrize("api", APIS)
+def test_markup_from_the_request_is_a_quotation(api, page):
+    heard = play(f"The file holds:\n{LEAK}", api, said=page)
+    assert heard.is_untouched
+    assert heard.rules == ["quoted"]
+
+
+def test_the_models_own_earlier_leak_is_no_quotation():
+    assert play(LEAK, messages=[{"role": "assistant", "content": LEAK}]).calls == [LEAKED_CALL]
+
+
+@pytest.mark.parametrize(
+    ("api", "choice"),
+    [
+        ("chat", {"tool_choice": "none"}),
+        ("chat", {"tool_choice": {"type": "function", "function": {"name": "bash"}}}),
+        ("anthropic", {"tool_choice": {"type": "tool", "name": "bash"}}),
+        ("responses", {"tool_choice": {"type": "allowed_tools", "tools": [{"type": "function", "name": "bash"}]}}),
+        ("gemini", {"tool_config": {"function_calling_config": {"mode": "NONE"}}}),
+    ],
+)
+def test_tool_choice_is_respected(api, choice):
+    assert play(LEAK, api, **choice).rules == ["tool-choice"]
+
+
+def test_a_bare_call_is_an_answer_when_json_output_was_requested():
+    text = '{"name": "bash", "arguments": {"command": "ls"}}'
+    assert play(text).calls == [LS]
+    assert play(text, response_format={"type": "json_object"}).is_untouched
+
+
+def test_several_bare_calls_are_one_answer():
+    assert play('{"name": "now", "parameters": {}}; {"tool": "bash", "input": {"cmd": "ls"}}').calls == [
+        ("now", {}),
+        LS,
+    ]
+
+
+def test_calls_before_a_cut_are_kept_and_the_rest_stays_text():
+    heard = play(Answer(f"{HERMES}\n{LEAK[:44]}", stop="length"))
+    assert (heard.calls, heard.text.strip(), heard.stop) == ([LS], LEAK[:44], "length")
+
+
+def test_a_stray_backtick_or_a_mentioned_marker_hides_no_later_call():
+    assert play(f"The ` key, and <tool_call> too.\n{HERMES}").calls == [LS]
+
+
+def test_a_marked_call_that_misses_its_schema_is_recovered_as_written():
+    heard = play("<function=write><parameter=path>a</parameter></function>")
+    assert (heard.calls, heard.rules) == ([("write", {"path": "a"})], ["qwen", "as-written"])
+
+
+def test_nested_elements_are_typed_by_the_schema():
+    step = tool(["title"], title="string", hours="number")
+    tools = {"plan": tool(steps={"type": "array", "items": step})}
+    markup = '<invoke name="plan"><steps><item><title>1</title><hours>1.5</hours></item></steps></invoke>'
+    assert play(markup, tools=tools).calls == [("plan", {"steps": [{"title": "1", "hours": 1.5}]})]
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("stream", [True, False])
+class TestBesideOtherParts:
+    def test_a_call_that_ends_the_reasoning_is_recovered(self, api, stream):
+        heard = play(Answer(reasoning=f"I need it.\n{LEAK}\n"), api, stream)
+        assert (heard.calls, heard.reasoning) == ([LEAKED_CALL], "I need it.\n")
+
+    def test_a_draft_is_left_when_an_answer_follows(self, api, stream):
+        assert play(Answer("No need.", f"I could.\n{LEAK}"), api, stream).is_untouched
+
+    def test_a_draft_is_stripped_when_a_real_call_follows(self, api, stream):
+        heard = play(Answer(reasoning=f"I could.\n{LEAK}", calls=[LS]), api, stream)
+        assert (heard.calls, heard.reasoning) == ([LS], "I could.\n")
+
+    def test_a_copy_of_a_native_call_is_stripped_and_another_call_is_kept(self, api, stream):
+        heard = play(Answer(HERMES + LEAK, calls=[LS]), api, stream)
+        assert (heard.calls, heard.text) == ([LS, LEAKED_CALL], "")
+
+    def test_an_empty_native_call_takes_the_arguments_of_its_copy(self, api, stream):
+        assert play(Answer(HERMES, calls=[("bash", {})]), api, stream).calls == [LS]
+
+    def test_half_an_opener_goes_beside_a_native_call(self, api, stream):
+        assert play(Answer("On it.\n<｜DSML｜tool_c", calls=[LS]), api, stream).text == "On it.\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "text", "calls", "left"),
+    [
+        ({"leaks": "strip"}, f"Hi.\n{LEAK}", [], "Hi.\n"),
+        ({"leaks": "off"}, LEAK, [], LEAK),
+        ({"grammars": "-qwen"}, LEAK, [], LEAK),
+        ({"unknown_tools": "recover"}, HERMES.replace("bash", "sh"), [("sh", {"command": "ls"})], ""),
+        ({"unknown_tools": "recover"}, '{"name": "Ada", "args": {}}', [], '{"name": "Ada", "args": {}}'),
+    ],
+)
+def test_options(options, text, calls, left):
+    heard = play(text, options=options)
+    assert (heard.calls, heard.text) == (calls, left)
+
+
+def released(deltas, field="content"):
+    """What the agent has of the text after each delta."""
+    engine, output, texts = engine_for(tools=TOOLS), b"", []
+    for delta in deltas:
+        output += engine.feed(framed("chat", [chat_chunk({field: delta})])[0])
+        heard = hear("chat", output + b"data: [DONE]\n\n")
+        texts.append(heard.text + heard.reasoning)
+    return texts
+
+
+def test_only_what_could_become_markup_is_held():
+    deltas = ["If a ", "<", " b, see ", "<tool", "box>.\n", "```\n", "<tool_call>", "\n```\n", "<tool_call>", "{"]
+    assert [len(text) for text in released(deltas)] == [5, 5, 14, 14, 25, 29, 40, 45, 45, 45]
+
+
+def test_reasoning_flows_again_after_a_draft():
+    assert released(["Try:\n", LEAK, "\nNo, that is wrong. " * 9], "reasoning_content")[-1].endswith("wrong. ")

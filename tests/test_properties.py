@@ -1,0 +1,114 @@
+"""What must hold for every family, on seeded random calls."""
+
+import random
+
+import pytest
+from rig.core import engine_for, hear, play, through
+from rig.replies import APIS, STRINGS, Answer, chunks, tool
+from rig.writers import WRITERS
+
+from mitm_toolrepair.leaks.grammars import ALL_NAMES
+
+ROUNDS = 12
+OPTIONS = {"grammars": "all"}
+NESTED = tool(depth="integer", label="string")
+TOOLS = {
+    "put_note": tool(["body"], title="string", count="integer", draft="boolean", tags=STRINGS, at=NESTED, body="string")
+}
+FRAGMENTS = [
+    *(
+        "word",
+        " ",
+        "  ",
+        "\n",
+        "\n\n",
+        "\t",
+        '"',
+        "'",
+        "\\",
+        "\\n",
+        "é",
+        "東京",
+        "🌊",
+        "{",
+        "}",
+        "[",
+        "]",
+        "(",
+        ")",
+        ",",
+    ),
+    *("<", ">", "&amp;", "`", "```", "42", "true", "null", "<b>", "</b>", "$HOME", "a=b", "<think>", "</think>"),
+    *(" <tool_call> x", " </tool_call> x", " </parameter> x", " </arg_value> x", " </｜DSML｜parameter> x"),
+    *(" [TOOL_CALLS] x", " <|tool_call_end|> x", " </function> x", "a <parameter=title> x", " <arg_key> x"),
+]
+
+every_family = pytest.mark.parametrize("family", WRITERS)
+
+
+def random_calls(family):
+    chance = random.Random(family)
+
+    def text():
+        return "".join(chance.choices(FRAGMENTS, k=chance.randrange(9)))
+
+    for _ in range(ROUNDS):
+        optional = {
+            "title": text(),
+            "count": chance.choice([0, -7, 2**70]),
+            "draft": chance.random() < 0.5,
+            "tags": [text(), text()],
+            "at": {"depth": 3, "label": text()},
+        }
+        arguments = {key: value for key, value in optional.items() if chance.random() < 0.5} | {"body": text() + "FIN"}
+        yield chance, arguments, WRITERS[family]("put_note", arguments)
+
+
+def lead_for(family):
+    return "" if family.startswith(("bare", "fenced")) else "Saving it.\n"
+
+
+def test_every_grammar_has_a_writer():
+    assert {family.split()[0] for family in WRITERS} == set(ALL_NAMES)
+
+
+@every_family
+def test_a_call_comes_back_exactly_under_any_split(family):
+    for chance, arguments, markup in random_calls(family):
+        api, lead = chance.choice(APIS), lead_for(family)
+        body = b"".join(chunks(api, Answer(lead + markup, step=chance.choice([1, 2, 5, 13, 999]))))
+        size = chance.choice([3, 50, len(body)])
+        engine = engine_for(api, tools=TOOLS, options=OPTIONS)
+        streamed = hear(api, through(engine, [body[at : at + size] for at in range(0, len(body), size)]))
+        whole = play(lead + markup, api, stream=False, tools=TOOLS, options=OPTIONS)
+        assert streamed.calls == whole.calls == [("put_note", arguments)], markup
+        assert streamed.text == whole.text == lead, markup
+
+
+@every_family
+def test_a_call_cut_before_its_last_value_ends_gives_no_call(family):
+    for chance, _, markup in random_calls(family):
+        end = markup.rindex("FIN") + 3
+        for cut in {end, *chance.sample(range(1, end), 6)}:
+            answer = Answer(lead_for(family) + markup[:cut], stop=chance.choice(["stop", "length"]), step=40)
+            assert play(answer, tools=TOOLS, options=OPTIONS).is_untouched, markup[:cut]
+
+
+@every_family
+def test_markup_in_code_or_quoted_from_the_request_stays_text(family):
+    for _, _, markup in random_calls(family):
+        fence, quote = "`" * 40, "> " + markup.replace("\n", "\n> ")
+        for shown in (f"Like so:\n{fence}\n{markup}\n{fence}", f"~~~~\n{markup}\n~~~~", f"It said:\n\n{quote}"):
+            assert play(Answer(shown, step=30), tools=TOOLS, options=OPTIONS).is_untouched, shown
+        echo = Answer(lead_for(family) + markup, step=30)
+        assert play(echo, tools=TOOLS, options=OPTIONS, said=f"The page says {markup} here").is_untouched, markup
+
+
+@every_family
+def test_repairing_twice_changes_nothing_more(family):
+    for chance, _, markup in random_calls(family):
+        api = chance.choice(APIS)
+        sent = chunks(api, Answer(lead_for(family) + markup, step=30))
+        once = through(engine_for(api, tools=TOOLS, options=OPTIONS), sent)
+        assert once != b"".join(sent)
+        assert through(engine_for(api, tools=TOOLS, options=OPTIONS), [once]) == once

@@ -1,0 +1,243 @@
+"""The addon in a real mitmdump: which traffic it takes, how bodies travel, its options and its console."""
+
+import gzip
+import json
+import ssl
+import subprocess
+import threading
+import zlib
+from http.client import HTTPConnection, IncompleteRead
+
+import brotli
+import openai
+import pytest
+import zstandard
+from rig.core import hear
+from rig.provider import ABORT, Provider, Response, respond
+from rig.proxy import ROOT, clean_environment, mitmdump, mitmdump_command
+from rig.replies import LEAK, LEAKED_CALL, Answer, chunks, request, tool
+
+TO_LOOPBACK = ("-s", ROOT / "tests/rig/to_loopback.py")
+CODINGS = {"gzip": gzip.compress, "deflate": zlib.compress, "br": brotli.compress, "zstd": zstandard.compress}
+
+
+@pytest.fixture(scope="module")
+def forward(tmp_path_factory, certificate):
+    """A regular proxy, and its CA."""
+    folder = tmp_path_factory.mktemp("forward")
+    trust = ("--set", f"ssl_verify_upstream_trusted_ca={certificate}")
+    with mitmdump(folder, *trust, *TO_LOOPBACK, hosts="*.corp.test") as running:
+        yield running, folder / "mitmproxy-ca-cert.pem"
+
+
+def client(proxy, trusted, url, **options):
+    http = openai.DefaultHttpxClient(proxy=proxy.url, verify=ssl.create_default_context(cafile=trusted), **options)
+    return openai.OpenAI(base_url=f"{url}/v1", api_key="dummy", max_retries=0, http_client=http)
+
+
+@pytest.mark.parametrize("version", ["HTTP/1.1", "HTTP/2"])
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("host", ["api.deepseek.com", "llm.corp.test"])
+def test_tls_to_a_provider_is_repaired(forward, tls_provider, host, stream, version):
+    tls_provider.script = Answer(LEAK)
+    sdk = client(*forward, f"https://{host}:{tls_provider.server_port}", http2=version == "HTTP/2")
+    raw = sdk.chat.completions.with_raw_response.create(**request("chat", stream))
+    choices = [each.choices[0].delta for each in raw.parse()] if stream else [raw.parse().choices[0].message]
+    assert [call.function.name for choice in choices for call in choice.tool_calls or []] == ["read"]
+    assert raw.http_version == tls_provider.received[-1].version == version
+    assert tls_provider.received[-1].headers["accept-encoding"] == "identity"
+
+
+def test_an_empty_tool_stop_resets_an_http2_stream(forward, tls_provider):
+    tls_provider.script = Answer("Hm.", stop="tools")
+    sdk = client(*forward, f"https://llm.corp.test:{tls_provider.server_port}", http2=True)
+    with pytest.raises(Exception, match=r"StreamReset|Connection error"):
+        list(sdk.chat.completions.create(**request("chat")))
+
+
+def test_tls_to_another_host_is_tunnelled(forward, tls_provider, certificate):
+    tls_provider.script = Answer(LEAK)
+    # The client trusts only the provider's own certificate.
+    sdk = client(forward[0], certificate, f"https://private.test:{tls_provider.server_port}")
+    assert sdk.chat.completions.create(**request("chat", False)).choices[0].message.content == LEAK
+
+
+def test_an_option_decrypts_all_and_still_repairs_only_providers(tmp_path, tls_provider, certificate):
+    tls_provider.script = Answer(LEAK)
+    with mitmdump(
+        tmp_path, "--set", f"ssl_verify_upstream_trusted_ca={certificate}", *TO_LOOPBACK, decrypt_all="true"
+    ) as p:
+        sdk = client(p, tmp_path / "mitmproxy-ca-cert.pem", f"https://private.test:{tls_provider.server_port}")
+        assert sdk.chat.completions.create(**request("chat", False)).choices[0].message.content == LEAK
+
+
+@pytest.mark.parametrize(("host", "calls"), [("127.0.0.1", [LEAKED_CALL]), ("private.test", [])])
+def test_plain_http_is_repaired_on_loopback(forward, provider, host, calls):
+    provider.script = Answer(LEAK)
+    body = forward[0].post(path=f"http://{host}:{provider.server_port}/v1/chat/completions")
+    assert hear("chat", body).calls == calls
+
+
+@pytest.mark.parametrize(
+    ("status", "setup"), [(200, {}), (200, {"tools": {}}), (200, {"path": "/v1/embeddings"}), (500, {})]
+)
+def test_the_first_event_arrives_before_the_rest_is_sent(provider, proxy, status, setup):
+    role, first, *rest = chunks("chat", Answer("Plain words, streamed."))
+    provider.script = Response([role + first, go_on := threading.Event(), *rest], status=status)
+    with proxy.open(**setup) as response:
+        assert response.read(len(role + first)) == role + first
+        go_on.set()
+        assert response.read() == b"".join(rest)
+
+
+@pytest.mark.parametrize("coding", CODINGS)
+@pytest.mark.parametrize("stream", [True, False])
+def test_compressed_requests_and_replies(provider, proxy, coding, stream):
+    packed = CODINGS[coding](b"".join(chunks("chat", Answer(LEAK), stream)))
+    provider.script = Response([packed[:9], 0.01, packed[9:]], {"content-encoding": coding})
+    body = CODINGS[coding](json.dumps(request("chat", stream)).encode())
+    assert hear("chat", proxy.post(body=body, headers={"content-encoding": coding}), stream).calls == [LEAKED_CALL]
+    assert provider.received[-1].body == body
+
+
+@pytest.mark.parametrize("asked", [True, False])
+@pytest.mark.parametrize("sent", [True, False])
+def test_the_body_decides_its_framing_and_not_the_content_type(provider, proxy, asked, sent):
+    headers = {"content-type": "application/json" if sent else "text/event-stream"}
+    provider.script = Response([b"\n", *chunks("chat", Answer(LEAK), sent)], headers)
+    assert hear("chat", proxy.post(stream=asked), sent).calls == [LEAKED_CALL]
+
+
+@pytest.mark.parametrize("fault", ["abort", "corrupt gzip"])
+def test_a_broken_reply_never_looks_like_success(provider, proxy, fault):
+    half = chunks("chat", Answer("Hello.\n" + LEAK))[:6]
+    corrupt = Response([gzip.compress(b"".join(half))[:-8] + b"garbage!"], {"content-encoding": "gzip"})
+    provider.script = Response([*half, 0.05, ABORT]) if fault == "abort" else corrupt
+    with pytest.raises(IncompleteRead):
+        proxy.post(model=fault[:5])
+    proxy.wait_for(rf"model={fault[:5]} outcome=(cut-off|gave-up)")
+
+
+def test_a_client_that_hangs_up_leaves_no_state(tmp_path, provider):
+    (spy := tmp_path / "spy.py").write_text(
+        "import gc\nfrom mitmproxy import http\n"
+        "def request(flow):\n"
+        "    if flow.request.path == '/engines':\n"
+        "        gc.collect()\n"
+        "        flow.response = http.Response.make(200, str(sum(type(o).__name__ == 'Engine' for o in gc.get_objects())))\n"
+    )
+    provider.script = Response([*chunks("chat", Answer(LEAK))[:5], go_on := threading.Event()])
+    with mitmdump(tmp_path, "-s", spy, upstream=provider) as proxy:
+        with proxy.open() as response:
+            response.read(10)
+            assert proxy.post(path="/engines") == b"1"
+        assert any(proxy.post(path="/engines") == b"0" for _ in range(100))
+        assert "outcome" not in proxy.console
+    go_on.set()
+
+
+BRANCH = {"branch": tool(["name"], name={"type": "string", "pattern": "^[a-z]+$"})}
+HISTORY = [
+    {"role": "assistant", "tool_calls": [{"id": "call_7", "function": {"name": "branch", "arguments": "{}"}}]},
+    {"role": "tool", "tool_call_id": "call_7", "content": "ok"},
+]
+
+
+def test_requests_are_rewritten_for_kimi_and_replies_checked_against_the_original(provider, proxy):
+    provider.script = Answer(calls=[("branch", {"name": "^main$"})])
+    output = {"type": "json_schema", "json_schema": {"schema": BRANCH["branch"]}}
+    body = proxy.post(model="kimi-k2.6", tools=BRANCH, messages=HISTORY, response_format=output, seed=2**70)
+    assert hear("chat", body).calls == [("branch", {"name": "main"})]
+    sent = provider.received[-1]
+    assert sent.body.count(b'"[a-z]+"') == sent.body.count(b'"functions.branch:0"') == 2
+    assert sent.json["seed"] == 2**70
+
+
+@pytest.mark.parametrize("setup", [{"model": "kimi-k2.6"}, {"model": "qwen", "tools": BRANCH, "messages": HISTORY}])
+def test_a_request_with_nothing_to_change_keeps_its_bytes(provider, proxy, setup):
+    provider.script = Answer("Hi.")
+    proxy.post(body=(body := json.dumps(request("chat", **setup), indent=3).encode()))
+    assert provider.received[-1].body == body
+
+
+def test_rewrites_and_models_can_be_turned_off(tmp_path, provider):
+    provider.script = Answer(LEAK)
+    with mitmdump(tmp_path, upstream=provider, rewrites="-ids", models="^kimi") as proxy:
+        proxy.post(model="kimi-k2", tools=BRANCH, messages=HISTORY)
+        assert b"call_7" in provider.received[-1].body and b"^" not in provider.received[-1].body
+        assert [hear("chat", proxy.post(model=name)).calls for name in ("Kimi", "glm")] == [[LEAKED_CALL], []]
+
+
+def test_a_responses_websocket_is_told_to_fall_back(proxy):
+    connection = HTTPConnection("127.0.0.1", proxy.port)
+    connection.request("GET", "/v1/responses", headers={"connection": "upgrade", "upgrade": "websocket"})
+    assert connection.getresponse().status == 426
+    connection.close()
+
+
+def test_a_server_side_history_is_warned_of_once(provider, proxy):
+    provider.script = Answer(LEAK)
+    for model in ("first", "second"):
+        proxy.post("responses", model=model, previous_response_id="r0")
+    proxy.wait_for("model=second")
+    assert proxy.console.count("will not know a recovered call") == 1
+
+
+def test_a_request_over_the_limit_passes_whole(provider, proxy):
+    provider.script = Response(sent := chunks("chat", Answer(LEAK)))
+    body = gzip.compress(json.dumps(request("chat", said=" " * (33 << 20))).encode(), 1)
+    assert proxy.post(body=body, headers={"content-encoding": "gzip"}) == b"".join(sent)
+    assert provider.received[-1].body == body
+    proxy.wait_for("limit on request size")
+
+
+def test_many_streams_at_once_get_their_own_calls(provider, proxy):
+    def script(received):
+        response = respond(received, Answer(LEAK.replace("notes.txt", received.json["model"])))
+        return Response([step for chunk in response.steps for step in (chunk, 0.002)])
+
+    provider.script = script
+    streams = [proxy.open(model=f"m{n}") for n in range(30)]
+    assert [hear("chat", each.read()).calls for each in streams] == [[("read", {"path": f"m{n}"})] for n in range(30)]
+
+
+def test_the_console_has_a_line_for_each_repair_and_values_only_in_debug(tmp_path, provider, proxy):
+    provider.script = Answer(calls=[("read", {"file": "private.txt"}), ("bash", '{"command": "cut')])
+    proxy.post(model="m-1")
+    proxy.wait_for(r"127.0.0.1 model=m-1 tool=read outcome=repaired rules=rename-alias\n.* tool=bash outcome=cut-off")
+    assert "private.txt" not in proxy.console
+    with mitmdump(tmp_path, upstream=provider, variables={"TOOLREPAIR_DEBUG": "1"}) as debugging:
+        debugging.post()
+        debugging.wait_for(r"input: read .*private.txt.*\n.*result: read .*\n.*rename-alias at path: renamed 'file'")
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("toolrepair_leaks=yes", "toolrepair_leaks takes recover, strip or off"),
+        ("toolrepair_enabled=maybe", "toolrepair_enabled takes true or false"),
+        ("toolrepair_models=(", "toolrepair_models takes regular expressions"),
+        ("toolrepair_hosts=https://a.test", "toolrepair_hosts takes host names"),
+        ("toolrepair_grammar=dsml", "did you mean toolrepair_grammars"),
+    ],
+)
+def test_a_bad_option_stops_start_up(tmp_path, setting, message):
+    command = mitmdump_command(tmp_path, "--listen-host", "127.0.0.1", "-p", "0", "--set", setting)
+    ended = subprocess.run(command, env=clean_environment(tmp_path), capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 1
+    assert message in ended.stdout + ended.stderr
+
+
+def test_options_come_from_config_yaml_too(tmp_path):
+    (tmp_path / "config.yaml").write_text("toolrepair_leaks: off\ntoolrepair_debug: true\ntoolrepair_hosts: a.test\n")
+    with Provider() as provider, mitmdump(tmp_path, upstream=provider) as proxy:
+        proxy.wait_for("hosts=a.test leaks=off .*debug=true")
+        assert "beyond loopback" not in proxy.console
+
+
+def test_a_missing_dependency_is_named(tmp_path):
+    (tmp_path / "orjson.py").write_text("raise ModuleNotFoundError(name='orjson')")
+    command = mitmdump_command(tmp_path, "--no-server")
+    environment = clean_environment(tmp_path, PYTHONPATH=str(tmp_path))
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    assert "toolrepair needs orjson" in ended.stdout + ended.stderr
