@@ -19,9 +19,9 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from rig.core import hear
 from rig.provider import Provider, Response, respond
 from rig.proxy import BIN, clean_environment, mitmdump
-from rig.replies import LEAK, TOOLS, Answer, chat_chunk, chunks, framed, request, tool
+from rig.replies import APIS, LEAK, TOOLS, Answer, chat_chunk, chunks, framed, request, tool
 
-TURNS = 7
+TURNS = 15
 PROSE = (
     "The loop reads each line once, and stops when `count < limit` fails. It then returns items[0], or nothing.\n\n"
     "- A cache would help here, since the same file is opened twice.\n- The tests cover both paths.\n\n"
@@ -37,10 +37,10 @@ def megabytes(proxy, field):
     return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{proxy.process.pid}/status").read_text())[1]) / 1024
 
 
-def cost(proxy, body, repeats=1):
+def cost(proxy, body, repeats=1, api="chat"):
     before = cpu_seconds(proxy)
     for _ in range(repeats):
-        output = proxy.post(body=body)
+        output = proxy.post(api, body=body)
     time.sleep(0.05)  # The last hooks run after the client has its reply.
     return (cpu_seconds(proxy) - before) / repeats, output
 
@@ -49,17 +49,20 @@ def body_of(**setup):
     return json.dumps(request("chat", **setup)).encode()
 
 
-def compare(title, provider, proxies, response, body, repeats=1):
+def compare(title, provider, proxies, response, body, repeats=1, api="chat"):
     provider.script = response
-    turns = [[cost(proxy, body, repeats)[0] for proxy in proxies] for _ in range(TURNS + 1)][1:]
+    turns = [[cost(proxy, body, repeats, api)[0] for proxy in proxies] for _ in range(TURNS + 1)][1:]
     bare, ours = (statistics.median(column) * 1000 for column in zip(*turns, strict=True))
-    print(f"{title}: {ours / bare:.2f} times bare ({ours:.1f} ms against {bare:.1f} ms)")
+    ratio = statistics.median(second / first for first, second in turns)
+    print(f"{title}: {ratio:.2f} times bare ({ours:.1f} ms against {bare:.1f} ms)")
 
 
 def cpu(provider, proxies):
     paced = [step for chunk in chunks("chat", Answer(PROSE * 10, step=4)) for step in (chunk, 0.003)]
     compare("Prose, paced", provider, proxies, Response(paced), body_of())
-    compare("Prose, in one burst", provider, proxies, Response(chunks("chat", Answer(PROSE * 100, step=4))), body_of())
+    for api in APIS:
+        burst, body = Response(chunks(api, Answer(PROSE * 100, step=4))), json.dumps(request(api)).encode()
+        compare(f"Prose, in one burst, {api}", provider, proxies, burst, body, api=api)
     field = {"type": "string", "description": "What this field is for. " * 4, "pattern": "^[a-z]+$"}
     tools = {f"tool_{n}": tool(["a"], a=field, b=field, c=field, d=field) for n in range(100)}
     messages = [{"role": role, "content": PROSE * 11} for _ in range(205) for role in ("user", "assistant")]

@@ -54,7 +54,8 @@ def scan(pieces, is_reasoning):
     scanner = Scanner(tools, lambda leak: not leak.is_mention, is_reasoning=is_reasoning, reads_fenced=True)
     released = 0
     for piece in pieces:
-        scanner.feed(piece)
+        if not scanner.pass_if_plain(piece):
+            scanner.feed(piece)
         released = max(released, scanner.length if scanner.held_from is None else scanner.held_from)
     scanner.close()
     live = [leak for leak in scanner.leaks if leak.is_live and (not leak.in_thought or leak.start >= scanner.prose_end)]
@@ -116,7 +117,13 @@ def main():
         tokens = {re.sub(r"\{\w+\}|,[^)]*|[()]", "", marker.template) for marker in MARKERS} | {"```", "\r\n", "\\u"}
         words.write("".join('"' + "".join(f"\\x{byte:02x}" for byte in token.encode()) + '"\n' for token in tokens))
         words.flush()
-        flags = [f"-max_total_time={seconds}", f"-dict={words.name}", "-timeout=10", *sys.argv[3:]]
+        flags = [
+            f"-max_total_time={seconds}",
+            f"-dict={words.name}",
+            "-timeout=10",
+            "-max_len=2000" if target is framing else "-max_len=500",
+            *sys.argv[3:],
+        ]
         atheris.Setup([sys.argv[0], corpus, *flags], one_input)
         atheris.Fuzz()
 

@@ -20,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from rig.provider import Provider, Response, write_certificate
 from rig.proxy import BIN
 from rig.replies import Answer
+from rig.writers import WRITERS
 
 HOST, PORT = "llm.test", 8443
 URL = f"https://{HOST}:{PORT}"
@@ -116,8 +117,7 @@ def install(folder):
 
 def script_for(agent, empty_stops):
     """The shell works out 42, so only a command that ran can put `ran-42` into the history."""
-    value = "echo ran-$((6*7))"
-    leak = f"Checking.\n<tool_call>{agent.tool}<arg_key>{agent.wrong_field}</arg_key><arg_value>{value}</arg_value></tool_call>"
+    leak = "Checking.\n" + WRITERS["qwen"](agent.tool, {agent.wrong_field: "echo ran-$((6*7))"})
 
     def script(received):
         if not received.body or "count" in received.path:

@@ -136,6 +136,11 @@ def test_lenient_reader(text, value):
     assert read_all(text) == [value]
 
 
+def test_a_key_that_ends_in_an_equals_sign_is_only_malformed():
+    with pytest.raises(Malformed):
+        read_all("{'a=' x}")
+
+
 def test_the_lenient_reader_closes_no_prefix():
     text = json.dumps({"a": [1, -2.5e3, "x\\y", {"b": None}], "c": True})
     for end in range(len(text)):

@@ -45,7 +45,7 @@ MANGLED = [
     '<tool_call>{"name": "bash", "arguments": {"command": "ls"}}}</tool_call>',
     "<tool_call>{'name': 'bash', 'args': {'command': 'ls',},}</tool_call>",
     '<tool_call>{"name": "bash", "command": "ls"}</tool_call>',
-    '<tool_call>{"type": "function", "function": {"name": "bash", "arguments": "{\\"command\\": \\"ls\\"}"}}</tool_call>',
+    '<tool_call>{"id": "1", "function": {"name": "bash", "arguments": "{\\"command\\": \\"ls\\"}"}}</tool_call>',
     '<tool_call>\n```json\n{"name": "bash", "arguments": {"command": "ls"}}\n```\n</tool_call>',
     '{"name": "bash", "arguments": {"command": "ls"}}\n</tool_call>',
     HERMES + "\n<tool_response>\na.py\n</tool_response>",

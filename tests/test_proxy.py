@@ -124,7 +124,8 @@ def test_a_client_that_hangs_up_leaves_no_state(tmp_path, provider):
         "def request(flow):\n"
         "    if flow.request.path == '/engines':\n"
         "        gc.collect()\n"
-        "        flow.response = http.Response.make(200, str(sum(type(o).__name__ == 'Engine' for o in gc.get_objects())))\n"
+        "        count = sum(type(each).__name__ == 'Engine' for each in gc.get_objects())\n"
+        "        flow.response = http.Response.make(200, str(count))\n"
     )
     provider.script = Response([*chunks("chat", Answer(LEAK))[:5], go_on := threading.Event()])
     with mitmdump(tmp_path, "-s", spy, upstream=provider) as proxy:

@@ -28,8 +28,8 @@ def toolrepair(home, *arguments, stdin=None, **variables):
 
 
 def mitmdump_command(folder, *arguments, addon=ADDON, detail=0):
-    command = [BIN / "mitmdump", "--set", f"confdir={folder}", "--set", f"flow_detail={detail}", *map(str, arguments)]
-    return [*command, "-s", addon] if addon else command
+    settings = ["--set", f"confdir={folder}", "--set", f"flow_detail={detail}"]
+    return [BIN / "mitmdump", *settings, *(["-s", addon] if addon else []), *map(str, arguments)]
 
 
 class Proxy:

@@ -20,6 +20,7 @@ _BARE_KEY = re.compile(r"[\w$@][\w$@. -]{0,200}+")
 _BARE_VALUE = re.compile(r"""[^\s,{}\[\]()<>"'=;\\]++""")
 _BARE_TEXT = re.compile(r"""[^,{}\[\]<>"\n]++""")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,4000})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_QUOTE_THEN_WORD = re.compile(r'"\w')
 _ASSIGN = re.compile(r"=>|[:=]")
 _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _ESCAPE = re.compile(r"'\\''|\\(?:u[0-9a-fA-F]{4}|.)", re.DOTALL)
@@ -183,7 +184,7 @@ class Reader:
                 raise Malformed
             return key
         key = self._string()
-        if key.endswith("=") and self.peek().isalpha():  # {"name="read", ...
+        if key.endswith("=") and _QUOTE_THEN_WORD.match(self.text, self.at - 1):  # {"name="read", ...
             self.at -= 1
             key += self._string()
         return key

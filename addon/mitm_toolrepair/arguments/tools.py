@@ -79,6 +79,10 @@ class Toolbox:
                 index.setdefault(word, []).append(tool)
         return index
 
+    @cached_property
+    def _initials(self) -> set[str]:
+        return {name[0].lower() for tool in self.tools for name in tool.names}
+
     def find(self, name: str, namespace: str = "") -> Tool | None:
         """The one tool that the name means, whatever its case, prefix or trailing markup."""
         for reading in dict.fromkeys(_readings(name[:_LONGEST_NAME])):
@@ -89,5 +93,7 @@ class Toolbox:
         return None
 
     def could_begin(self, start: str) -> bool:
+        if start[:1].lower() not in self._initials:
+            return False
         word = spelling(start)
         return any(name.startswith(word) for name in self._by_spelling)

@@ -6,17 +6,25 @@ from dataclasses import dataclass
 
 from ..arguments.lenient import Incomplete, Malformed
 from ..arguments.tools import Toolbox
-from .cursor import Cursor, Token
+from .cursor import PADDING, Cursor, Token
 from .markdown import Markdown
-from .markers import Pattern, Role
+from .markers import FIRST_CHARACTERS, MARKERS, Pattern, Role
 from .shapes import Block, BlockReader
 
+_AFTER_A_BRACKET = re.escape("".join(marker.template[1] for marker in MARKERS if marker.template[0] == "["))
 # Markers that begin with a word count only at the start of a line or a sentence, or after another marker.
-_TRIGGER = re.compile(r"[\n`]|<(?![<>])|\[(?![^\w/])|\](?![^<])|(?<=[.!?。])[act]|(?<=[.!?。] )[act]|(?<=\bto)=")
+_TRIGGER = re.compile(
+    r"[\n`<\[\]act=]"  # A plain set comes first, since `re` can skip to one quickly.
+    rf"(?:(?<=[\n`])|(?<=<)(?![<>])|(?<=\[)(?![^{_AFTER_A_BRACKET}])|(?<=\])(?![^<])"
+    r"|(?<=[.!?。][act])|(?<=[.!?。] [act])|(?<=\bto=))"
+)
+_MAY_BEGIN_A_LINE = FIRST_CHARACTERS | {"{", PADDING[0]}
+_NEWLINE = re.compile(r"\n")
 _INDENT = re.compile(r"[^\S\n]*+")
 _REST_OF_LINE = Pattern(r"[^\n]{0,200}+")
 _SENTENCE_GOES_ON = re.compile(r"[a-z][^\n]*?[,.;:?!]")
 _LOOK_BACK = 80
+_LONGEST_WINDOW = 1000
 _RETRY_EVERY_DELTA_BELOW = 100
 _OPENS_A_BLOCK = (Role.WRAP, Role.HEAD, Role.ARG)
 
@@ -78,6 +86,7 @@ class Scanner:
         self._retry_at = 0
         self._state: Callable[[], None] = self._line_start
         self._could_be_markup = False
+        self._quiet_until: re.Pattern[str] | None = None  # Set while other text would change no state.
         self._first_live: Leak | None = None
         self._thought: Token | None = None
         self._has_answer = False
@@ -106,6 +115,19 @@ class Scanner:
         are_orphans = residue.only_closers and residue.is_distinctive and not self._keeps_markup
         return residue.start if beside_a_call or are_orphans else None
 
+    def pass_if_plain(self, text: str) -> bool:
+        """The short path: takes text that could begin nothing."""
+        if self._quiet_until is None:
+            return False
+        cursor = self._cursor
+        if cursor.at > _LONGEST_WINDOW or self._quiet_until.search(window := cursor.text + text, cursor.at):
+            return False
+        if visible := text.rstrip():
+            self.prose_end = self.length + len(visible)
+        cursor.text, cursor.at = window, len(window)
+        self.length = self._base + cursor.at
+        return True
+
     def feed(self, text: str) -> None:
         self._arrived.append(text)
         self.length += len(text)
@@ -123,7 +145,7 @@ class Scanner:
         cursor.at -= dropped
         self._base += dropped
         self._arrived.clear()
-        self._could_be_markup, self._retry_at = False, 0
+        self._could_be_markup, self._retry_at, self._quiet_until = False, 0, None
         while (start := cursor.at) < len(cursor.text):
             try:
                 self._state()
@@ -134,6 +156,9 @@ class Scanner:
                 if (waiting := len(cursor.text) - start) > _RETRY_EVERY_DELTA_BELOW:
                     self._retry_at = self.length + waiting // 2
                 return
+        if self.prose_end and (self._has_answer or self._thought) and not (self.residue or self._first_live):
+            state = self._state
+            self._quiet_until = _TRIGGER if state == self._prose else _NEWLINE if state == self._code else None
 
     # The states. Each moves the cursor or the state, or raises Incomplete before it has changed anything.
 
@@ -180,7 +205,7 @@ class Scanner:
         indent = _INDENT.match(cursor.text, cursor.at)
         if indent and indent[0]:
             cursor.at = indent.end()
-        elif cursor.character in "\n`":
+        elif (first := cursor.character) not in _MAY_BEGIN_A_LINE and not self._tools.could_begin(first):
             self._state = self._prose
         else:
             self._candidate(is_fresh=True)

@@ -34,6 +34,7 @@ class Exchange:
         self._agents_request: bytes | None = None
         self._inflater = Inflater("")
         self._inflated = 0
+        self._is_plain = False  # The engine is all that the chunks go through.
         self._is_corrupt = False
         self._copies: tuple[bytearray, bytearray] | None = None  # What came in, and what went out.
 
@@ -64,6 +65,7 @@ class Exchange:
             return
         self._inflater = Inflater(coding_of(response))
         self._copies = (bytearray(), bytearray()) if keeps_bodies else None
+        self._is_plain = not (coding_of(response) or keeps_bodies or self._settings.observe)
         response.stream = self._pass
         if not self._settings.observe:
             response.headers.pop("content-encoding", None)
@@ -72,6 +74,9 @@ class Exchange:
                 response.headers["transfer-encoding"] = "chunked"
 
     def _pass(self, chunk: bytes) -> list[bytes]:
+        if self._is_plain and chunk:
+            output = self.engine.feed(chunk)
+            return [output] if output else []
         pieces: list[bytes] = []
         if not self._is_corrupt:
             try:

@@ -25,12 +25,29 @@ class Channel:
         return self._parts[0]
 
     def add(self, text: str) -> "Span":
+        self._scan(text)
         self._parts.append(text)
         self._length += len(text)
-        if self.scanner:
-            self.scanner.feed(text)
-            self.held_from = self.scanner.held_from
         return Span(self, self._length - len(text), self._length)
+
+    @property
+    def latest(self) -> str:
+        return self._parts[-1]
+
+    def extend_if_plain(self, span: "Span", text: str) -> bool:
+        """Adds text to the last span, which has been released. If it must be held, it must be `add`ed next."""
+        self._scan(text)
+        if self.held_from is not None:
+            return False
+        self._parts.append(text)
+        self._length = self._sent = span.end = span.end + len(text)
+        return True
+
+    def _scan(self, text: str) -> None:
+        scanner = self.scanner
+        if scanner and scanner.length == self._length and not scanner.pass_if_plain(text):
+            scanner.feed(text)
+            self.held_from = scanner.held_from
 
     def cut(self, start: int, end: int) -> None:
         """Cuts must come in order. What the agent already has stays, so that every copy of the text agrees."""

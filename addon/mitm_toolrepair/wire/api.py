@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Protocol
 
@@ -25,10 +26,18 @@ class Hold(Protocol):
     def is_held(self) -> bool: ...
 
 
+@dataclass
+class Counter:
+    """The sequence number, in a format whose events have one."""
+
+    last: int = -1
+
+
 class Reply(ABC):
     """One reply. Each event is read as it comes, and written, in order, once nothing holds it."""
 
     id_prefix: ClassVar[str | None] = "call_"
+    counter: Counter | None = None
 
     def __init__(self, request: Request, settings: Settings) -> None:
         self.turns: dict[int, Turn] = {}

@@ -10,6 +10,7 @@ from ..settings import Settings
 from ..turn.model import Request
 from .api import Api, Hold, Reply
 from .framing import BOM, Event, Frame, Framing
+from .lane import Lane
 
 _KEEP_ALIVE_SECONDS = 1.0
 
@@ -25,6 +26,7 @@ class Engine:
         self._reply: Reply | None = None
         self._held: deque[tuple[Frame, Sequence[Hold]]] = deque()
         self._unsent = bytearray()  # The provider's bytes that nothing has gone out for.
+        self._lane: Lane | None = None
         self._is_done = False
         self._last_output = time.monotonic()
         self._gave_up: Finding | None = None
@@ -48,6 +50,9 @@ class Engine:
         return [(before, before if self._gave_up else after) for before, after in pairs]
 
     def feed(self, chunk: bytes) -> bytes:
+        if self._lane and not self._unsent and self._lane.takes(chunk):
+            self._last_output = time.monotonic()
+            return chunk
         if self._is_done:
             return b"" if self.must_break else chunk
         self._unsent += chunk
@@ -65,6 +70,7 @@ class Engine:
 
     def _stop(self) -> bytes:
         rest, self._is_done, self._framing = bytes(self._unsent), True, None
+        self._lane = None
         self._unsent.clear()
         self._held.clear()
         return b"" if self.must_break else rest
@@ -107,7 +113,11 @@ class Engine:
         written: list[Frame] = []
         used = 0
         for frame in frames:
-            event = frame.event
+            if self._lane and self._lane.takes(frame.raw):
+                written.append(frame)
+                used += len(frame.raw)
+                continue
+            event, self._lane = frame.event, None
             holds = reply.read_other(frame.data) if event is None else reply.read(event)
             if event is None and self._held and b'"' in frame.data and frame.data.lstrip().startswith(b"{"):
                 reply.has_error = True  # It may have carried a part of what is held.
@@ -118,8 +128,10 @@ class Engine:
                 self._held.append((frame, holds))
                 used += self._release(reply, written)
             else:
-                written += self._write(reply, frame, event, holds)
+                written += (output := list(self._write(reply, frame, event, holds)))
                 used += len(frame.raw)
+                if len(output) == 1 and output[0] is frame and frame.after:
+                    self._lane = Lane.behind(frame.raw, holds, reply.counter)
         if is_last or reply.is_over or reply.has_error:
             used += self._end(reply, written)
         return _join(written), used

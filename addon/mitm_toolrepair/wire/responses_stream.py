@@ -7,7 +7,7 @@ from ..settings import Settings
 from ..turn.channel import Span
 from ..turn.model import Request, Stop
 from ..turn.turn import Turn
-from .api import Hold, Reply, as_json_text
+from .api import Counter, Hold, Reply, as_json_text
 from .framing import Event, Frame, sse
 from .responses_items import Item, PartKey, call_item, events_of, text_part
 
@@ -48,7 +48,7 @@ class ResponsesStream(Reply):
         self._by_id: dict[str, Item] = {}
         self._response: Event | None = None
         self._output: dict[int, Item | Event] = {}  # What the agent has at each index.
-        self._number = -1
+        self.counter = self._numbers = Counter()
         self._is_renumbering = False
         self._is_changed = False
 
@@ -158,15 +158,17 @@ class ResponsesStream(Reply):
     def _numbered(self, frame: Frame, event: Event, *, changed: bool) -> Frame:
         number = event.get("sequence_number")
         if isinstance(number, int):
-            self._number = self._number + 1 if self._is_renumbering or number <= self._number else number
-            changed |= number != self._number
-            event["sequence_number"] = self._number
+            self._numbers.last = (
+                self._numbers.last + 1 if self._is_renumbering or number <= self._numbers.last else number
+            )
+            changed |= number != self._numbers.last
+            event["sequence_number"] = self._numbers.last
         return frame.with_event(event) if changed else frame
 
     def _new(self, kind: str, fields: dict[str, Json]) -> Frame:
-        self._number += 1
+        self._numbers.last += 1
         self._is_renumbering = self._is_changed = True
-        return sse({"type": f"response.{kind}", "sequence_number": self._number, **fields}, is_named=True)
+        return sse({"type": f"response.{kind}", "sequence_number": self._numbers.last, **fields}, is_named=True)
 
     def _write_whole(self, bodies: Iterable[Event]) -> list[Frame]:
         frames = []
@@ -211,7 +213,10 @@ class ResponsesStream(Reply):
             return []
         self._note()
         body: Event = {"type": item.kind, "id": item.id, "status": "in_progress", "content": []}
-        body.update({"role": "assistant"} if item.kind == "message" else {"summary": []})
+        if item.kind == "message":
+            body["role"] = "assistant"
+        else:
+            body["summary"] = []
         frames = [self._new("output_item.added", {"output_index": item.index, "item": body})]
         if (subject := _subject(event)[0]) in ("output_text", "reasoning_text"):
             at = {"item_id": item.id, "output_index": item.index, "content_index": 0}
@@ -256,7 +261,11 @@ class ResponsesStream(Reply):
         if self._response is None:
             return b""
         # It repeats the last number, so that the provider's own events can keep theirs.
-        event = {"type": "response.in_progress", "sequence_number": max(self._number, 0), "response": self._response}
+        event = {
+            "type": "response.in_progress",
+            "sequence_number": max(self._numbers.last, 0),
+            "response": self._response,
+        }
         return sse(event, is_named=True).raw
 
 
