@@ -49,6 +49,9 @@ def send(name, arguments, stop="", **setup):
         ("read", {"path": ["a"], "limit": "20.0"}, {"path": "a", "limit": 20}),
         ("grep", {"pattern": "x", "include": "[ab]*.c"}, {"pattern": "x", "include": ["[ab]*.c"]}),
         ("now", "", {}),
+        ("bash", {"name": "bash", "arguments": {"command": "ls"}}, {"command": "ls"}),
+        ("bash", {"bash": {"command": "ls"}}, {"command": "ls"}),
+        ("grep", {"pattern": "x", "include": '["a"]}'}, {"pattern": "x", "include": ["a"]}),
         ("now", "null", {}),
         ("bash", '"{\\"command\\": \\"ls\\"}"', {"command": "ls"}),
         ("bash", '{"command": "ls"}{"command": "ls"}', {"command": "ls"}),
@@ -85,6 +88,7 @@ def test_repairs(name, sent, wanted):
         ("bash", '{"command": "ls"'),
         ("bash", '"{\\"command\\": \\"rm -rf /tm"'),
         ("read", '{"path": "a"}{"path": "b"}'),
+        ("bash", '{"cmd": "ls"}'.encode("utf-16-be").decode()),
         ("reed", {"path": "a"}),
     ],
 )
@@ -100,7 +104,7 @@ def test_numbers_keep_their_digits_through_a_repair():
 
 
 @pytest.mark.parametrize(
-    "name", ["READ", "functions.read:1", "read<|channel|>commentary", "default_api:read", " read\n"]
+    "name", ["READ", "readread", "functions.read:1", "read<|channel|>commentary", "default_api:read", " read\n"]
 )
 def test_a_name_is_matched_by_case_and_prefix(name):
     assert send(name, {"path": "a"}).calls == [("read", {"path": "a"})]

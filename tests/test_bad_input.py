@@ -14,11 +14,11 @@ from mitm_toolrepair.arguments.repair import Mender
 from mitm_toolrepair.leaks.scanner import Scanner
 from mitm_toolrepair.limits import Limit
 from mitm_toolrepair.turn.turn import Turn
-from mitm_toolrepair.wire import anthropic, chat, framing, gemini, ollama, responses_stream
+from mitm_toolrepair.wire import anthropic_stream, chat_stream, framing, gemini, ollama, responses_stream
 
 REPLIES = {
-    "chat": chat.ChatStream,
-    "anthropic": anthropic.AnthropicStream,
+    "chat": chat_stream.ChatStream,
+    "anthropic": anthropic_stream.AnthropicStream,
     "responses": responses_stream.ResponsesStream,
     "gemini": gemini.GeminiReply,
     "ollama": ollama.OllamaReply,
@@ -161,6 +161,12 @@ def test_past_the_limit_on_held_bytes_the_reply_passes_at_once(monkeypatch):
     sent, engine = chunks("chat", Answer(LEAK.replace("notes", "x" * 500))), engine_for()
     assert b"".join(map(engine.feed, sent[:30])) == b"".join(sent[:30])
     assert "limit on held bytes" in engine.findings[0].repairs[0].hint
+
+
+def test_past_the_limit_on_leaked_blocks_the_reply_passes():
+    heard = play(Answer("<tool_call>now</tool_call>\n" * 1001, step=999))
+    assert heard.is_untouched
+    assert "limit on leaked blocks" in heard.findings[0].repairs[0].hint
 
 
 def nested(depth):

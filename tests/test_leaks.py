@@ -50,6 +50,7 @@ MANGLED = [
     '{"name": "bash", "arguments": {"command": "ls"}}\n</tool_call>',
     HERMES + "\n<tool_response>\na.py\n</tool_response>",
     HERMES + "<|im_end|>",
+    dsml('<~toolcall>bash\n```json\n{"command": "ls"}\n```\n\n```json\n{"output": "a.py"}\n```'),
     '<tool_call>bash{"command": "ls"}</tool_call>',
     '<tool_call>bash(command="ls")</tool_call>',
     "<tool_call>bash<arg_key>command</arg_key>ls</arg_value></tool_call>",

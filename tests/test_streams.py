@@ -92,6 +92,8 @@ def test_a_thought_signature_stays_with_its_repaired_call():
     [
         chat(delta(0, "x", "read", A), finish="stop"),
         chat(delta(0, "x", "read", A), finish=None),
+        chat(delta(0, "x", "read", A), finish="tool_use"),
+        [{"choices": [{"message": {"tool_calls": [delta(0, "x", "read", A)]}, "finish_reason": "tool_calls"}]}],
         [chat_chunk({"tool_calls": [delta(0, "x", "read", A)]}, "stop")],
         [chat_chunk({}, "tool_calls"), chat_chunk({"tool_calls": [delta(0, "x", "read", A)]}), "[DONE]"],
     ],
@@ -163,6 +165,7 @@ NO_SNAPSHOT = {"response": lambda response: response | {"output": []}}
         [MESSAGES[n] for n in (0, 1, 2, 3, 3, 4, 6, 5, 7, 8, 9, 9, 10, 11)],
         [MESSAGES[n] for n in (0, 1, 2, 3, 4, 4, 5, 6, 7, 8, 9, 10, 11)],
         [MESSAGES[n] for n in (0, 1, 2, 3, 5, 4, 6, 7, 8, 9, 10, 11)],
+        [MESSAGES[n] for n in (0, 0, 1, 2, 3, 4, 5, 5, 6, 7, 8, 9, 10, 11)],
         [MESSAGES[n] for n in (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)],
     ],
 )

@@ -39,7 +39,7 @@ def loads(source: bytes | str) -> Json:
         except orjson.JSONDecodeError:
             pass  # Half a surrogate pair is legal, and a BOM is common.
     try:
-        return json.loads(data, parse_float=ExactFloat, parse_constant=_refuse)
+        return json.loads(data.decode("utf-8-sig", "surrogatepass"), parse_float=ExactFloat, parse_constant=_refuse)
     except RecursionError:
         raise ValueError("JSON nested too deeply") from None
 
@@ -83,6 +83,14 @@ def as_text(value: Json) -> str:
 def dicts(value: Json) -> list[dict[str, Json]]:
     """The objects in what should be a list of objects."""
     return [item for item in as_list(value) if isinstance(item, dict)]
+
+
+def depth_of(value: Json) -> int:
+    level, depth = [value], 0
+    while containers := [each for each in level if isinstance(each, dict | list)]:
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+        depth += 1
+    return depth
 
 
 def strings_in(value: Json) -> list[str]:

@@ -7,6 +7,7 @@ class Limit(Enum):
     REQUEST_SIZE = 32 << 20, "bytes"
     HELD_BYTES = 64 << 20, "bytes"
     DECOMPRESSED_SIZE = 128 << 20, "bytes"
+    LEAKED_BLOCKS = 1000, "blocks"
     NESTING_DEPTH = 64, "levels"
     VALIDATION_EFFORT = 500, "ms"  # Of CPU time, for one tool in one reply.
 

@@ -29,7 +29,7 @@ _PATH_OR_REGEX = re.compile(r"[A-Za-z]:\\.*|\S*")
 _PLAIN_ESCAPES = {"\\": "\\", '"': '"', "'": "'", "/": "/"}
 _LINE_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _PYTHON_ESCAPES = _PLAIN_ESCAPES | _LINE_ESCAPES | {"/": "\\/", "a": "\a", "b": "\b", "f": "\f", "v": "\v", "\n": ""}
-_FENCE = re.compile(r"\s*```\w*\s*(.*)```\s*", re.DOTALL)
+_FENCE = re.compile(r"\s*+```\w*+(.*)```\s*+", re.DOTALL)
 _BETWEEN_VALUES = re.compile(r"[\s,;}\]]*+")
 
 
@@ -93,6 +93,13 @@ class Reader:
         found = self.text.startswith(literal, self.at)
         self.at += len(literal) * found
         return found
+
+    def values(self) -> list[Json]:
+        values: list[Json] = []
+        while not values or self.at < len(self.text):
+            values.append(self.value())
+            self._take(_BETWEEN_VALUES)
+        return values
 
     def value(self, depth: int = 0) -> Json:
         Limit.NESTING_DEPTH.check(depth)
@@ -193,19 +200,13 @@ class Reader:
 def read_all(text: str) -> list[Json]:
     """Every value in a text that holds nothing else, apart from a fence and stray closing braces."""
     fenced = _FENCE.fullmatch(text)
-    reader = Reader(fenced[1] if fenced else text)
-    values: list[Json] = []
-    while not values or reader.at < len(reader.text):
-        values.append(reader.value())
-        reader._take(_BETWEEN_VALUES)
-    return values
+    return Reader(fenced[1] if fenced else text).values()
 
 
 def read_one(text: str, default: Json = None) -> Json:
-    """The value that is the whole text, or `default`."""
-    reader = Reader(text.rstrip())
+    """The one value that is the whole text, or `default`."""
     try:
-        value = reader.value()
+        values = read_all(text)
     except (Incomplete, Malformed):
         return default
-    return value if reader.at == len(reader.text) else default
+    return values[0] if len(values) == 1 else default

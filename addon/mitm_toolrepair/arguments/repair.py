@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..findings import Repair
-from ..jsonio import Json
+from ..jsonio import Json, depth_of
 from ..limits import Limit
 from .aliases import Group
 from .rules import MEMBER_RULES, ROOT_RULES, VALUE_RULES, Members, Place, unwrap_arguments
@@ -43,6 +43,7 @@ class Mender:
 
     def mend(self, value: Json) -> Mended | None:
         """Arguments that the schema accepts, or None. Sound arguments come back with no repairs."""
+        Limit.NESTING_DEPTH.check(depth_of(value))
         self._schema.resume()
         if self._is_free_text and isinstance(value, dict) and len(value) == 1:
             value = {FREE_TEXT_FIELD: next(iter(value.values()))}  # The tool names no field, so any name is a guess.

@@ -56,12 +56,9 @@ def _merge(parts: tuple[Node, ...]) -> Node:
 
 
 def _is_cheap_to_compile(pattern: str) -> bool:
-    unrolled = 1
-    for count in regex.findall(r"\{(\d{1,9})", pattern[:_LONGEST_PATTERN]):
-        unrolled *= max(int(count), 1)
-    nested = regex.search(r"\)\{", pattern)
-    largest = max(map(len, regex.findall(r"\{(\d+)", pattern)), default=0)
-    return len(pattern) <= _LONGEST_PATTERN and largest <= 4 and not (nested and unrolled > _MOST_UNROLLED)
+    counts = [max(int(count), 1) for count in regex.findall(r"\{(\d{1,9})", pattern[:_LONGEST_PATTERN])]
+    unrolled = math.prod(counts) if "){" in pattern else sum(counts)
+    return len(pattern) <= _LONGEST_PATTERN and unrolled <= _MOST_UNROLLED
 
 
 class Schema:

@@ -18,7 +18,7 @@ _DEBRIS = [
     for pattern in (
         r"""^(?:[\s"'`]|<[^<>=]{0,40}[>=]|\[TOOL_CALLS\]|to=|call:|function=)+""",
         r"""[\s"'`<>(\[{].*""",
-        r":\d+$",
+        r"[:!]\d+$",
         r"^(?:(?:functions?|tools?|default_api)[.:/]|functions_)+",
         r"\.call$",
     )
@@ -62,6 +62,7 @@ def _readings(name: str) -> Iterator[str]:
         yield (name := debris.sub("", name))
     if counted:
         yield counted[1]
+    yield name[: (name + name).find(name, 1)]  # A server may join a name that was sent in every delta.
 
 
 class Toolbox:

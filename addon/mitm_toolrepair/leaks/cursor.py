@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ..arguments.lenient import Incomplete
+from ..arguments.lenient import Incomplete, Malformed
 from .grammars import Grammar
 from .markers import ANY_WORD, FIRST_CHARACTERS, MARKERS, Marker, Pattern, Role, attributes, starting_with
 
@@ -52,8 +52,15 @@ class Cursor:
     def character(self) -> str:
         return "" if self.at_end else self.text[self.at]
 
-    def fork(self, at: int) -> "Cursor":
-        return Cursor(self.text, at, self.final)
+    def fork(self, at: int | None = None) -> "Cursor":
+        return Cursor(self.text, self.at if at is None else at, self.final)
+
+    def expect(self, literal: str) -> None:
+        self.skip_space()
+        ahead = self.text[self.at : self.at + len(literal)]
+        if ahead != literal:
+            raise Incomplete if literal.startswith(ahead) else Malformed
+        self.at += len(literal)
 
     def skip_space(self) -> "Cursor":
         self.at = _SPACE.match(self.text, self.at).end()  # type: ignore[union-attr]
@@ -98,11 +105,14 @@ class Cursor:
 
     def take_token(self, *roles: Role) -> Token | None:
         """Moves past white space and the next marker, if it has one of these roles."""
-        token = self.fork(self.at).skip_space().token(in_call=Role.ARG in roles)
+        token = self.fork().skip_space().token(in_call=Role.ARG in roles)
         if token is None or token.role not in roles:
             return None
         self.at = token.end
         return token
+
+    def sees(self, role: Role, at: int | None = None) -> bool:
+        return self.fork(at).take_token(role) is not None
 
     def ends_in_a_marker(self) -> bool:
         """Whether all that is left is the start of a tag."""

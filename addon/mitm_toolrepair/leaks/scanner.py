@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..arguments.lenient import Incomplete, Malformed
 from ..arguments.tools import Toolbox
+from ..limits import Limit
 from .cursor import PADDING, Cursor, Token
 from .markdown import Markdown
 from .markers import FIRST_CHARACTERS, MARKERS, Pattern, Role
@@ -89,7 +90,7 @@ class Scanner:
         self._quiet_until: re.Pattern[str] | None = None  # Set while other text would change no state.
         self._first_live: Leak | None = None
         self._thought: Token | None = None
-        self._has_answer = False
+        self.has_answer = False
         self._marker_end = 0
 
     @property
@@ -156,15 +157,15 @@ class Scanner:
                 if (waiting := len(cursor.text) - start) > _RETRY_EVERY_DELTA_BELOW:
                     self._retry_at = self.length + waiting // 2
                 return
-        if self.prose_end and (self._has_answer or self._thought) and not (self.residue or self._first_live):
+        if self.prose_end and (self.has_answer or self._thought) and not (self.residue or self._first_live):
             state = self._state
             self._quiet_until = _TRIGGER if state == self._prose else _NEWLINE if state == self._code else None
 
     # The states. Each moves the cursor or the state, or raises Incomplete before it has changed anything.
 
     def _line_start(self) -> None:
-        is_code = self.markdown.begin_line(self._cursor, after_prose=self._has_answer)
-        is_answer = self._reads_fenced and not self._has_answer and self._cursor.text.startswith("```", self._cursor.at)
+        is_code = self.markdown.begin_line(self._cursor, after_prose=self.has_answer)
+        is_answer = self._reads_fenced and not self.has_answer and self._cursor.text.startswith("```", self._cursor.at)
         self._state = self._fenced if is_answer else self._code if is_code and self._respects_code else self._fresh
 
     def _fenced(self) -> None:
@@ -242,7 +243,7 @@ class Scanner:
         if visible := len(self._cursor.text[start : self._cursor.at].rstrip()):
             self.prose_end = self._base + start + visible
             self.residue = None
-            self._has_answer |= self._thought is None
+            self.has_answer |= self._thought is None
             if self._first_live and self._first_live.in_thought:
                 self._first_live = None  # It was a draft.
 
@@ -272,7 +273,7 @@ class Scanner:
             if self._thought is None:  # The prompt opened the thought, so all so far was part of it.
                 for leak in self.leaks:
                     leak.in_thought = True
-                self._has_answer = False
+                self.has_answer = False
             self._thought = None
         elif not _in_sentence(lead):
             self._thought = token
@@ -288,7 +289,7 @@ class Scanner:
     def _read_blocks(self, lead: str, *, is_marked: bool) -> None:
         cursor = self._cursor
         start, reader = cursor.at, self._reader(lead)
-        may_be_bare = not (self._has_answer or self._is_reasoning or self._thought or self.leaks)
+        may_be_bare = not (self.has_answer or self._is_reasoning or self._thought or self.leaks)
         try:
             blocks = [reader.marked() if is_marked else reader.unmarked(may_be_bare=may_be_bare)]
         except Malformed:
@@ -339,7 +340,7 @@ class Scanner:
         """Blocks that touch stand or fall together as a mention."""
         cursor = self._cursor
         rest = cursor.peek(_REST_OF_LINE)
-        follows = "" if not rest or cursor.fork(cursor.at).skip_space().token() else rest[0].strip()
+        follows = "" if not rest or cursor.fork().skip_space().token() else rest[0].strip()
         is_mention = bool(follows) and (
             bool(_SENTENCE_GOES_ON.match(follows))
             or (bool(lead) and follows[0] in ",.;)\"'”’*")
@@ -353,6 +354,7 @@ class Scanner:
             leak = Leak(block, leak_start, self._base + block.end, in_thought, is_mention)
             leak.is_live = self._admit(leak)
             self.leaks.append(leak)
+            Limit.LEAKED_BLOCKS.check(len(self.leaks))
             leak_start, cursor.at = leak.end, block.end
             if leak.is_live:
                 self._first_live = self._first_live or leak

@@ -1,23 +1,23 @@
 """Reads one block of markup, in any of the shapes that the families share: JSON, tagged or Python-style."""
 
-import html
 from dataclasses import dataclass
 
-from ..arguments.aliases import meanings
-from ..arguments.lenient import Incomplete, Malformed, Reader
+from ..arguments.lenient import Incomplete, Malformed
 from ..arguments.tools import Tool, Toolbox
 from ..jsonio import Json
 from . import envelopes, values
 from .cursor import Cursor, Token
 from .envelopes import Written
 from .grammars import BARE, ELEMENT, FENCED, Shape
+from .literals import read_json, read_keywords
 from .markers import Pattern, Role
+from .tagged import TaggedReader
 
-_NAME = Pattern(r"[\w][\w.:/-]{0,200}+")
+_NAME = Pattern(r"\w[\w.:!/-]{0,200}+")
 _FENCE = Pattern(r"```[\w-]{0,20}+(?=\s|[\[{])")
+_JSON_FENCE = Pattern(r"```json")
 _END_FENCE = Pattern(r"```")
 _PRINT = Pattern(r"print\((?=[\w.]{1,200}+\()")
-_KEYWORD = Pattern(r"([\w-]{1,200}+)\s{0,8}+[=:]")
 _CALL_LIST = Pattern(r"\[\s{0,80}+(?=[\w.-]{1,200}+\()")
 _NEXT_CALL = Pattern(r"[\s;,]{0,80}+(?P<name>[\w.-]{1,200}+)\(")
 _FIRST_KEY = "|".join(envelopes.NAME_KEYS + envelopes.ARGUMENT_KEYS + envelopes.NESTING_KEYS + envelopes.LABEL_KEYS)
@@ -28,8 +28,6 @@ _ENVELOPE = Pattern(
 _NOISE_BEFORE_TAG = Pattern(r"[\w ]{1,60}+\s{0,8}+(?=<)")
 # A few words, in no sentence: what is left of a header whose tokens were dropped.
 _NOISE_IN_HEADER = Pattern(r"(?![^{<]{0,160}?(?:\b(?!json|code|comm|anal|assi)[a-z]+,? ){3})[^{<`]{1,160}+(?=[{<])")
-_KEY_WITHOUT_TAG = Pattern(r"[\w-]{1,200}+ ?[>=]")
-_MORE_MEMBERS = Pattern(r'\s{0,80}+,\s{0,80}+"')
 _PARALLEL = "multi_tool_use.parallel"
 
 
@@ -78,11 +76,11 @@ class BlockReader:
             return self._finish(self._element(), ELEMENT)
         self._check_bare_start()
         calls = self._calls()
-        closer = cursor.fork(cursor.at).take_token(Role.CLOSE)
+        closer = cursor.fork().take_token(Role.CLOSE)
         if closer and closer.marker.template != "/>":
             self._inner.append(closer)
         block = self._finish(calls, None if self._inner else BARE)
-        if not self._inner and not (may_be_bare and cursor.fork(cursor.at).skip_space().at_end):
+        if not self._inner and not (may_be_bare and cursor.fork().skip_space().at_end):
             raise Malformed
         return block
 
@@ -105,7 +103,7 @@ class BlockReader:
 
     def _check_bare_start(self) -> None:
         """Fails as early as it can, since ordinary text waits for it."""
-        ahead = self._cursor.fork(self._cursor.at)
+        ahead = self._cursor.fork()
         if ahead.character in "[{" and (start := ahead.peek(_ENVELOPE)):
             if start["key"] in envelopes.NAME_KEYS and start["value"] and not self._tools.find(start["value"]):
                 raise Malformed
@@ -121,7 +119,7 @@ class BlockReader:
         raise Malformed
 
     def _skip_noise_before_opener(self) -> None:
-        ahead = self._cursor.fork(self._cursor.at).skip_space()
+        ahead = self._cursor.fork().skip_space()
         if not self._in_sentence and ahead.take(_NOISE_BEFORE_TAG):
             token = ahead.token()
             if token and token.role is Role.WRAP and not self._cursor.token():
@@ -133,16 +131,28 @@ class BlockReader:
         if self.fence_at is not None and not cursor.skip_space().take(_END_FENCE):
             if cursor.at_end:
                 raise Incomplete
-            if not cursor.fork(cursor.at).take_token(Role.CLOSE):
+            if not cursor.sees(Role.CLOSE):
                 raise Malformed
+        if self.fence_at is not None and family != FENCED:
+            self._skip_fenced_result()
         while token := cursor.take_token(Role.CLOSE, Role.END_ARG, Role.CONTROL, Role.RESULT):
             if token.role is Role.RESULT:
                 self._skip_result()
         families = [family] if family else self._families()
         return Block(calls, families, core, self._start, cursor.at, bool(self._wraps))
 
+    def _skip_fenced_result(self) -> None:
+        """A second JSON fence inside the wrapper of a fenced call is a result that the model made up."""
+        ahead = self._cursor.fork().skip_space()
+        if ahead.take(_JSON_FENCE):
+            end = ahead.text.find("\n```", ahead.at)
+            if end < 0 and not ahead.final:
+                raise Incomplete
+            if end >= 0 and not ahead.skip_space().peek(_ENVELOPE):
+                self._cursor.at = end + len("\n```")
+
     def _skip_result(self) -> None:
-        ahead = self._cursor.fork(self._cursor.at)
+        ahead = self._cursor.fork()
         while (found := ahead.text.find("<", ahead.at)) >= 0:
             ahead.at = found
             token = ahead.token()
@@ -205,7 +215,7 @@ class BlockReader:
             return [Written(token.name, {})]
         arguments = self._arguments()
         if token.marker.template.startswith("print"):
-            self._expect(")")
+            cursor.expect(")")
         if token.name == _PARALLEL:
             return envelopes.unpack(arguments, self._tools, is_marked=True)
         return [Written(token.name, arguments)]
@@ -232,7 +242,7 @@ class BlockReader:
             raise Malformed
         self.tool = self._tools.find(name[0])
         had_content, self.has_content = self.has_content, True
-        arguments_at = cursor.fork(cursor.at).skip_space().at
+        arguments_at = cursor.fork().skip_space().at
         try:
             arguments = self._arguments()
         except Malformed:
@@ -240,7 +250,7 @@ class BlockReader:
                 cursor.at, self.has_content = start, had_content
             raise
         if is_printed:
-            self._expect(")")
+            cursor.expect(")")
         return [Written(name[0], arguments)]
 
     def _call_list(self) -> list[Written]:
@@ -258,11 +268,11 @@ class BlockReader:
         self.has_content = True
         if start := cursor.peek(_ENVELOPE):
             self.tool = self._tools.find(start["value"] or "")
-        calls = envelopes.unpack(self._json(), self._tools, is_marked=bool(self._wraps))
+        calls = envelopes.unpack(read_json(cursor), self._tools, is_marked=bool(self._wraps))
         while after := cursor.peek(_ENVELOPE):
             end, cursor.at = cursor.at, after.start("json")
             try:
-                calls += envelopes.unpack(self._json(), self._tools, is_marked=bool(self._wraps))
+                calls += envelopes.unpack(read_json(cursor), self._tools, is_marked=bool(self._wraps))
             except Incomplete:
                 if not (cursor.final and self._wraps):
                     raise
@@ -281,14 +291,12 @@ class BlockReader:
         if not opener or not self.tool or self.tool.name != opener["name"] or opener["empty"]:
             raise Malformed
         cursor.at, self._shape, self.has_content = opener.end(), "tagged", True
-        arguments: dict[str, Json] = {}
+        reader = TaggedReader(cursor, self.tool, in_thought=self._in_thought)
         if cursor.skip_space().character == "{":
-            arguments = self._json()
-        while not cursor.skip_space().text.startswith("</", cursor.at):
-            if not (self._argument(arguments) or self._argument_as_element(arguments)):
-                raise Incomplete if cursor.at_end else Malformed
-        self._expect(f"</{opener['name']}>")
-        return [Written(opener["name"], arguments)]
+            reader.arguments = read_json(cursor)
+        reader.read_to_end_tag()
+        cursor.expect(f"</{opener['name']}>")
+        return [Written(opener["name"], reader.arguments)]
 
     # What follows the name.
 
@@ -296,7 +304,8 @@ class BlockReader:
         cursor = self._cursor
         is_marked = bool(self._wraps or self._head)
         if cursor.character == "(":
-            return self._keywords()
+            self._shape = "python"
+            return read_keywords(cursor, self.tool.required if self.tool and is_marked else [])
         if self._head and self._head.grammar.debris:
             self._skip_header()
         while token := cursor.take_token(Role.SEP):
@@ -304,9 +313,9 @@ class BlockReader:
         value_at = cursor.at
         self._open_fence()
         if cursor.character == "{" and (is_marked or self._inner or cursor.at == value_at):
-            return self._json()
+            return read_json(cursor, bare_text=bool(self._head and self._head.grammar.bare_text))
         cursor.at = value_at
-        if is_marked or self._inner or cursor.fork(cursor.at).take_token(Role.ARG):
+        if is_marked or self._inner or cursor.sees(Role.ARG):
             return self._tagged()
         raise Malformed
 
@@ -318,147 +327,11 @@ class BlockReader:
         if cursor.skip_space().character != "{":
             raise Incomplete if cursor.at_end else Malformed
 
-    def _reader(self) -> Reader:
-        cursor = self._cursor
-        reader = Reader(cursor.text, cursor.at, final=cursor.final)
-        reader.bare_text = bool(self._head and self._head.grammar.bare_text)
-        reader.at_closer = lambda: bool(cursor.fork(reader.at).take_token(Role.CLOSE))
-        return reader
-
-    def _value(self, reader: Reader) -> Json:
-        reader.at = self._cursor.at
-        try:
-            return reader.value()
-        finally:
-            self._cursor.at = reader.at
-
-    def _json(self) -> Json:
-        cursor = self._cursor
-        value = self._value(self._reader())
-        ahead = cursor.fork(cursor.at)
-        for _ in range(3):  # Stray braces go, if the markup ends with them.
-            if ahead.skip_space().character not in ("}", "]", ">") or ahead.token():
-                break
-            ahead.at += 1
-            if ahead.fork(ahead.at).skip_space().at_end or ahead.fork(ahead.at).take_token(Role.CLOSE):
-                cursor.at = ahead.at
-                return value
-        # An unescaped quote can end the JSON early, and leave the rest of it looking like text.
-        ahead = cursor.fork(cursor.at)
-        if ahead.character in ("}", '"') or (ahead.character == "," and ahead.peek(_MORE_MEMBERS)):
-            raise Malformed
-        return value
-
-    def _keywords(self) -> Json:
-        """`(key=value, ...)`. Values are literals: nothing is evaluated."""
-        cursor, reader = self._cursor, self._reader()
-        reader.python, reader.bare_text, self._shape = True, False, "python"
-        cursor.at += 1
-        named: dict[str, Json] = {}
-        unnamed: list[Json] = []
-        while cursor.skip_space().character != ")":
-            keyword = cursor.take(_KEYWORD)
-            if keyword and keyword[1] not in named:
-                named[keyword[1]] = self._value(reader)
-            elif keyword or named:
-                raise Incomplete if cursor.at_end else Malformed
-            else:
-                reader.python = cursor.character != "{"
-                unnamed.append(self._value(reader))
-            if cursor.skip_space().character != ")":
-                self._expect(",")
-        cursor.at += 1
-        if not named and len(unnamed) == 1 and isinstance(unnamed[0], dict):
-            return unnamed[0]
-        free = [field for field in (self.tool.required if self.tool else []) if field not in named]
-        if unnamed and not (len(unnamed) == len(free) == 1 and (self._wraps or self._head)):
-            raise Malformed  # The order of a schema's fields is no signature.
-        return dict(zip(free, unnamed, strict=False)) | named
-
-    def _expect(self, literal: str) -> None:
-        cursor = self._cursor.skip_space()
-        ahead = cursor.text[cursor.at : cursor.at + len(literal)]
-        if ahead != literal:
-            raise Incomplete if literal.startswith(ahead) else Malformed
-        cursor.at += len(literal)
-
     def _tagged(self, first: Token | None = None) -> Json:
-        """Tagged arguments. More could always follow, so only a closer or the next call shows that they are whole."""
-        cursor, self._shape = self._cursor, "tagged"
-        arguments: dict[str, Json] = {}
+        self._shape = "tagged"
+        reader = TaggedReader(self._cursor, self.tool, in_thought=self._in_thought)
         if first:
-            self._read_argument(first, arguments)
-        while True:
-            if self._argument(arguments):
-                continue
-            token = cursor.fork(cursor.at).skip_space().token()
-            if token and (token.role is Role.CLOSE or (arguments and token.role in (Role.HEAD, Role.WRAP))):
-                return arguments
-            if token and token.role is Role.END_ARG and not arguments:
-                cursor.at = token.end
-            elif not (self._argument_as_element(arguments) or (not token and self._bare_value(arguments))):
-                raise Incomplete if cursor.skip_space().at_end or cursor.ends_in_a_marker() else Malformed
-
-    def _argument(self, arguments: dict[str, Json]) -> bool:
-        cursor = self._cursor
-        token = cursor.fork(cursor.at).skip_space().token(in_call=True)
-        if token and token.role is Role.ARG:
-            cursor.at = token.end
-            self._read_argument(token, arguments)
-            return True
-        if token and token.role is Role.HEAD and token.is_empty and self.tool and token.name in self.tool.fields:
-            cursor.at = token.end
-            self._read_argument(token, arguments)
-            return True
-        return False
-
-    def _read_argument(self, token: Token, arguments: dict[str, Json]) -> None:
-        self._inner.append(token)
-        key = html.unescape(token.name) if "key" in token.attrs else token.name
-        if token.is_empty:
-            inline = token.attrs.get("value", token.attrs.get("string", "true"))
-            text = token.attrs.get("value", "") if inline in ("true", "false") else inline
-        else:
-            text = self._read_text(token, [key, *arguments])
-            text = values.unpadded(text) if token.grammar.pads_values else text
-        self._store(arguments, key, text, token.attrs)
-
-    def _read_text(self, opener: Token, given: list[str]) -> str:
-        fields = self.tool.fields if self.tool else {}
-        return values.read_value(
-            self._cursor, opener, lambda key: key in fields and key not in given, in_thought=self._in_thought
-        )
-
-    def _argument_as_element(self, arguments: dict[str, Json]) -> bool:
-        ahead = self._cursor.fork(self._cursor.at).skip_space()
-        opener = ahead.after_padding().peek(values.ELEMENT_OPENER)
-        token = ahead.token()
-        is_field = opener and self.tool and meanings(opener["name"], self.tool.fields)
-        if not opener or (token and not is_field) or not (element := values.read_element(ahead)):
-            return False
-        self._cursor.at = ahead.at
-        self._store(arguments, *element, {})
-        return True
-
-    def _bare_value(self, arguments: dict[str, Json]) -> bool:
-        """A value whose opener was lost can only be for the one field that the tool requires."""
-        ahead = self._cursor.fork(self._cursor.at).skip_space()
-        if arguments or self._in_sentence or not (self._wraps and self._head and self.tool):
-            return False
-        if len(self.tool.required) != 1 or ahead.character in ("", "<", "[", "`") or ahead.peek(_KEY_WITHOUT_TAG):
-            return False
-        if not self._head.grammar.end_arg:
-            return False
-        text = self._read_text(self._head, self.tool.required).strip()
-        if text.partition("\n")[0].strip(" :") in self.tool.fields or "</" in text:
-            raise Malformed
-        self._store(arguments, self.tool.required[0], text, {})
-        return True
-
-    def _store(self, arguments: dict[str, Json], key: str, text: str, attrs: dict[str, str]) -> None:
-        tool = self.tool or Tool("")
-        tool.schema.resume()
-        field = key if key in tool.fields else next(iter(meanings(key, tool.fields)), "")
-        value = values.typed(text, attrs, tool.schema, tool.fields.get(field, {}))
-        if arguments.setdefault(key, value) != value:
-            raise Malformed  # Two values for one key: a value held markup, or two calls ran together.
+            reader.read_after(first)
+        reader.read_to_closer(self._head if self._wraps and not self._in_sentence else None)
+        self._inner += reader.openers
+        return reader.arguments

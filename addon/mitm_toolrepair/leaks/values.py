@@ -124,7 +124,7 @@ def unpadded(text: str) -> str:
 
 def read_element(cursor: Cursor) -> tuple[str, str] | None:
     """The key and the text of a `<key>text</key>` that starts here."""
-    tag = cursor.fork(cursor.at).after_padding()
+    tag = cursor.fork().after_padding()
     is_padded = tag.at > cursor.at
     opener = tag.take(ELEMENT_OPENER)
     if not opener:

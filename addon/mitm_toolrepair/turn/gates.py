@@ -20,7 +20,6 @@ _HINTS = {
     "tool-choice": "the request's tool_choice does not allow it",
     "unknown-tool": "the request does not offer this tool; toolrepair_unknown_tools=recover would recover it",
     "grammar-off": "its grammar is off; toolrepair_grammars=+{} would recover it",
-    "leaks-off": "recovery is off; toolrepair_leaks=recover would recover it",
     "json-output": "it has no marker, and the request asked for JSON output",
     "not-valid": "it has no marker, and its arguments do not fit the tool",
     "no-arguments": "it has no arguments that can be used, and the tool requires some",
@@ -56,8 +55,6 @@ def admit(leak: Leak, request: Request, settings: Settings) -> list[Candidate]:
     candidates = [_admit_call(written, family, request, settings) for written in leak.block.calls]
     if family not in settings.grammars:
         raise Stopped("grammar-off", family)
-    if settings.leaks == "off":
-        raise Stopped("leaks-off")
     return candidates
 
 

@@ -1,6 +1,7 @@
 """The repair of one call that the provider sent as a call."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ..arguments.aliases import Group
@@ -10,7 +11,7 @@ from ..arguments.tools import Tool, Toolbox
 from ..findings import Outcome, Repair
 from ..ids import name_in
 from ..jsonio import Json, loads
-from ..leaks import native
+from ..leaks import envelopes, native
 from ..limits import LimitExceeded
 from .model import Call
 
@@ -102,4 +103,8 @@ def _mend(value: Json, tool: Tool, mender: Mender) -> Mended:
         return mended
     if isinstance(value, dict) and (split := native.split_swallowed(value, tool)) and (mended := mender.mend(split)):
         return Mended(mended.value, [Repair("native-markup", "a value had swallowed the next"), *mended.repairs])
+    with suppress(Malformed):
+        (inner, *others) = envelopes.unpack(value, Toolbox([tool]), is_marked=True)
+        if not others and inner.name == tool.name and (mended := mender.mend(inner.arguments)):
+            return Mended(mended.value, [Repair("unwrap-arguments", "they held the whole call"), *mended.repairs])
     raise _Failed("schema", f"no rule makes the arguments fit the schema: {tool.schema.complaint(value)}")

@@ -88,7 +88,7 @@ class Turn:
 
     def _settle_others(self, active: Channel) -> None:
         """One channel must not hold up another for longer than it has to."""
-        is_answer = active.kind == TEXT and active.scanner is not None and active.scanner.prose_end > 0
+        is_answer = active.kind == TEXT and active.scanner is not None and active.scanner.has_answer
         for kind, channel in list(self._current.items()):
             if channel is active or channel.scanner is None:
                 continue

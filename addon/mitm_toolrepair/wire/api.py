@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import ClassVar, Protocol
 
 from ..ids import IdField
-from ..jsonio import Json, as_dict, as_text, dumps
+from ..jsonio import Json, as_dict, as_text, dumps, loads_or
 from ..settings import Settings
 from ..turn.channel import Span
 from ..turn.model import Request
@@ -124,6 +125,20 @@ def id_fields(holder: Event, key: str, tool: Json = None) -> Iterator[IdField]:
 
 def as_json_text(arguments: Json) -> str:
     return arguments if isinstance(arguments, str) else "" if arguments is None else dumps(arguments)
+
+
+def is_object(text: str) -> bool:
+    return isinstance(loads_or(text), dict)
+
+
+def join_arguments(fragments: list[str]) -> str:
+    """The fragments joined, unless only the last is JSON and the others lead up to it."""
+    joined = "".join(fragments)
+    if len(fragments) < 2 or is_object(joined):
+        return joined
+    last = fragments[-1]
+    is_cumulative = all(later.startswith(earlier) for earlier, later in pairwise(fragments))
+    return last if (is_cumulative or last.startswith(joined.removesuffix(last))) and is_object(last) else joined
 
 
 def asks_for_json(output_format: Json) -> bool:

@@ -1,10 +1,9 @@
 """Puts Chat Completions tool-call deltas back together, however the provider numbered them."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from ..jsonio import Json, as_dict, as_text, loads_or
-from .api import as_json_text
+from .api import as_json_text, is_object, join_arguments
 from .framing import Event
 
 _OWN_KEYS = ("index", "id", "type", "function")
@@ -23,21 +22,11 @@ class Draft:
 
     @property
     def is_complete(self) -> bool:
-        return bool(self.fragments) and self.fragments[-1].rstrip()[-1:] in "}" and _is_object(self.arguments)
+        return bool(self.fragments) and self.fragments[-1].rstrip()[-1:] in "}" and is_object(self.arguments)
 
     @property
     def arguments(self) -> str:
-        """The fragments joined, unless only the last is JSON and the others lead up to it."""
-        joined = self.joined
-        if len(self.fragments) < 2 or _is_object(joined):
-            return joined
-        last = self.fragments[-1]
-        is_cumulative = all(later.startswith(earlier) for earlier, later in pairwise(self.fragments))
-        return last if (is_cumulative or last.startswith(joined[: -len(last)])) and _is_object(last) else joined
-
-
-def _is_object(text: str) -> bool:
-    return isinstance(loads_or(text), dict)
+        return join_arguments(self.fragments)
 
 
 class Assembler:
@@ -52,7 +41,8 @@ class Assembler:
     def is_malformed(self) -> bool:
         return self._is_irregular or any(draft.arguments != draft.joined for draft in self.drafts)
 
-    def add(self, entries: list[Event]) -> None:
+    def add(self, entries: list[Event], *, is_misplaced: bool = False) -> None:
+        self._is_irregular |= is_misplaced and bool(entries)
         touched: list[int] = []
         for entry in entries:
             function = as_dict(entry.get("function"))

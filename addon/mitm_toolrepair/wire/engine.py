@@ -81,6 +81,8 @@ class Engine:
             output, used = step(chunk)
         except LimitExceeded as error:
             return self.give_up("limit", str(error))
+        except RecursionError:
+            return self.give_up("limit", str(LimitExceeded(Limit.NESTING_DEPTH)))
         except Exception as error:
             return self.give_up("internal-error", f"toolrepair failed with {type(error).__name__}; please report it")
         del self._unsent[:used]

@@ -1,0 +1,102 @@
+"""Arguments that are written as tags, one for each."""
+
+import html
+
+from ..arguments.aliases import meanings
+from ..arguments.lenient import Incomplete, Malformed
+from ..arguments.tools import Tool
+from ..jsonio import Json
+from . import values
+from .cursor import Cursor, Token
+from .markers import Pattern, Role
+
+_KEY_WITHOUT_TAG = Pattern(r"[\w-]{1,200}+ ?[>=]")
+
+
+class TaggedReader:
+    def __init__(self, cursor: Cursor, tool: Tool | None, *, in_thought: bool) -> None:
+        self.arguments: dict[str, Json] = {}
+        self.openers: list[Token] = []
+        self._cursor = cursor
+        self._tool = tool or Tool("")
+        self._in_thought = in_thought
+
+    def read_to_closer(self, sure_head: Token | None) -> None:
+        """More could always follow, so only a closer or the next call shows that the arguments are whole.
+
+        After a `sure_head`, a value may have lost its opener.
+        """
+        cursor = self._cursor
+        while True:
+            if self._read_marked():
+                continue
+            token = cursor.fork().skip_space().token()
+            if token and (token.role is Role.CLOSE or (self.arguments and token.role in (Role.HEAD, Role.WRAP))):
+                return
+            if token and token.role is Role.END_ARG and not self.arguments:
+                cursor.at = token.end
+            elif not (self._read_element() or (sure_head and not token and self._read_bare_value(sure_head))):
+                raise Incomplete if cursor.skip_space().at_end or cursor.ends_in_a_marker() else Malformed
+
+    def read_to_end_tag(self) -> None:
+        cursor = self._cursor
+        while not cursor.skip_space().text.startswith("</", cursor.at):
+            if not (self._read_marked() or self._read_element()):
+                raise Incomplete if cursor.at_end else Malformed
+
+    def read_after(self, opener: Token) -> None:
+        self._cursor.at = opener.end
+        self.openers.append(opener)
+        key = html.unescape(opener.name) if "key" in opener.attrs else opener.name
+        if opener.is_empty:
+            misplaced = opener.attrs.get("string", "true")
+            text = opener.attrs.get("value", "" if misplaced in ("true", "false") else misplaced)
+        else:
+            text = self._read_text(opener, key)
+            text = values.unpadded(text) if opener.grammar.pads_values else text
+        self._store(key, text, opener.attrs)
+
+    def _read_marked(self) -> bool:
+        token = self._cursor.fork().skip_space().token(in_call=True)
+        # DeepSeek may write an argument as an `invoke` that closes itself.
+        if token is None or not (token.role is Role.ARG or (token.is_empty and token.name in self._tool.fields)):
+            return False
+        self.read_after(token)
+        return True
+
+    def _read_text(self, opener: Token, key: str) -> str:
+        def is_new_key(other: str) -> bool:
+            return other in self._tool.fields and other != key and other not in self.arguments
+
+        return values.read_value(self._cursor, opener, is_new_key, in_thought=self._in_thought)
+
+    def _read_element(self) -> bool:
+        ahead = self._cursor.fork().skip_space()
+        opener = ahead.after_padding().peek(values.ELEMENT_OPENER)
+        if not opener or (ahead.token() and not meanings(opener["name"], self._tool.fields)):
+            return False
+        if element := values.read_element(ahead):
+            self._cursor.at = ahead.at
+            self._store(*element, {})
+        return element is not None
+
+    def _read_bare_value(self, head: Token) -> bool:
+        """It can only be for the one field that the tool requires."""
+        ahead, required = self._cursor.fork().skip_space(), self._tool.required
+        if self.arguments or len(required) != 1 or not head.grammar.end_arg:
+            return False
+        if ahead.character in ("", "<", "[", "`") or ahead.peek(_KEY_WITHOUT_TAG):
+            return False
+        text = self._read_text(head, required[0]).strip()
+        if text.partition("\n")[0].strip(" :") in self._tool.fields or "</" in text:
+            raise Malformed
+        self._store(required[0], text, {})
+        return True
+
+    def _store(self, key: str, text: str, attrs: dict[str, str]) -> None:
+        fields, schema = self._tool.fields, self._tool.schema
+        field = key if key in fields else next(iter(meanings(key, fields)), "")
+        schema.resume()
+        value = values.typed(text, attrs, schema, fields.get(field, {}))
+        if self.arguments.setdefault(key, value) != value:
+            raise Malformed  # Two values for one key: a value held markup, or two calls ran together.
