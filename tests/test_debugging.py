@@ -142,6 +142,11 @@ def test_explain_reads_a_browsers_har(tmp_path):
     assert "recovered read" in shown and KEY not in shown
 
 
+def test_explain_reads_a_body_from_a_bug_report(tmp_path):
+    pasted = f"# What came back\n```json\n{chunks('chat', Answer(LEAK), False)[0].decode()}\n```\n"
+    assert "recovered read" in toolrepair(tmp_path, "explain", "-", stdin=pasted).stdout
+
+
 SAVED_AS = [
     lambda text: text.encode("utf-8-sig"),
     lambda text: text.replace("\n", "\r\n").encode("utf-16"),

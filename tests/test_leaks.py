@@ -32,6 +32,7 @@ MANGLED = [
     '<invoke name="bash"><command>ls</command></invoke>',
     '<tool_use><name>bash</name><input>{"command": "ls"}</input></tool_use>',
     "<invoke><tool_name>bash</tool_name><parameters><command>ls</command></parameters></invoke>",
+    "<tool_call>\n  <function=bash>\n    <parameter=command> \n      ls\n    </parameter>\n  </function>",
     "<tool_call>\n<function bash>\n<parameter=command>\nls\n</parameter>\n</function>\n</tool_call>",
     "<tool_call>\n<function=bash>\n<parameter=command>\nls\n</function>\n</tool_call>",
     "<tool_call>\n<function=bash>\n<parameter=command>\nls\n</parameter>\n</parameter>\n</function>\n</tool_call>",
@@ -100,6 +101,9 @@ def test_mangled_markup_gives_its_call(markup):
         "<li>&amp; &lt;</li>",
         '{"a": 1}',
         "null",
+        "",
+        "ends in CRLF\r\n",
+        "ends in CR\r",
         "```sh\nunclosed",
     ],
 )

@@ -24,6 +24,8 @@ _BOMS = (
 )
 _HEADERS = re.compile(rb"\s*HTTP/[\d.]+ (\d{3})[^\r\n]*(?:(?:\r\n|\r(?!\n)|\n)[^\r\n]+)*(?:\r\n|\r|\n){1,2}")
 _STREAM_START = re.compile(rb"\s*(?::|(?:data|event|id|retry):)")
+# From a bug report: after a comment, or in a fence.
+_PASTED_BODY = re.compile(rb"(?:\s*+(?:```|#|//|\$ )[^\n]*+\n)++(.*?)(?:```\s*+)?", re.DOTALL)
 _SIGNS = {
     "responses": rb'"type":\s*"response\.|"object":\s*"response"',
     "anthropic": rb'"type":\s*"(?:message_start|content_block_\w+)"|"stop_reason":',
@@ -74,6 +76,8 @@ def read_replies(data: bytes, name: str) -> list[Saved]:
     data = _as_utf8(data, name)
     if not data.strip():
         raise Problem(f"{name} is empty")
+    if (pasted := _PASTED_BODY.fullmatch(data)) and any(re.search(sign, pasted[1]) for sign in _SIGNS.values()):
+        data = pasted[1]
     whole = loads_or(data)
     if entries := as_dict(as_dict(whole).get("log")):
         return _with_replies(list(_from_har(entries, name)), name)
@@ -95,7 +99,7 @@ def _from_body(data: bytes, whole: Json, name: str) -> Saved:
     api = next((APIS[api] for api, sign in _SIGNS.items() if re.search(sign, data)), None)
     if api and (is_json or _STREAM_START.match(data)):
         if is_json and whole is None and api.name != "ollama":
-            raise Problem(f"{name} looks like a {api.name} reply, but {_json_fault(data)}")
+            raise Problem(f"{name} looks like a reply ({api.name}), but {_json_fault(data)}")
         return Saved(data, api)
     if is_json and whole is None and re.search(rb'"(?:entries|creator)":', data):
         raise Problem(f"{name} looks like a HAR file, but {_json_fault(data)}")

@@ -44,9 +44,8 @@ class Markdown:
             is_code = True
         else:
             if not is_blank:
-                self._in_indented = (
-                    indent >= 4 and not start[2] and after_prose and (self._after_blank or self._in_indented)
-                )
+                is_indented = indent >= 4 and not start[2] and after_prose
+                self._in_indented = is_indented and (self._after_blank or self._in_indented)
             # A quote's paragraph runs on to the next blank line, with or without its mark.
             self._in_quote = mark == ">" or (self._in_quote and not is_blank and not start[2])
             is_code = self._in_quote or self._in_indented

@@ -14,7 +14,7 @@ ELEMENT_OPENER = Pattern(r"<(?P<name>[\w.-]{1,200}+)(?P<empty> ?/)?>")
 
 _MARKER_IN_VALUE = re.compile(rf"{re.escape(PADDING)}|<(?!<)|(?<![<\w/])/?parameter>|argument<\|sep")
 _CDATA = re.compile(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
-_PADDED = re.compile(r"\r?\n(.*?)(?:\r?\n)?|(.*?)(?:\r?\n)?", re.DOTALL)
+_FIRST_BREAK = re.compile(r"[ \t]*+\r?\n")
 _MOST_REREAD = 1_000_000
 _UNREADABLE = object()
 _STARTS_A_CALL = (Role.WRAP, Role.HEAD)
@@ -118,8 +118,14 @@ def _cut(cursor: Cursor, end: int, resume: int) -> str:
 
 
 def unpadded(text: str) -> str:
-    found = _PADDED.fullmatch(text)
-    return (found[1] or found[2] or "") if found else text
+    """Without the line breaks that put a value's tags on lines of their own."""
+    first = _FIRST_BREAK.match(text)
+    inner = text[first.end() :] if first else text
+    body, line_break, indent = inner.rpartition("\n")
+    if not line_break or indent.strip(" \t") or (indent and not first):
+        return inner
+    body = body.removesuffix("\r") if first and first[0].endswith("\r\n") else body
+    return body.strip() if indent and "\n" not in body else body  # An indented closer shows a pretty-printed call.
 
 
 def read_element(cursor: Cursor) -> tuple[str, str] | None:
