@@ -5,20 +5,18 @@ import json
 import ssl
 import subprocess
 import threading
-import zlib
 from http.client import HTTPConnection, IncompleteRead
 
-import brotli
 import openai
 import pytest
-import zstandard
+from mitmproxy.net.encoding import encode
 from rig.core import hear
 from rig.provider import ABORT, Provider, Response, respond
 from rig.proxy import ROOT, clean_environment, mitmdump, mitmdump_command
 from rig.replies import LEAK, LEAKED_CALL, Answer, chunks, request, tool
 
 TO_LOOPBACK = ("-s", ROOT / "tests/rig/to_loopback.py")
-CODINGS = {"gzip": gzip.compress, "deflate": zlib.compress, "br": brotli.compress, "zstd": zstandard.compress}
+CODINGS = ("gzip", "deflate", "br", "zstd")
 
 
 @pytest.fixture(scope="module")
@@ -93,9 +91,9 @@ def test_the_first_event_arrives_before_the_rest_is_sent(provider, proxy, status
 @pytest.mark.parametrize("coding", CODINGS)
 @pytest.mark.parametrize("stream", [True, False])
 def test_compressed_requests_and_replies(provider, proxy, coding, stream):
-    packed = CODINGS[coding](b"".join(chunks("chat", Answer(LEAK), stream)))
+    packed = encode(b"".join(chunks("chat", Answer(LEAK), stream)), coding)
     provider.script = Response([packed[:9], 0.01, packed[9:]], {"content-encoding": coding})
-    body = CODINGS[coding](json.dumps(request("chat", stream)).encode())
+    body = encode(json.dumps(request("chat", stream)).encode(), coding)
     assert hear("chat", proxy.post(body=body, headers={"content-encoding": coding}), stream).calls == [LEAKED_CALL]
     assert provider.received[-1].body == body
 

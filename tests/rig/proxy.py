@@ -13,7 +13,7 @@ from pathlib import Path
 from . import replies
 
 ROOT = Path(__file__).parents[2]
-BIN = Path(sys.executable).parent
+BIN = Path(os.environ.get("INSTALLED_BIN") or Path(sys.executable).parent)  # CI points this at an installed wheel.
 ADDON = ROOT / "addon/toolrepair.py"
 
 

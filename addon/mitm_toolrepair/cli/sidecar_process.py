@@ -12,6 +12,7 @@ from pathlib import Path
 
 from mitmproxy import ctx, http, tls
 
+from ..leaks import markers
 from ..proxy.addon import ToolRepair
 from ..reports import Report, printable
 from .chain import Chain
@@ -69,10 +70,13 @@ def main() -> None:
     def announce(port: int) -> None:
         asyncio.get_running_loop().add_reader(line, stop)
         answer(port=port)
+        markers.compile_all()  # While the agent starts.
 
     tally, last_error = Tally(), _LastError(logging.ERROR)
     logging.getLogger().addHandler(last_error)
-    addons = [ToolRepair(tally.add), tally, *[Chain(order["proxies"], order["no_proxy"])] * bool(order["proxies"])]
+    addons: list[object] = [ToolRepair(tally.add, warms_up=False), tally]
+    if order["proxies"]:
+        addons.append(Chain(order["proxies"], order["no_proxy"]))
     try:
         run_master(Path(order["confdir"]), order["specs"], addons, announce)
         answer(**vars(tally))

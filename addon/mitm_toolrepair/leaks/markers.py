@@ -138,5 +138,12 @@ def starting_with(first: str) -> Pattern:
     return Pattern("|".join(f"{source}(?P<m{n}>)" for n, source in sources.items()))
 
 
+def compile_all() -> None:
+    """This takes a tenth of a second or two, which no stream should have to wait for."""
+    for first in (*FIRST_CHARACTERS, ANY_WORD):
+        starting_with(first).whole.match("")
+        starting_with(first).runs_off("", 0)
+
+
 def attributes(source: str) -> dict[str, str]:
     return {key: "".join(values) for key, *values in re.findall(_ATTRIBUTE, source)}

@@ -12,6 +12,7 @@ from .. import __version__
 from ..authority import Authority
 from ..findings import FIXED, UNFIXED, Outcome
 from ..hosts import is_loopback, is_provider
+from ..leaks import markers
 from ..limits import LimitExceeded
 from ..reports import Report, printable
 from ..settings import PREFIX, BadOption, Settings
@@ -30,7 +31,9 @@ _CLIENT_LEFT = ("Client disconnected", "stream reset by client")
 class ToolRepair:
     name = "toolrepair-hooks"
 
-    def __init__(self, on_report: Callable[[Report], None] = lambda _: None) -> None:
+    def __init__(self, on_report: Callable[[Report], None] = lambda _: None, *, warms_up: bool = True) -> None:
+        if warms_up:
+            markers.compile_all()
         self.settings = Settings()
         self._on_report = on_report
         self._exchanges: dict[str, Exchange] = {}

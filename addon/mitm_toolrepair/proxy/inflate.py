@@ -2,10 +2,11 @@
 
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import brotli
-import zstandard
 
 from ..limits import Limit
 
@@ -14,6 +15,17 @@ CODINGS = ("", "identity", "gzip", "x-gzip", "deflate", "br", "zstd")
 # These libraries cannot bound their output, so their input comes in slices that inflate to some megabytes at most.
 _SLICES = {"br": 16, "zstd": 256}
 _ZLIB_SLICE = 4096
+
+
+def _zstd_module() -> Any:
+    """Whichever this Python and this version of mitmproxy bring."""
+    for name in ("compression.zstd", "backports.zstd"):
+        with suppress(ImportError):
+            return import_module(name)
+    return import_module("zstandard")
+
+
+_zstd = _zstd_module()
 
 
 class Corrupt(Exception):
@@ -37,7 +49,7 @@ class Inflater:
         try:
             for start in range(0, len(chunk), size):
                 yield from filter(None, self._inflate(chunk[start : start + size]))
-        except (zlib.error, brotli.error, zstandard.ZstdError):
+        except (zlib.error, brotli.error, _zstd.ZstdError):
             raise Corrupt(f"the body is not valid {self._coding}") from None
 
     def _inflate(self, data: bytes) -> Iterator[bytes]:
@@ -54,7 +66,8 @@ class Inflater:
         if self._coding == "br":
             return brotli.Decompressor()
         if self._coding == "zstd":
-            return zstandard.ZstdDecompressor().decompressobj()
+            stream = _zstd.ZstdDecompressor()
+            return stream.decompressobj() if _zstd.__name__ == "zstandard" else stream
         is_raw = self._coding == "deflate" and first_byte & 0x0F != zlib.DEFLATED
         return zlib.decompressobj(-zlib.MAX_WBITS if is_raw else zlib.MAX_WBITS | 32)
 
