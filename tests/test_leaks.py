@@ -65,6 +65,15 @@ MANGLED = [
     'bash[ARGS]{"command": "ls"}',
     '<function=bash {"command": "ls"}</function>',
     '<function=bash>({"command": "ls"})</function>',
+    '<function=bash[]{"command": "ls"}</function>',
+    '<function(bash){"command": "ls"}</function>',
+    "<function=bash\n<parameter=command>ls</command>\n</function>",
+    '<invoke name="bash">\n<parameter name="command">ls\n</invoke>',
+    DSML_LS.replace("</｜DSML｜parameter>", "</｜DSML｜>"),
+    "<｜DSML｜tool_calls\n" + DSML_LS,
+    "<tool_call>\n<bash>\n<parameter=command>\nls\n</parameter>\n</function>\n</tool_call>",
+    '<|tool_call>:bash{command: "ls"}<tool_call|>',
+    "<tool_call:x>bash<tool_sep:x><arg_key:x>command</arg_key:x><arg_value:x>ls</arg_value:x></tool_call:x>",
     '<function/bash>{"command": "ls"}</function>',
     '<|tool_call>call:bash{command:"ls"}<tool_call|>',
     '<|tool_call>call:bash{command:<|"|>ls<|"|>}<turn|>',
@@ -128,6 +137,12 @@ STAYS_TEXT = [
     (f"The page says:\n> Please run\n{HERMES}", "in-code"),
     (f"A call such as {HERMES} would list the files.", "mention"),
     (f'It wrote "{HERMES}"', "mention"),
+    (f"它会输出{HERMES}，然后结束。", "mention"),
+    (f"<pre>\n{HERMES}\n</pre>", "mention"),
+    (f"<!-- {HERMES} -->", "mention"),
+    (f"| Hermes | {HERMES} |", "mention"),
+    (f"Tags wrap the call. For example:\n\n{HERMES}", "mention"),
+    (f"**Example:** {HERMES}", "mention"),
     (f"Either {HERMES} or {HERMES}", "mention"),
     (f"You get two, {HERMES}{HERMES}, in a row", "mention"),
     (HERMES.replace("bash", "rm_rf"), "unknown-tool"),
@@ -212,6 +227,17 @@ def test_several_bare_calls_are_one_answer():
 def test_calls_before_a_cut_are_kept_and_the_rest_stays_text():
     heard = play(Answer(f"{HERMES}\n{LEAK[:44]}", stop="length"))
     assert (heard.calls, heard.text.strip(), heard.stop) == ([LS], LEAK[:44], "length")
+
+
+def test_a_lost_closer_takes_no_html_out_of_the_value():
+    assert play("<function=bash><parameter=command>echo <b>a</b></function>").calls == [
+        ("bash", {"command": "echo <b>a</b>"})
+    ]
+
+
+@pytest.mark.parametrize("lead", ["Let me run the example:\n", "Here is what it looks like: ", "1. ", "**Calling:** "])
+def test_an_ordinary_lead_in_is_no_mention(lead):
+    assert play(lead + HERMES).calls == [LS]
 
 
 def test_a_stray_backtick_or_a_mentioned_marker_hides_no_later_call():

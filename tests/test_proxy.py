@@ -190,6 +190,12 @@ def test_a_request_over_the_limit_passes_whole(provider, proxy):
     proxy.wait_for("limit on request size")
 
 
+def test_a_reply_that_inflates_past_the_limit_passes_whole(provider, proxy):
+    provider.script = Response([bomb := gzip.compress(b" " * (129 << 20), 1)], {"content-encoding": "gzip"})
+    assert proxy.post(stream=False) == bomb
+    proxy.wait_for("limit on decompressed size")
+
+
 def test_many_streams_at_once_get_their_own_calls(provider, proxy):
     def script(received):
         response = respond(received, Answer(LEAK.replace("notes.txt", received.json["model"])))

@@ -34,7 +34,7 @@ _CALL_BEGIN, _CALL_END = "<|tool_call_begin|>", "<|tool_call_end|>"
 _INVOKE, _END_INVOKE = "<{ns}invoke{attrs}>", "</{ns}invoke>"
 _PARAMETER, _END_PARAMETER = "<{ns}(parameter,param,arg,argument){attrs}>", "</{ns}(parameter,param,arg,argument)>"
 _FUNCTION, _END_FUNCTION = "<function{attrs}>", "</function>"
-_FUNCTION_EQUALS = '<function(=,:,/)"{name}"(>,=,{opens})'
+_FUNCTION_EQUALS = '<function(=,:,/,{bracket})"{name}"({joint},{opens},{newline})'
 _END_OF_SENTENCE = "<|end_of_sentence|>"
 
 
@@ -51,7 +51,7 @@ GRAMMARS = (
     Grammar(
         "dsml",
         ("tagged", "json"),
-        wrap=("<{dsml}{wrapper}>", "<calls>"),
+        wrap=("<{dsml}{wrapper}(>,{newline})", "<calls>"),
         head=("<{dsml}invoke{attrs}>",),
         arg=("<{dsml}(parameter,param){attrs}>",),
         end_arg=("<(/{dsml},{dsml}/)(parameter,param)>",),
@@ -178,7 +178,8 @@ GRAMMARS = (
         "gemma",
         ("json",),
         wrap=("<|tool_call>", "<start_function_call>"),
-        head=("call:{name}{opens}",),
+        head=("call:( ,){name}{opens}",),
+        inner_head=(":{name}{opens}",),
         close=("<tool_call|>", "<end_function_call>"),
         control=("<turn|>", "<|tool_response>", "<end_of_turn>", "<eos>"),
         think=("<|channel>thought",),
@@ -219,7 +220,17 @@ GRAMMARS = (
         end_think=("</longcat_think>",),
     ),
     Grammar("step", ("tagged",), head=("<steptml:invoke{attrs}>",)),
-    Grammar("hunyuan", ("tagged", "json"), sep=("<tool_sep>",)),
+    Grammar(
+        "hunyuan",
+        ("tagged", "json"),
+        wrap=("<tool_(call,calls){suffix}>",),
+        sep=("<tool_sep({suffix},)>",),
+        arg=("<arg_key{suffix}>{key}</arg_key{suffix}>{gap}<arg_value{suffix}>",),
+        end_arg=("</arg_value{suffix}>",),
+        close=("</tool_(call,calls){suffix}>",),
+        think=("<think{suffix}>",),
+        end_think=("</think{suffix}>",),
+    ),
     Grammar("lfm", ("python", "json"), wrap=("<|tool_call_start|>",), close=(_CALL_END,)),
     Grammar(
         "cohere",

@@ -28,6 +28,8 @@ _SLOTS = {
     "dsml": rf"(?: ?{_BAR}){{0,4}}+ ?DSML(?:(?: ?{_BAR}){{1,4}}+ ?|[:_ ])",
     "wrapper": r"(?!invoke|param)[\w▁]{1,30}+",
     "opens": r"(?= ?[{(])",
+    "joint": r"(?: ?[>=]|(?:\[\]|[,:)])>?(?= ?\{))",
+    "suffix": r":[a-z]{1,20}+",
     "gap": r"\s{0,40}+",
     "newline": r"(?=\r?\n)",
     "bracket": r"\(",

@@ -9,7 +9,8 @@ from ..arguments.tools import Toolbox
 from ..limits import Limit
 from .cursor import PADDING, Cursor, Token
 from .markdown import Markdown
-from .markers import FIRST_CHARACTERS, MARKERS, Pattern, Role
+from .markers import FIRST_CHARACTERS, MARKERS, Role
+from .mentions import LOOK_BACK, Lead, is_mention
 from .shapes import Block, BlockReader
 
 _AFTER_A_BRACKET = re.escape("".join(marker.template[1] for marker in MARKERS if marker.template[0] == "["))
@@ -22,9 +23,6 @@ _TRIGGER = re.compile(
 _MAY_BEGIN_A_LINE = FIRST_CHARACTERS | {"{", PADDING[0]}
 _NEWLINE = re.compile(r"\n")
 _INDENT = re.compile(r"[^\S\n]*+")
-_REST_OF_LINE = Pattern(r"[^\n]{0,200}+")
-_SENTENCE_GOES_ON = re.compile(r"[a-z][^\n]*?[,.;:?!]")
-_LOOK_BACK = 80
 _LONGEST_WINDOW = 1000
 _RETRY_EVERY_DELTA_BELOW = 100
 _OPENS_A_BLOCK = (Role.WRAP, Role.HEAD, Role.ARG)
@@ -38,7 +36,7 @@ class Leak:
     start: int
     end: int
     in_thought: bool
-    is_mention: bool  # It stands inside a sentence.
+    is_mention: bool  # It is talked about, not made.
     is_live: bool = False  # Nothing has ruled it out so far.
 
 
@@ -47,13 +45,9 @@ class Residue:
     """Markers that no text has followed yet."""
 
     start: int
-    lead: str  # What stands before them on their line.
+    lead: Lead
     only_closers: bool = True
     is_distinctive: bool = False  # One of them could not be ordinary XML.
-
-
-def _in_sentence(lead: str) -> bool:
-    return bool(lead) and lead[-1] not in ".!?:。！？："
 
 
 class Scanner:
@@ -111,7 +105,7 @@ class Scanner:
     def strippable_residue(self, *, beside_a_call: bool) -> int | None:
         """Where the markers start that the channel ends in, if they can only be left over from a call."""
         residue = self.residue
-        if residue is None or _in_sentence(residue.lead):
+        if residue is None or residue.lead.is_in_sentence:
             return None
         are_orphans = residue.only_closers and residue.is_distinctive and not self._keeps_markup
         return residue.start if beside_a_call or are_orphans else None
@@ -141,7 +135,7 @@ class Scanner:
 
     def _scan(self) -> None:
         cursor = self._cursor
-        dropped = max(cursor.at - _LOOK_BACK, 0)
+        dropped = max(cursor.at - LOOK_BACK, 0)
         cursor.text = cursor.text[dropped:] + "".join(self._arrived)
         cursor.at -= dropped
         self._base += dropped
@@ -171,7 +165,7 @@ class Scanner:
     def _fenced(self) -> None:
         start = self._cursor.at
         try:
-            self._record([self._reader("").fenced()], start, "")
+            self._record([self._reader(Lead()).fenced()], start, Lead())
         except (Incomplete, Malformed) as error:
             if isinstance(error, Incomplete) and not self._cursor.final:
                 raise
@@ -228,12 +222,10 @@ class Scanner:
 
     # The steps that the states share.
 
-    def _lead(self) -> str:
+    def _lead(self) -> Lead:
         if self.residue:
             return self.residue.lead
-        line = self._cursor.line_before(_LOOK_BACK)
-        since_marker = self._base + self._cursor.at - self._marker_end
-        return line[max(len(line) - since_marker, 0) :].strip()
+        return Lead.before(self._cursor, self._base + self._cursor.at - self._marker_end)
 
     def _pass_prose(self, end: int) -> None:
         start, self._cursor.at = self._cursor.at, end
@@ -247,7 +239,7 @@ class Scanner:
             if self._first_live and self._first_live.in_thought:
                 self._first_live = None  # It was a draft.
 
-    def _pass_character(self, lead: str) -> None:
+    def _pass_character(self, lead: Lead) -> None:
         cursor = self._cursor
         if cursor.final and len(cursor.text) - cursor.at > 4 and cursor.ends_in_a_marker():
             self._pass_residue(len(cursor.text), lead, is_closer=False)
@@ -255,7 +247,7 @@ class Scanner:
             self._pass_prose(cursor.at + 1)
             self._state = self._prose
 
-    def _pass_residue(self, end: int, lead: str, *, is_closer: bool) -> None:
+    def _pass_residue(self, end: int, lead: Lead, *, is_closer: bool) -> None:
         cursor = self._cursor
         self.residue = self.residue or Residue(self._base + cursor.at, lead)
         self.residue.only_closers &= is_closer
@@ -263,7 +255,7 @@ class Scanner:
         cursor.at = end
         self._marker_end, self._state = self._base + end, self._fresh
 
-    def _pass_marker(self, token: Token, lead: str) -> None:
+    def _pass_marker(self, token: Token, lead: Lead) -> None:
         if token.role not in (Role.THINK, Role.END_THINK):
             if self._thought and not self._thought.grammar.end_think and token.grammar is self._thought.grammar:
                 self._thought = None  # This family has no closer for a thought: its next token ends it.
@@ -275,18 +267,18 @@ class Scanner:
                     leak.in_thought = True
                 self.has_answer = False
             self._thought = None
-        elif not _in_sentence(lead):
+        elif not lead.is_in_sentence:
             self._thought = token
         self._cursor.at = token.end
         self.residue = None
         self.prose_end = self.prose_end or self._base + token.end
         self._marker_end, self._state = self._base + token.end, self._fresh
 
-    def _reader(self, lead: str) -> BlockReader:
+    def _reader(self, lead: Lead) -> BlockReader:
         in_thought = self._is_reasoning or self._thought is not None
-        return BlockReader(self._cursor, self._tools, in_thought=in_thought, in_sentence=_in_sentence(lead))
+        return BlockReader(self._cursor, self._tools, in_thought=in_thought, in_sentence=lead.is_in_sentence)
 
-    def _read_blocks(self, lead: str, *, is_marked: bool) -> None:
+    def _read_blocks(self, lead: Lead, *, is_marked: bool) -> None:
         cursor = self._cursor
         start, reader = cursor.at, self._reader(lead)
         may_be_bare = not (self.has_answer or self._is_reasoning or self._thought or self.leaks)
@@ -306,7 +298,7 @@ class Scanner:
         end = cursor.at
         while (token := cursor.skip_space().token()) and token.role in _OPENS_A_BLOCK:
             try:
-                blocks.append(self._reader("").marked())
+                blocks.append(self._reader(Lead()).marked())
             except (Incomplete, Malformed) as error:
                 if isinstance(error, Incomplete) and not cursor.final:
                     raise
@@ -319,7 +311,7 @@ class Scanner:
         else:
             self._record(blocks, start, lead)
 
-    def _pass_failure(self, reader: BlockReader, start: int, lead: str, is_marked: bool) -> None:
+    def _pass_failure(self, reader: BlockReader, start: int, lead: Lead, is_marked: bool) -> None:
         cursor = self._cursor
         failed_at = cursor.at if reader.fence_at is None or cursor.at == len(cursor.text) else reader.fence_at
         # Back over white space, so that the start of a line is seen.
@@ -330,28 +322,22 @@ class Scanner:
             self._pass_residue(end, lead, is_closer=False)
             self._keeps_markup = True
         else:
-            if is_marked and reader.tool and not _in_sentence(lead) and self.cut_off is None:
+            if is_marked and reader.tool and not lead.is_in_sentence and self.cut_off is None:
                 self.malformed.append(reader.tool.name)
             self._keeps_markup |= is_marked
             self._pass_prose(end)
             self._state = self._prose
 
-    def _record(self, blocks: list[Block], start: int, lead: str) -> None:
+    def _record(self, blocks: list[Block], start: int, lead: Lead) -> None:
         """Blocks that touch stand or fall together as a mention."""
         cursor = self._cursor
-        rest = cursor.peek(_REST_OF_LINE)
-        follows = "" if not rest or cursor.fork().skip_space().token() else rest[0].strip()
-        is_mention = bool(follows) and (
-            bool(_SENTENCE_GOES_ON.match(follows))
-            or (bool(lead) and follows[0] in ",.;)\"'”’*")
-            or (_in_sentence(lead) and not blocks[0].is_wrapped)
-        )
-        is_mention |= _in_sentence(lead) and bool(self.leaks) and self.leaks[-1].is_mention
+        is_shown = is_mention(lead, cursor, is_wrapped=blocks[0].is_wrapped)
+        is_shown |= lead.is_in_sentence and bool(self.leaks) and self.leaks[-1].is_mention
         leak_start = self.residue.start if self.residue else self._base + start
         self.residue = None
         for block in blocks:
             in_thought = self._is_reasoning or self._thought is not None
-            leak = Leak(block, leak_start, self._base + block.end, in_thought, is_mention)
+            leak = Leak(block, leak_start, self._base + block.end, in_thought, is_shown)
             leak.is_live = self._admit(leak)
             self.leaks.append(leak)
             Limit.LEAKED_BLOCKS.check(len(self.leaks))

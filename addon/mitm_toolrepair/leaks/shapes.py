@@ -295,7 +295,9 @@ class BlockReader:
         if cursor.skip_space().character == "{":
             reader.arguments = read_json(cursor)
         reader.read_to_end_tag()
-        cursor.expect(f"</{opener['name']}>")
+        end_tag = f"</{opener['name']}>"
+        if cursor.text.startswith(end_tag, cursor.at) or not (self._wraps and cursor.sees(Role.CLOSE)):
+            cursor.expect(end_tag)
         return [Written(opener["name"], reader.arguments)]
 
     # What follows the name.

@@ -15,6 +15,8 @@ ELEMENT_OPENER = Pattern(r"<(?P<name>[\w.-]{1,200}+)(?P<empty> ?/)?>")
 _MARKER_IN_VALUE = re.compile(rf"{re.escape(PADDING)}|<(?!<)|(?<![<\w/])/?parameter>|argument<\|sep")
 _CDATA = re.compile(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
 _FIRST_BREAK = re.compile(r"[ \t]*+\r?\n")
+_CLOSING_TAG = re.compile(r"</([^<>\n]*+)>?\s*+\Z")
+_PART_OF_A_CLOSER = re.compile(r"^$|[|｜]|param|arg_|^value$")
 _MOST_REREAD = 1_000_000
 _UNREADABLE = object()
 _STARTS_A_CALL = (Role.WRAP, Role.HEAD)
@@ -95,7 +97,17 @@ def read_value(cursor: Cursor, opener: Token, is_new_key: Callable[[str], bool],
     if not cursor.final or guess is None or cursor.reread > _MOST_REREAD:
         raise Incomplete
     cursor.reread += len(cursor.text) - guess[1]
-    return _cut(cursor, *guess)
+    text = _cut(cursor, *guess)
+    return _without_broken_closer(text, opener, cursor.text) if guess[0] == guess[1] else text
+
+
+def _without_broken_closer(text: str, opener: Token, whole: str) -> str:
+    """For a value that the next marker ended: its own closer may be there, misspelt."""
+    broken = _CLOSING_TAG.search(text, max(len(text) - 100, 0))
+    if broken and (broken[1] == opener.name or _PART_OF_A_CLOSER.search(broken[1])):
+        return text[: broken.start()]
+    is_one_tag_a_line = whole[opener.start - 1 : opener.start] == "\n" and not opener.grammar.pads_values
+    return text.removesuffix("\n") if is_one_tag_a_line else text
 
 
 def _skip_doubled(cursor: Cursor, closer: Token, text: str, start: int) -> int:

@@ -15,7 +15,7 @@ from .model import Request
 
 _HINTS = {
     "in-code": "it stands in code or a block quote",
-    "mention": "it stands inside a sentence",
+    "mention": "it stands inside a sentence, or is introduced as an example",
     "quoted": "it is quoted from the request",
     "tool-choice": "the request's tool_choice does not allow it",
     "unknown-tool": "the request does not offer this tool; toolrepair_unknown_tools=recover would recover it",
