@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import signal
 import socket
 import ssl
@@ -128,6 +129,30 @@ def test_ctrl_c_reaches_the_agent_once_and_the_proxy_survives_it(tmp_path, provi
             assert b"interrupts 1" in terminal.readline()
             assert any(b"tool_calls" in line for line in terminal)
             assert process.wait(30) == 0
+
+
+def test_job_control_works_as_without_the_wrapper(tmp_path):
+    (tmp_path / "agent").write_text('echo "u"p; read word; echo "got-$word"; kill -STOP $$; exit 3')
+    ours, theirs = pty.openpty()
+    environment = clean_environment(tmp_path, TERM="dumb")
+    with (
+        subprocess.Popen(["bash", "--norc"], env=environment, cwd=tmp_path, preexec_fn=lambda: os.login_tty(theirs)),
+        open(ours, "r+b", buffering=0) as terminal,
+    ):
+        os.close(theirs)
+        for typed, awaited in [
+            (b"toolrepair run -- sh agent\n", b"up"),
+            (b"\x1a", b"Stopped"),
+            (b"fg\n", b"sh agent"),
+            (b"hello\n", b"got-hello"),
+            (b"", b"Stopped"),
+            (b"fg; echo status-$?\n", b"status-3"),
+        ]:
+            terminal.write(typed)
+            seen = b""
+            while awaited not in seen:
+                assert select.select([terminal], [], [], 30)[0], seen
+                seen += terminal.read(1)
 
 
 def test_serve_takes_a_base_url_with_a_path(tmp_path, provider):

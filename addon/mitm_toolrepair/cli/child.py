@@ -36,12 +36,20 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
         child = subprocess.Popen(command, env=environment, close_fds=False)
     except OSError as error:
         raise Problem(f"cannot run {command[0]}: {error.strerror}", 126) from None
-    while os.WIFSTOPPED(status := os.waitpid(child.pid, os.WUNTRACED)[1]):
-        if _is_in_the_foreground():  # It suspended itself, and the shell watches only this process.
-            os.kill(os.getpid(), signal.SIGSTOP)
-            os.kill(child.pid, signal.SIGCONT)
-    child.returncode = os.waitstatus_to_exitcode(status)
+    child.returncode = os.waitstatus_to_exitcode(_wait(child.pid))
     return child.returncode
+
+
+def _wait(pid: int) -> int:
+    while os.WIFSTOPPED(status := os.waitpid(pid, os.WUNTRACED)[1]):
+        # Ctrl-Z stops this process too, and then the child has been continued by the time that it gets here.
+        has_moved, status = os.waitpid(pid, os.WNOHANG | os.WCONTINUED)
+        if has_moved and not os.WIFCONTINUED(status):
+            break
+        if not has_moved and _is_in_the_foreground():  # It suspended itself, and the shell watches only this process.
+            os.kill(os.getpid(), signal.SIGSTOP)
+            os.kill(pid, signal.SIGCONT)
+    return status
 
 
 def end_like(status: int) -> int:
