@@ -276,6 +276,10 @@ class TestBesideOtherParts:
 
     def test_an_empty_native_call_takes_the_arguments_of_its_copy(self, api, stream):
         assert play(Answer(HERMES, calls=[("bash", {})]), api, stream).calls == [LS]
+        assert play(Answer(reasoning=HERMES, calls=[("bash", {})]), api, stream).calls == [LS]
+
+    def test_a_garbled_copy_is_no_second_call(self, api, stream):
+        assert play(Answer(HERMES.replace("command", "comand"), calls=[LS]), api, stream).calls == [LS]
 
     def test_half_an_opener_goes_beside_a_native_call(self, api, stream):
         assert play(Answer("On it.\n<｜DSML｜tool_c", calls=[LS]), api, stream).text == "On it.\n"

@@ -53,6 +53,20 @@ def test_an_empty_tool_stop_resets_an_http2_stream(forward, tls_provider):
         list(sdk.chat.completions.create(**request("chat")))
 
 
+def test_a_failure_reaches_an_http1_client_of_an_http2_provider(tmp_path, tls_provider, certificate):
+    tls_provider.script = Answer("Hm.", stop="tools")
+    flags = ("--set", f"ssl_verify_upstream_trusted_ca={certificate}", "--set", "connection_strategy=lazy")
+    with mitmdump(tmp_path, *flags, hosts="localhost") as proxy:
+        # This client offers HTTP/1.1 first, so mitmproxy picks that for it.
+        sdk = client(
+            proxy, tmp_path / "mitmproxy-ca-cert.pem", f"https://localhost:{tls_provider.server_port}", http2=True
+        )
+        raw = sdk.chat.completions.with_raw_response.create(**request("chat"))
+        assert (raw.http_version, tls_provider.received[-1].version) == ("HTTP/1.1", "HTTP/2")
+        with pytest.raises(Exception, match=r"incomplete chunked read|Connection error"):
+            list(raw.parse())
+
+
 def test_tls_to_another_host_is_tunnelled(forward, tls_provider, certificate):
     tls_provider.script = Answer(LEAK)
     # The client trusts only the provider's own certificate.

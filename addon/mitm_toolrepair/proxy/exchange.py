@@ -3,7 +3,7 @@
 from mitmproxy import http
 
 from ..findings import Outcome, Repair
-from ..jsonio import as_dict, dumps, loads, loads_or
+from ..jsonio import as_dict, dumps, loads_or
 from ..limits import Limit, LimitExceeded
 from ..reports import Report
 from ..settings import Settings
@@ -47,7 +47,7 @@ class Exchange:
         if self.request.tools and not self._settings.observe:
             request.headers["accept-encoding"] = "identity"
         if requests.may_rewrite(self.request, self._settings):
-            body = loads(self._request_body)
+            body = as_dict(loads_or(self._request_body))
             self._request_repairs = requests.rewrite(self.engine.api, body, self.request, self._settings)
             if self._request_repairs and not self._settings.observe:
                 self._agents_request, request.content = self._request_body, dumps(body).encode()
@@ -70,7 +70,8 @@ class Exchange:
         if not self._settings.observe:
             response.headers.pop("content-encoding", None)
             response.headers.pop("content-length", None)
-            if response.is_http11:  # Else the end of the connection would end the body, and an abort look like success.
+            # Else the end of the connection would end the body, and an abort would look like success.
+            if self._flow.request.is_http11:
                 response.headers["transfer-encoding"] = "chunked"
 
     def _pass(self, chunk: bytes) -> list[bytes]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..arguments.repair import Mender, has_undeclared
 from ..arguments.tools import Tool
 from ..findings import Repair
-from ..jsonio import Json, dumps
+from ..jsonio import Json
 from ..leaks.envelopes import Written
 from ..leaks.grammars import BARE, ELEMENT, FENCED
 from ..leaks.scanner import Leak
@@ -35,13 +35,15 @@ class Stopped(Exception):
         self.reason = Repair(gate, _HINTS[gate].format(detail))
 
 
-@dataclass
+@dataclass(eq=False)
 class Candidate:
     """A leaked call that has passed the gates."""
 
+    leak: Leak
     tool: Tool
     arguments: dict[str, Json]
     repairs: list[Repair]
+    is_valid: bool
 
 
 def admit(leak: Leak, request: Request, settings: Settings) -> list[Candidate]:
@@ -52,13 +54,13 @@ def admit(leak: Leak, request: Request, settings: Settings) -> list[Candidate]:
         raise Stopped("quoted")
     families = leak.block.families
     family = next((name for name in families if name in settings.grammars), families[0])
-    candidates = [_admit_call(written, family, request, settings) for written in leak.block.calls]
+    candidates = [_admit_call(leak, written, family, request, settings) for written in leak.block.calls]
     if family not in settings.grammars:
         raise Stopped("grammar-off", family)
     return candidates
 
 
-def _admit_call(written: Written, family: str, request: Request, settings: Settings) -> Candidate:
+def _admit_call(leak: Leak, written: Written, family: str, request: Request, settings: Settings) -> Candidate:
     is_unmarked = family in (BARE, ELEMENT, FENCED)
     tool = request.tools.find(written.name)
     if tool is None and (is_unmarked or settings.unknown_tools == "keep"):
@@ -72,7 +74,7 @@ def _admit_call(written: Written, family: str, request: Request, settings: Setti
     try:
         mended = Mender(tool, settings.aliases).mend(written.arguments)
         if mended and not (is_unmarked and has_undeclared(tool.schema, mended.value, tool.schema.root)):
-            return Candidate(tool, mended.value, repairs + mended.repairs)
+            return Candidate(leak, tool, mended.value, repairs + mended.repairs, is_valid=True)
         repairs.append(Repair("as-written", "the arguments miss the schema, and the agent's error will say how"))
     except LimitExceeded as error:
         repairs.append(Repair("as-written", f"the arguments were not checked: {error}"))
@@ -80,14 +82,4 @@ def _admit_call(written: Written, family: str, request: Request, settings: Setti
         raise Stopped("not-valid")
     if not isinstance(written.arguments, dict) or (not written.arguments and tool.required):
         raise Stopped("no-arguments")
-    return Candidate(tool, written.arguments, repairs)
-
-
-def is_copy(leaked: dict[str, Json], native: dict[str, Json]) -> bool:
-    """Whether two calls to one tool are the same, allowing for what a server's parser trims, retypes or loses."""
-
-    def loosely(arguments: dict[str, Json]) -> set[tuple[str, str]]:
-        return {(key, "".join(dumps(value).replace("\\n", "").split()).strip('"')) for key, value in arguments.items()}
-
-    fewer, more = sorted((loosely(leaked), loosely(native)), key=len)
-    return fewer <= more
+    return Candidate(leak, tool, written.arguments, repairs, is_valid=False)

@@ -10,7 +10,7 @@ from ..arguments.repair import Mended, Mender, has_undeclared
 from ..arguments.tools import Tool, Toolbox
 from ..findings import Outcome, Repair
 from ..ids import name_in
-from ..jsonio import Json, loads
+from ..jsonio import Json, loads, loads_or
 from ..leaks import envelopes, native
 from ..limits import LimitExceeded
 from .model import Call
@@ -25,7 +25,7 @@ class Result:
 
     @property
     def is_whole(self) -> bool:
-        return self.failure is not Outcome.CUT_OFF
+        return self.failure is None or isinstance(loads_or(self.calls[0].arguments), dict)
 
 
 class _Failed(Exception):

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from ..findings import Finding, Outcome, Repair, Transcript
 from ..ids import Ids
-from ..jsonio import as_dict, loads_or
 from ..leaks.scanner import Leak, Scanner
 from ..settings import Settings
+from . import copies
 from .channel import TEXT, Channel, Span
-from .gates import Candidate, Stopped, admit, is_copy
+from .gates import Candidate, Stopped, admit
 from .model import Call, Native, Request, Stop
 from .natives import Result, repair_native
 
@@ -65,7 +65,7 @@ class Turn:
     def release_if_sound(self, native: Native) -> None:
         """Lets a finished call go ahead of the rest of the reply, if nothing could change it."""
         call = native.call
-        if not native.is_held or call.arguments.strip() == "{}" or self._repair(native).repairs:
+        if not native.is_held or "".join(call.arguments[:80].split()) == "{}" or self._repair(native).repairs:
             return
         if self._id_prefix is None or self._ids.claim(call.id):
             native.becomes = [call]
@@ -122,33 +122,29 @@ class Turn:
         scanned = [(channel, channel.scanner) for channel in self._channels if channel.scanner]
         for _, scanner in scanned:
             scanner.close()
-        has_answer = any(leak.is_live and not leak.in_thought for _, scanner in scanned for leak in scanner.leaks)
-        has_real_call = has_answer or bool(self.natives)
-        leaked: list[tuple[Leak, Candidate]] = []
+        has_real_call = bool(self.natives) or any(
+            leak.is_live and not leak.in_thought for _, scanner in scanned for leak in scanner.leaks
+        )
+        leaked: list[Candidate] = []
+        drafts: list[Candidate] = []
         for channel, scanner in scanned:
             removed = [leak for leak in scanner.leaks if leak.is_live and self._is_removed(leak, channel, scanner)]
-            # Two fields can mirror one reasoning, so only the first gives calls.
-            thoughts_count = not (has_real_call or leaked)
-            for leak in removed:
-                if thoughts_count or not leak.in_thought:
-                    leaked += [(leak, candidate) for candidate in self._candidates[id(leak)]]
-                elif not channel.is_signed:
-                    self._strip(leak, self._candidates[id(leak)][0], "draft", "the real call follows it")
+            found = [candidate for leak in removed for candidate in self._candidates[id(leak)]]
+            if has_real_call or leaked:  # Two fields can mirror one reasoning, so only the first gives calls.
+                drafts += [candidate for candidate in found if candidate.leak.in_thought]
+            leaked += found
             self._cut(channel, scanner, removed, has_real_call or bool(removed))
             self._explain_the_rest(channel, scanner)
         has_whole_call = self._settle_natives(leaked)
-        for leak, candidate in leaked:
-            self._recover(leak, candidate)
+        for candidate in leaked:
+            if candidate in drafts:
+                self._strip(candidate, "draft", "the real call follows it")
+            else:
+                self._recover(candidate)
         self._settle_stop(has_whole_call or bool(self.recovered))
-        self.abandon()
-
-    def abandon(self) -> None:
-        """Lets go of all that is held. Without `conclude`, it goes as it came."""
         self.is_open = False
         for channel in self._channels:
             channel.held_from = None
-        for native in self.natives:
-            native.becomes = native.becomes or [native.call]
 
     def _is_removed(self, leak: Leak, channel: Channel, scanner: Scanner) -> bool:
         is_last = leak.start >= scanner.prose_end and self._current.get(channel.kind) is channel
@@ -189,33 +185,24 @@ class Turn:
                     is_fenced = leak.block.families == ["fenced"]
                     self._leave(leak, Stopped("grammar-off", "fenced") if is_fenced else Stopped("in-code"))
 
-    def _strip(self, leak: Leak, candidate: Candidate, rule: str, hint: str) -> None:
+    def _strip(self, candidate: Candidate, rule: str, hint: str) -> None:
         repairs = [candidate.repairs[0], Repair(rule, hint)]
-        self._find(Finding(Outcome.STRIPPED, repairs, candidate.tool.name, leak.block.core))
+        self._find(Finding(Outcome.STRIPPED, repairs, candidate.tool.name, candidate.leak.block.core))
 
-    def _settle_natives(self, leaked: list[tuple[Leak, Candidate]]) -> bool:
+    def _settle_natives(self, leaked: list[Candidate]) -> bool:
         """Repairs them, takes their copies out of `leaked`, and says whether any is whole."""
-        results = [(native, self._repair(native) if native.is_held or leaked else None) for native in self.natives]
-        for native, result in sorted(results, key=lambda pair: _is_hollow(pair[1])):
-            if result is not None:
-                self._match_copies(native, result, leaked)
-        for native, result in results:
-            if result is not None and native.is_held:
+        results = {native: self._repair(native) for native in self.natives if native.is_held or leaked}
+        # Hollow calls come last, so that they cannot take another call's copy.
+        for result in sorted(results.values(), key=copies.is_hollow) if leaked else ():
+            if self._settings.leaks == "recover":
+                copies.fill_from_copy(result, leaked)
+            for copy in copies.copies_of(result, leaked):
+                leaked.remove(copy)
+                self._strip(copy, "duplicate", "the provider sent the same call natively")
+        for native, result in results.items():
+            if native.is_held:
                 self._settle(native, result)
-        return any(result is None or result.is_whole for _, result in results)
-
-    def _match_copies(self, native: Native, result: Result, leaked: list[tuple[Leak, Candidate]]) -> None:
-        same_tool = [pair for pair in leaked if pair[1].tool is result.tool]
-        if same_tool and native.is_held and _is_hollow(result) and self._settings.leaks == "recover":
-            candidate = same_tool[0][1]
-            if candidate.arguments:
-                result.calls, result.failure = [Call.of(candidate.tool, candidate.arguments, native.call.id)], None
-                result.repairs = [Repair("leaked-copy", "took the arguments from its leaked copy"), *candidate.repairs]
-        given = [{"input": call.arguments} if call.is_free_text else loads_or(call.arguments) for call in result.calls]
-        for pair in same_tool:
-            if any(isinstance(each, dict) and is_copy(pair[1].arguments, each) for each in given):
-                leaked[:] = [other for other in leaked if other is not pair]
-                self._strip(*pair, "duplicate", "the provider sent the same call natively")
+        return any(native not in results or results[native].is_whole for native in self.natives)
 
     def _settle(self, native: Native, result: Result) -> None:
         native.becomes = calls = [replace(call) for call in result.calls]
@@ -230,13 +217,13 @@ class Turn:
             tool = result.tool.name if result.tool else native.call.name
             self._find(Finding(result.failure or Outcome.REPAIRED, result.repairs, tool, str(native.call), after))
 
-    def _recover(self, leak: Leak, candidate: Candidate) -> None:
+    def _recover(self, candidate: Candidate) -> None:
         if self._settings.leaks == "strip":
-            self._strip(leak, candidate, "strip-only", "toolrepair_leaks=recover would make it a call")
+            self._strip(candidate, "strip-only", "toolrepair_leaks=recover would make it a call")
             return
         call_id = "" if self._id_prefix is None else self._ids.new(candidate.tool.name)
         self.recovered.append(call := Call.of(candidate.tool, candidate.arguments, call_id))
-        self._find(Finding(Outcome.RECOVERED, candidate.repairs, call.name, leak.block.core, str(call)))
+        self._find(Finding(Outcome.RECOVERED, candidate.repairs, call.name, candidate.leak.block.core, str(call)))
 
     def _settle_stop(self, has_whole_call: bool) -> None:
         if has_whole_call and self.stop in (Stop.PLAIN, None):
@@ -261,10 +248,3 @@ class Turn:
         kept = [call for native in self.natives for call in native.becomes or [native.call]]
         after.calls = list(map(str, kept + self.recovered))
         return before, after
-
-
-def _is_hollow(result: Result | None) -> bool:
-    """Whether a native call has no arguments that could be used."""
-    return result is not None and not any(
-        as_dict(loads_or(call.arguments)) or call.is_free_text for call in result.calls
-    )
