@@ -5,7 +5,7 @@ import json
 import ssl
 import subprocess
 import threading
-from http.client import HTTPConnection, IncompleteRead
+from http.client import HTTPConnection, HTTPSConnection, IncompleteRead
 
 import openai
 import pytest
@@ -57,14 +57,14 @@ def test_a_failure_reaches_an_http1_client_of_an_http2_provider(tmp_path, tls_pr
     tls_provider.script = Answer("Hm.", stop="tools")
     flags = ("--set", f"ssl_verify_upstream_trusted_ca={certificate}", "--set", "connection_strategy=lazy")
     with mitmdump(tmp_path, *flags, hosts="localhost") as proxy:
-        # This client offers HTTP/1.1 first, so mitmproxy picks that for it.
-        sdk = client(
-            proxy, tmp_path / "mitmproxy-ca-cert.pem", f"https://localhost:{tls_provider.server_port}", http2=True
-        )
-        raw = sdk.chat.completions.with_raw_response.create(**request("chat"))
-        assert (raw.http_version, tls_provider.received[-1].version) == ("HTTP/1.1", "HTTP/2")
-        with pytest.raises(Exception, match=r"incomplete chunked read|Connection error"):
-            list(raw.parse())
+        context = ssl.create_default_context(cafile=tmp_path / "mitmproxy-ca-cert.pem")
+        context.set_alpn_protocols(["http/1.1", "h2"])  # mitmproxy picks the first, and the provider the second.
+        connection = HTTPSConnection("127.0.0.1", proxy.port, context=context)
+        connection.set_tunnel("localhost", tls_provider.server_port)
+        connection.request("POST", "/v1/chat/completions", json.dumps(request("chat")))
+        with pytest.raises(IncompleteRead):
+            connection.getresponse().read()
+    assert tls_provider.received[-1].version == "HTTP/2"
 
 
 def test_tls_to_another_host_is_tunnelled(forward, tls_provider, certificate):
