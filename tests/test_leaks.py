@@ -240,6 +240,11 @@ def test_an_ordinary_lead_in_is_no_mention(lead):
     assert play(lead + HERMES).calls == [LS]
 
 
+def test_no_closer_is_supplied_in_a_reply_that_was_cut_off():
+    text = "<function=bash>\n<parameter=command>\ncat <<END\n</function>"
+    assert play(Answer(text, stop="length")).is_untouched
+
+
 def test_a_stray_backtick_or_a_mentioned_marker_hides_no_later_call():
     assert play(f"The ` key, and <tool_call> too.\n{HERMES}").calls == [LS]
 

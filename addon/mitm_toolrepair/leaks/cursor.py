@@ -38,6 +38,7 @@ class Cursor:
     text: str = ""
     at: int = 0
     final: bool = False  # No more text will come.
+    is_cut_short: bool = False  # The provider says that the text was cut off.
     reread: int = 0  # Characters that were read ahead in vain.
 
     @property

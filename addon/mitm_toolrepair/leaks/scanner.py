@@ -129,8 +129,8 @@ class Scanner:
         if self.length >= self._retry_at:
             self._scan()
 
-    def close(self) -> None:
-        self._cursor.final = True
+    def close(self, *, is_cut_short: bool = False) -> None:
+        self._cursor.final, self._cursor.is_cut_short = True, is_cut_short
         self._scan()
 
     def _scan(self) -> None:

@@ -96,9 +96,12 @@ def read_value(cursor: Cursor, opener: Token, is_new_key: Callable[[str], bool],
         ahead.at = token.end
     if not cursor.final or guess is None or cursor.reread > _MOST_REREAD:
         raise Incomplete
+    has_closer = guess[0] < guess[1]
+    if cursor.is_cut_short and not has_closer:
+        raise Incomplete  # The marker is likelier a part of the value, whose closer never came.
     cursor.reread += len(cursor.text) - guess[1]
     text = _cut(cursor, *guess)
-    return _without_broken_closer(text, opener, cursor.text) if guess[0] == guess[1] else text
+    return text if has_closer else _without_broken_closer(text, opener, cursor.text)
 
 
 def _without_broken_closer(text: str, opener: Token, whole: str) -> str:

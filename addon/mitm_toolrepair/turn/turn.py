@@ -121,7 +121,7 @@ class Turn:
     def conclude(self) -> None:
         scanned = [(channel, channel.scanner) for channel in self._channels if channel.scanner]
         for _, scanner in scanned:
-            scanner.close()
+            scanner.close(is_cut_short=self.stop is Stop.LENGTH)
         has_real_call = bool(self.natives) or any(
             leak.is_live and not leak.in_thought for _, scanner in scanned for leak in scanner.leaks
         )
