@@ -245,6 +245,11 @@ def test_no_closer_is_supplied_in_a_reply_that_was_cut_off():
     assert play(Answer(text, stop="length")).is_untouched
 
 
+@pytest.mark.parametrize("markup", ["<tool_code>bash(command\x1e='ls')", "<tool_code>bash(command='ls', x²=1)"])
+def test_unusual_spaces_and_letters_read_alike_under_any_split(markup):
+    assert play(Answer(markup, step=1)).calls == play(markup, stream=False).calls != []
+
+
 def test_a_stray_backtick_or_a_mentioned_marker_hides_no_later_call():
     assert play(f"The ` key, and <tool_call> too.\n{HERMES}").calls == [LS]
 

@@ -23,10 +23,14 @@ def _is_in_the_foreground() -> bool:
 def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """The exit status, or minus the signal that ended it."""
     child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
 
     def forward(number: int, _frame: FrameType | None) -> None:
-        # The terminal sends its own to the whole process group.
-        if child and child.returncode is None and not (number in _FROM_THE_KEYBOARD and _is_in_the_foreground()):
+        if number in _FROM_THE_KEYBOARD and _is_in_the_foreground():
+            return  # The terminal sends these to the whole process group.
+        if child is None:
+            early.append(number)
+        elif child.returncode is None:
             os.kill(child.pid, number)
 
     for number in _FORWARDED:
@@ -36,6 +40,8 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
         child = subprocess.Popen(command, env=environment, close_fds=False)
     except OSError as error:
         raise Problem(f"cannot run {command[0]}: {error.strerror}", 126) from None
+    for early_number in early:
+        os.kill(child.pid, early_number)
     child.returncode = os.waitstatus_to_exitcode(_wait(child.pid))
     return child.returncode
 

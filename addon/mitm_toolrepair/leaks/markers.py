@@ -15,6 +15,7 @@ from .grammars import GRAMMARS, Grammar
 
 LONGEST_MARKER = 2500
 
+_UNUSUAL = re.compile(r"[^\t\n\r -~]")
 _BAR = "[|｜‖¦]"
 _ATTRIBUTE = r"""([\w-]{1,40}) ?= ?(?:["“”]([^"“”\n]{0,500})["“”]|['‘’]([^'‘’\n]{0,500})['‘’]|([\w.:-]{1,200}+))"""
 _SLOTS = {
@@ -105,12 +106,20 @@ class Pattern:
         for size in (4, 24, 96):
             if not _reaches_end(self._failing, text[at : at + size]):
                 return False
-        return len(text) - at <= size or self._failing.match(text, at, partial=True) is not None
+        return len(text) - at <= size or _reaches_end.__wrapped__(self._failing, text[at:])
 
 
 @lru_cache(maxsize=2048)
 def _reaches_end(failing: regex.Pattern[str], text: str) -> bool:
-    return failing.match(text, partial=True) is not None
+    return failing.match(_UNUSUAL.sub(_as_re_classes_it, text), partial=True) is not None
+
+
+def _as_re_classes_it(found: re.Match[str]) -> str:
+    """`regex` differs from `re` on what is a space or a letter, so it gets a stand-in that they agree on."""
+    character = found[0]
+    if character.isspace() or character.isalnum():
+        return "\t" if character.isspace() else "é"
+    return "§" if regex.match(r"\w", character) else character
 
 
 def _collect() -> list[Marker]:
