@@ -132,7 +132,8 @@ def test_ctrl_c_reaches_the_agent_once_and_the_proxy_survives_it(tmp_path, provi
 
 
 def test_job_control_works_as_without_the_wrapper(tmp_path):
-    (tmp_path / "agent").write_text('echo "u"p; read word; echo "got-$word"; kill -STOP $$; exit 3')
+    (tmp_path / "agent").write_text("echo up; read word < gate; sleep 0.3; echo resumed; kill -STOP $$; exit 3")
+    os.mkfifo(tmp_path / "gate")
     ours, theirs = pty.openpty()
     environment = clean_environment(tmp_path, TERM="dumb")
     with (
@@ -143,8 +144,7 @@ def test_job_control_works_as_without_the_wrapper(tmp_path):
         for typed, awaited in [
             (b"toolrepair run -- sh agent\n", b"up"),
             (b"\x1a", b"Stopped"),
-            (b"fg\n", b"sh agent"),
-            (b"hello\n", b"got-hello"),
+            (b"(echo > gate &); fg\n", b"resumed"),
             (b"", b"Stopped"),
             (b"fg; echo status-$?\n", b"status-3"),
         ]:
