@@ -276,6 +276,10 @@ class TestBesideOtherParts:
     def test_a_draft_is_left_when_an_answer_follows(self, api, stream):
         assert play(Answer("No need.", f"I could.\n{LEAK}"), api, stream).is_untouched
 
+    @pytest.mark.parametrize("text", [HERMES[:50], "No.</think>"])
+    def test_a_draft_is_left_when_anything_else_follows(self, api, stream, text):
+        assert play(Answer(text, f"I could.\n{LEAK}"), api, stream).is_untouched
+
     def test_a_draft_is_stripped_when_a_real_call_follows(self, api, stream):
         heard = play(Answer(reasoning=f"I could.\n{LEAK}", calls=[LS]), api, stream)
         assert (heard.calls, heard.reasoning) == ([LS], "I could.\n")

@@ -105,6 +105,16 @@ def test_markup_in_code_or_quoted_from_the_request_stays_text(family):
 
 
 @every_family
+def test_damaged_markup_gives_one_answer_streamed_or_not(family):
+    for chance, _, markup in random_calls(family):
+        at, api = chance.randrange(len(markup)), chance.choice(APIS)
+        damaged = chance.choice(FRAGMENTS) + markup[:at] + chance.choice(FRAGMENTS) + markup[at + chance.randrange(9) :]
+        answer = Answer(f"{damaged}.", chance.choice(["", markup]), step=chance.choice([2, 9]))
+        streamed, whole = (play(answer, api, stream, tools=TOOLS, options=OPTIONS) for stream in (True, False))
+        assert (streamed.calls, streamed.text, streamed.reasoning) == (whole.calls, whole.text, whole.reasoning)
+
+
+@every_family
 def test_repairing_twice_changes_nothing_more(family):
     for chance, _, markup in random_calls(family):
         api = chance.choice(APIS)

@@ -84,16 +84,17 @@ class Scanner:
         self._quiet_until: re.Pattern[str] | None = None  # Set while other text would change no state.
         self._first_live: Leak | None = None
         self._thought: Token | None = None
-        self.has_answer = False
+        self._shows_thought = False  # The text has the marker of one, which stays.
+        self._has_answer = False
         self._marker_end = 0
 
     @property
     def held_from(self) -> int | None:
         """The offset from which the text may yet be removed."""
-        if self._first_live:
-            return self._first_live.start if self.prose_end else 0
-        if not self.prose_end:
+        if not (self.prose_end or self._shows_thought):  # White space waits too, since it may be all that is left.
             return 0 if self.length else None
+        if self._first_live:
+            return self._first_live.start
         if self.residue:
             return self.residue.start
         return self._base + self._cursor.at if self._could_be_markup else None
@@ -151,15 +152,15 @@ class Scanner:
                 if (waiting := len(cursor.text) - start) > _RETRY_EVERY_DELTA_BELOW:
                     self._retry_at = self.length + waiting // 2
                 return
-        if self.prose_end and (self.has_answer or self._thought) and not (self.residue or self._first_live):
+        if self.prose_end and (self._has_answer or self._thought) and not (self.residue or self._first_live):
             state = self._state
             self._quiet_until = _TRIGGER if state == self._prose else _NEWLINE if state == self._code else None
 
     # The states. Each moves the cursor or the state, or raises Incomplete before it has changed anything.
 
     def _line_start(self) -> None:
-        is_code = self.markdown.begin_line(self._cursor, after_prose=self.has_answer)
-        is_answer = self._reads_fenced and not self.has_answer and self._cursor.text.startswith("```", self._cursor.at)
+        is_code = self.markdown.begin_line(self._cursor, after_prose=self._has_answer)
+        is_answer = self._reads_fenced and not self._has_answer and self._cursor.text.startswith("```", self._cursor.at)
         self._state = self._fenced if is_answer else self._code if is_code and self._respects_code else self._fresh
 
     def _fenced(self) -> None:
@@ -235,7 +236,7 @@ class Scanner:
         if visible := len(self._cursor.text[start : self._cursor.at].rstrip()):
             self.prose_end = self._base + start + visible
             self.residue = None
-            self.has_answer |= self._thought is None
+            self._has_answer |= self._thought is None
             if self._first_live and self._first_live.in_thought:
                 self._first_live = None  # It was a draft.
 
@@ -265,13 +266,13 @@ class Scanner:
             if self._thought is None:  # The prompt opened the thought, so all so far was part of it.
                 for leak in self.leaks:
                     leak.in_thought = True
-                self.has_answer = False
+                self._has_answer = False
             self._thought = None
         elif not lead.is_in_sentence:
             self._thought = token
         self._cursor.at = token.end
         self.residue = None
-        self.prose_end = self.prose_end or self._base + token.end
+        self._shows_thought = True
         self._marker_end, self._state = self._base + token.end, self._fresh
 
     def _reader(self, lead: Lead) -> BlockReader:
@@ -281,7 +282,7 @@ class Scanner:
     def _read_blocks(self, lead: Lead, *, is_marked: bool) -> None:
         cursor = self._cursor
         start, reader = cursor.at, self._reader(lead)
-        may_be_bare = not (self.has_answer or self._is_reasoning or self._thought or self.leaks)
+        may_be_bare = not (self._has_answer or self._is_reasoning or self._thought or self.leaks)
         try:
             blocks = [reader.marked() if is_marked else reader.unmarked(may_be_bare=may_be_bare)]
         except Malformed:

@@ -14,8 +14,9 @@ class Channel:
         self.scanner = scanner
         self.is_signed = False  # An edit would make the next request fail.
         self.held_from: int | None = None
+        self.text_before = 0  # For reasoning: how much of the answer had come before its last part.
         self._parts: list[str] = []
-        self._length = 0
+        self.length = 0
         self._sent = 0
         self._cuts: list[tuple[int, int]] = []
 
@@ -27,8 +28,8 @@ class Channel:
     def add(self, text: str) -> "Span":
         self._scan(text)
         self._parts.append(text)
-        self._length += len(text)
-        return Span(self, self._length - len(text), self._length)
+        self.length += len(text)
+        return Span(self, self.length - len(text), self.length)
 
     @property
     def latest(self) -> str:
@@ -40,20 +41,29 @@ class Channel:
         if self.held_from is not None:
             return False
         self._parts.append(text)
-        self._length = self._sent = span.end = span.end + len(text)
+        self.length = self._sent = span.end = span.end + len(text)
         return True
 
     def _scan(self, text: str) -> None:
         scanner = self.scanner
-        if scanner and scanner.length == self._length and not scanner.pass_if_plain(text):
+        if scanner and scanner.length == self.length and not scanner.pass_if_plain(text):
             scanner.feed(text)
             self.held_from = scanner.held_from
 
-    def cut(self, start: int, end: int) -> None:
-        """Cuts must come in order. What the agent already has stays, so that every copy of the text agrees."""
-        start = max(start, self._sent, self._cuts[-1][1] if self._cuts else 0)
-        if start < end and not self.is_signed:
-            self._cuts.append((start, end))
+    def cut_out(self, ranges: list[tuple[int, int]]) -> None:
+        """White space goes too, where it would be all that is left between two cuts, after the last, or at all."""
+        if not ranges or self.is_signed:
+            return
+        text = self.text
+        followers = [start for start, _ in ranges[1:]] + [len(text)]
+        ranges = [
+            (start, end if text[end:following].strip() else following)
+            for (start, end), following in zip(ranges, followers, strict=True)
+        ]
+        if [end for _, end in ranges] == followers and not text[: ranges[0][0]].strip():
+            ranges = [(0, len(text))]
+        # What the agent already has stays, so that every copy of the text agrees.
+        self._cuts = [(max(start, self._sent), end) for start, end in ranges if end > self._sent]
 
     def kept(self, start: int = 0, end: int | None = None) -> str:
         text, pieces = self.text, []

@@ -88,16 +88,23 @@ class Turn:
 
     def _settle_others(self, active: Channel) -> None:
         """One channel must not hold up another for longer than it has to."""
-        is_answer = active.kind == TEXT and active.scanner is not None and active.scanner.has_answer
+        text = self._current.get(TEXT)
+        if text and text is not active:
+            active.text_before = text.length
         for kind, channel in list(self._current.items()):
             if channel is active or channel.scanner is None:
                 continue
-            if is_answer:  # So the reasoning before it holds only drafts.
+            if self._is_answered(channel):
                 channel.scanner.close()
                 channel.held_from = None
                 del self._current[kind]
             elif channel.held_from == 0 and channel.scanner.is_blank:
                 channel.held_from = None
+
+    def _is_answered(self, channel: Channel) -> bool:
+        """Whether it is reasoning that words of the answer have followed, so that it holds only drafts."""
+        text = self._current.get(TEXT)
+        return bool(text and text is not channel and text.scanner and text.scanner.prose_end > channel.text_before)
 
     def _admit(self, leak: Leak) -> bool:
         try:
@@ -147,7 +154,7 @@ class Turn:
             channel.held_from = None
 
     def _is_removed(self, leak: Leak, channel: Channel, scanner: Scanner) -> bool:
-        is_last = leak.start >= scanner.prose_end and self._current.get(channel.kind) is channel
+        is_last = leak.start >= scanner.prose_end and not self._is_answered(channel)
         if self.stop is Stop.REFUSED:
             self._leave(leak, Stopped("refused"))
         elif leak.in_thought and (not is_last or self.stop is Stop.LENGTH):
@@ -158,15 +165,12 @@ class Turn:
 
     def _cut(self, channel: Channel, scanner: Scanner, removed: list[Leak], has_call: bool) -> None:
         ranges = [(leak.start, leak.end) for leak in removed]
-        if (start := scanner.strippable_residue(beside_a_call=has_call)) is not None and not channel.is_signed:
+        start = scanner.strippable_residue(beside_a_call=has_call)
+        if start is not None and not (channel.is_signed or self._is_answered(channel)):
             ranges.append((start, scanner.length))
             repair = Repair("residue", "removed markers that belong to no call")
             self._find(Finding(Outcome.STRIPPED, [repair], before=channel.text[start:]))
-        edges = [start for start, _ in ranges[1:]] + [scanner.length]
-        for (start, end), following in zip(ranges, edges, strict=False):
-            # White space goes too, where no text is left on its far side.
-            is_first = start == ranges[0][0] and not channel.text[:start].strip()
-            channel.cut(0 if is_first else start, end if channel.text[end:following].strip() else following)
+        channel.cut_out(ranges)
 
     def _explain_the_rest(self, channel: Channel, scanner: Scanner) -> None:
         if scanner.cut_off:
