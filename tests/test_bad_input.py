@@ -1,9 +1,11 @@
 """Nothing is lost, whatever the provider, a schema or toolrepair itself gets wrong."""
 
 import copy
+import gc
 import itertools
 import json
 import random
+import weakref
 
 import pytest
 from rig.core import engine_for, hear, play, through
@@ -167,6 +169,15 @@ def test_past_the_limit_on_leaked_blocks_the_reply_passes():
     heard = play(Answer("<tool_call>now</tool_call>\n" * 1001, step=999))
     assert heard.is_untouched
     assert "limit on leaked blocks" in heard.findings[0].repairs[0].hint
+
+
+def test_a_finished_reply_keeps_no_schema_alive():
+    engine = engine_for()
+    through(engine, chunks("chat", Answer(LEAK)))
+    schema = weakref.ref(engine.request.tools.find("read").schema)
+    del engine
+    gc.collect()
+    assert schema() is None
 
 
 def nested(depth):

@@ -36,7 +36,8 @@ def _follow(validator: Any, target: Callable[[], Node], value: Json, _node: Node
     yield from validator.descend(value, target())
 
 
-_Validator = validators.extend(Draft202012Validator, {"step": _run, "matches": _run, "ref": _follow})
+# It is given no schema of its own: its registry would keep one for ever, hidden from the garbage collector.
+_VALIDATOR = validators.extend(Draft202012Validator, {"step": _run, "matches": _run, "ref": _follow})({})
 
 
 def type_of(value: Json) -> str:
@@ -70,7 +71,6 @@ class Schema:
         self._spent_ms = 0.0
         self.resume()
         self.root = self._clean(source, 0)
-        self._validator = _Validator(self.root)
 
     def resume(self) -> None:
         """Call it before each use, so that the time since the last one does not count as effort."""
@@ -78,14 +78,14 @@ class Schema:
 
     def accepts(self, value: Json, node: Node | None = None) -> bool:
         try:
-            return next(self._validator.descend(value, self.root if node is None else node), None) is None
+            return next(_VALIDATOR.descend(value, self.root if node is None else node), None) is None
         except RecursionError:
             raise LimitExceeded(Limit.NESTING_DEPTH) from None
 
     def complaint(self, value: Json) -> str:
         """Where a value fails, and by which keyword. It quotes no value."""
         self.resume()
-        error = next(self._validator.iter_errors(value), None)
+        error = next(_VALIDATOR.descend(value, self.root), None)
         if error is None:
             return "they are not an object"
         if error.validator == "required":
