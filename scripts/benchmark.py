@@ -1,6 +1,6 @@
 """Measures the proxy beside bare mitmdump on the same traffic, in turns. Linux only.
 
-Run it with the test tools' Python: .venv/bin/python scripts/benchmark.py [cpu delay junk memory startup]
+Run it with the test tools' Python: .venv/bin/python scripts/benchmark.py [cpu calls delay junk memory startup]
 """
 
 import json
@@ -70,19 +70,24 @@ def cpu(provider, proxies):
         body = body_of(tools=tools, messages=messages, model=model)
         title = f"A request of {len(body) / 1e6:.1f} MB with 100 tools{', rewritten' * (model != 'model')}"
         compare(title, provider, proxies, Response(chunks("chat", Answer("Hello."))), body, repeats=20)
-    for kind in ("leaked", "native"):
-        small, large = (call_cost(provider, proxies[1], kind, size) for size in (10**5, 10**6))
-        print(f"A {kind} call of 1 MB against 100 kB: {large / small:.1f} times ({large:.2f} s against {small:.2f} s)")
 
 
-def call_cost(provider, proxy, kind, size):
+def call_cost(provider, proxy, kind, size, repeats):
     path = (PROSE * (size // len(PROSE))).strip()
     answer = Answer(LEAK.replace("notes.txt", path)) if kind == "leaked" else Answer(calls=[("read", {"path": path})])
     answer.step = 16
     provider.script = Response(chunks("chat", answer))
-    turns = [cost(proxy, body_of()) for _ in range(3)]
-    assert hear("chat", turns[0][1]).calls == [("read", {"path": path})]
-    return statistics.median(seconds for seconds, _ in turns)
+    seconds, output = cost(proxy, body_of(), repeats)
+    assert hear("chat", output).calls == [("read", {"path": path})]
+    return seconds
+
+
+def calls(provider, proxies):
+    for kind in ("leaked", "native"):
+        setup = (provider, proxies[1], kind)
+        turns = [(call_cost(*setup, 10**5, repeats=5), call_cost(*setup, 10**6, repeats=1)) for _ in range(5)]
+        ratio = statistics.median(large / small for small, large in turns)
+        print(f"A {kind} call of 1 MB against 100 kB: {ratio:.1f} times")
 
 
 def delays(provider, proxy):
@@ -164,7 +169,7 @@ def startup(*_):
 
 
 def main():
-    parts = {part.__name__: part for part in (cpu, delay, junk, memory, startup)}
+    parts = {part.__name__: part for part in (cpu, calls, delay, junk, memory, startup)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch, Provider() as provider:
             (bare_addon := Path(scratch, "bare.py")).write_text(BARE_ADDON)
