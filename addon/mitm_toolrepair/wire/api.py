@@ -61,9 +61,8 @@ class Reply(ABC):
     @abstractmethod
     def read(self, event: Event) -> Sequence[Hold]: ...
 
-    def read_other(self, data: bytes) -> Sequence[Hold]:
-        """Reads data that is no JSON object."""
-        return ()
+    def read_other(self, data: bytes) -> None:  # noqa: B027
+        """Reads data that is no JSON object, in a format that has any."""
 
     @abstractmethod
     def write(self, frame: Frame, event: Event, holds: Sequence[Hold]) -> Iterable[Frame]: ...

@@ -23,7 +23,7 @@ class _Choice:
     calls: Assembler = field(default_factory=Assembler)
     finish: Json = None
     is_out_of_order: bool = False
-    events_read: int = 0  # Those that carry something for this choice.
+    events_read: int = 0  # With the next, it tells the last event, which the calls and the finish replace.
     events_written: int = 0
     resends_calls: bool = False
 
@@ -71,9 +71,8 @@ class ChatStream(Reply):
                     holds.append(state.turn)
         return holds
 
-    def read_other(self, data: bytes) -> Sequence[Hold]:
+    def read_other(self, data: bytes) -> None:
         self.is_over = data.strip() == _DONE
-        return ()
 
     @property
     def is_whole(self) -> bool:

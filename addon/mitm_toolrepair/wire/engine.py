@@ -27,17 +27,13 @@ class Engine:
         self._held: deque[tuple[Frame, Sequence[Hold]]] = deque()
         self._unsent = bytearray()  # The provider's bytes that nothing has gone out for.
         self._lane: Lane | None = None
-        self._is_done = False
+        self.is_done = False
         self._last_output = time.monotonic()
         self._gave_up: Finding | None = None
 
     @property
     def must_break(self) -> bool:
         return self._reply is not None and self._reply.must_break
-
-    @property
-    def is_done(self) -> bool:
-        return self._is_done
 
     @property
     def findings(self) -> list[Finding]:
@@ -53,13 +49,13 @@ class Engine:
         if self._lane and not self._unsent and self._lane.takes(chunk):
             self._last_output = time.monotonic()
             return chunk
-        if self._is_done:
+        if self.is_done:
             return b"" if self.must_break else chunk
         self._unsent += chunk
         return self._guarded(self._feed, chunk)
 
     def close(self) -> bytes:
-        return b"" if self._is_done else self._guarded(self._close, b"")
+        return b"" if self.is_done else self._guarded(self._close, b"")
 
     def give_up(self, rule: str, hint: str, outcome: Outcome = Outcome.GAVE_UP) -> bytes:
         """Stops repairing, and gives all that is held."""
@@ -69,7 +65,7 @@ class Engine:
         return self._stop()
 
     def _stop(self) -> bytes:
-        rest, self._is_done, self._framing = bytes(self._unsent), True, None
+        rest, self.is_done, self._framing = bytes(self._unsent), True, None
         self._lane = None
         self._unsent.clear()
         self._held.clear()
@@ -86,7 +82,7 @@ class Engine:
         except Exception as error:
             return self.give_up("internal-error", f"toolrepair failed with {type(error).__name__}; please report it")
         del self._unsent[:used]
-        return output + self._stop() if self._is_done else output
+        return output + self._stop() if self.is_done else output
 
     def _feed(self, chunk: bytes) -> tuple[bytes, int]:
         Limit.HELD_BYTES.check(len(self._unsent))
@@ -106,7 +102,7 @@ class Engine:
         return output, used
 
     def _close(self, _: bytes) -> tuple[bytes, int]:
-        self._is_done = True
+        self.is_done = True
         if self._framing is None or self._reply is None:
             return b"", 0
         return self._take(self._reply, self._framing.close(), is_last=True)
@@ -120,9 +116,11 @@ class Engine:
                 used += len(frame.raw)
                 continue
             event, self._lane = frame.event, None
-            holds = reply.read_other(frame.data) if event is None else reply.read(event)
-            if event is None and self._held and b'"' in frame.data and frame.data.lstrip().startswith(b"{"):
-                reply.has_error = True  # It may have carried a part of what is held.
+            holds = () if event is None else reply.read(event)
+            if event is None:
+                reply.read_other(frame.data)
+                # A broken object may have carried a part of what is held.
+                reply.has_error |= bool(self._held) and frame.data.lstrip().startswith(b"{") and b'"' in frame.data
             if reply.is_over or reply.has_error:
                 self._held.append((frame, holds))
                 break
@@ -139,7 +137,7 @@ class Engine:
         return _join(written), used
 
     def _end(self, reply: Reply, written: list[Frame]) -> int:
-        self._is_done = True
+        self.is_done = True
         if reply.has_error or not reply.is_whole:
             if self._held and any(_is_held(holds) for _, holds in self._held):
                 hint = "the provider's reply broke off, so what was held went on as it came"

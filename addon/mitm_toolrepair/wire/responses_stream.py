@@ -34,6 +34,13 @@ def _subject(event: Event) -> tuple[str, str]:
     return subject, step
 
 
+def _item_kind(event: Event) -> str:
+    """Empty if the event does not say."""
+    subject = as_text(as_dict(event.get("part")).get("type")) or _subject(event)[0]
+    implied = "function_call" if subject == "function_call_arguments" else _TEXT_OWNERS.get(subject, "")
+    return as_text(as_dict(event.get("item")).get("type")) or implied
+
+
 def _part_key(event: Event) -> PartKey:
     name = "summary" if "summary_index" in event else "content"
     position = event.get(f"{name}_index")
@@ -64,14 +71,10 @@ class ResponsesStream(Reply):
         return ()
 
     def _item(self, event: Event) -> Item | None:
-        body, (subject, _) = as_dict(event.get("item")), _subject(event)
+        """The item that an event belongs to, by its id or its index. It is made if it was never added."""
+        body, kind = as_dict(event.get("item")), _item_kind(event)
         index = event["output_index"] if isinstance(event.get("output_index"), int) else None
         item_id = as_text(event.get("item_id") or body.get("id"))
-        kind = (
-            as_text(body.get("type"))
-            or _TEXT_OWNERS.get(as_text(as_dict(event.get("part")).get("type")) or subject)
-            or ("function_call" if subject == _ARGUMENTS[0] else "")
-        )
         if event.get("type") != _ADDED:
             latest = self._items[-1] if self._items and kind else None
             at_index = latest if index is None else self._by_index.get(index)
