@@ -68,7 +68,9 @@ class Mender:
                 for proposal, hint in (each for place in places for each in rule(value, place)):
                     if mended := self._mend(proposal, node, path, rules_left - 1):
                         return Mended(mended.value, [_note(rule, hint, path), *mended.repairs])
-        return Mended(value, []) if is_valid else self._mend_in_any(value, node, places * is_wrapper, path)
+        if is_valid:
+            return Mended(value, [])
+        return self._mend_in_any(value, node, places, path) if is_wrapper else None
 
     def _mend_in_any(self, value: Json, node: Node, places: list[Place], path: Path) -> Mended | None:
         """The branch that needs the fewest repairs inside the value."""

@@ -34,6 +34,11 @@ class Tool:
     namespace: str = ""
     is_free_text: bool = False  # It takes one raw string, not JSON.
 
+    @classmethod
+    def unlisted(cls, written_name: str) -> "Tool":
+        """A tool that is known only by the name that a model wrote."""
+        return cls(written_name.removeprefix("functions.").partition(":")[0])
+
     @cached_property
     def schema(self) -> Schema:
         return Schema(_FREE_TEXT if self.is_free_text else self.parameters)

@@ -46,7 +46,7 @@ def _explain(saved: Saved, tools: list[Tool], settings: Settings) -> Iterator[Li
     if is_blind:
         first_look = run_engine(saved, request, replace(settings, unknown_tools="recover"))
         names = [each.tool for each in first_look.findings] + _NAME_IN_JSON.findall(saved.body.decode(errors="replace"))
-        request.tools = Toolbox(Tool(name.removeprefix("functions.").partition(":")[0]) for name in names)
+        request.tools = Toolbox(map(Tool.unlisted, names))
     about = [saved.host, request.model, saved.api.name if saved.api else "model text"]
     yield "label", "== " + ", ".join(printable(part, 100) for part in about if part)
     if not request.tools and not is_blind:

@@ -158,13 +158,13 @@ class ToolRepair:
     def _report(self, flow: http.HTTPFlow, exchange: Exchange) -> None:
         report = exchange.finish()
         outcomes = {finding.outcome for finding in report.findings}
-        if report.findings or REPORT_KEY not in flow.metadata:  # A flow that was saved repaired keeps its story.
-            if _flows_are_kept() or report.findings:
-                flow.metadata[REPORT_KEY] = report.to_plain()
-            if report.findings:
-                flow.comment = flow.comment or report.comment
-            if outcomes & (FIXED | UNFIXED):
-                flow.marked = flow.marked or (":warning:" if outcomes & UNFIXED else ":wrench:")
+        if report.findings:
+            flow.metadata[REPORT_KEY] = report.to_plain()
+            flow.comment = flow.comment or report.comment
+        elif _flows_are_kept() and REPORT_KEY not in flow.metadata:  # A flow that was saved repaired keeps its story.
+            flow.metadata[REPORT_KEY] = report.to_plain()
+        if outcomes & (FIXED | UNFIXED):
+            flow.marked = flow.marked or (":warning:" if outcomes & UNFIXED else ":wrench:")
         for is_warning, line in report.console_lines(debug=self.settings.debug):
             logger.log(logging.WARNING if is_warning else logging.INFO, "%s", line)
         if Outcome.RECOVERED in outcomes and exchange.request.server_keeps_history:

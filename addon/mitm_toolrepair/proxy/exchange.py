@@ -31,7 +31,7 @@ class Exchange:
         self.engine = Engine(api, self.request, settings)
         self.is_streamed = False
         self._request_repairs: list[Repair] = []
-        self._agents_request: bytes | None = None
+        self._is_rewritten = False
         self._inflater = Inflater("")
         self._inflated = 0
         self._is_plain = False  # The engine is all that the chunks go through.
@@ -50,12 +50,12 @@ class Exchange:
             body = as_dict(loads_or(self._request_body))
             self._request_repairs = requests.rewrite(self.engine.api, body, self.request, self._settings)
             if self._request_repairs and not self._settings.observe:
-                self._agents_request, request.content = self._request_body, dumps(body).encode()
+                request.content, self._is_rewritten = dumps(body).encode(), True
 
     def restore_request(self) -> None:
         """A saved flow holds what the agent sent, so that it replays as it ran."""
-        if self._agents_request is not None:
-            self._flow.request.content = self._agents_request
+        if self._is_rewritten:
+            self._flow.request.content = self._request_body
 
     def stream(self, response: http.Response, *, keeps_bodies: bool) -> None:
         self.is_streamed = True

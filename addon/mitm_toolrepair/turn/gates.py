@@ -65,7 +65,7 @@ def _admit_call(leak: Leak, written: Written, family: str, request: Request, set
     tool = request.tools.find(written.name)
     if tool is None and (is_unmarked or settings.unknown_tools == "keep"):
         raise Stopped("unknown-tool")
-    tool = tool or Tool(written.name.removeprefix("functions.").partition(":")[0])
+    tool = tool or Tool.unlisted(written.name)
     if request.allowed is not None and tool.name not in request.allowed:
         raise Stopped("tool-choice")
     if is_unmarked and request.wants_json:

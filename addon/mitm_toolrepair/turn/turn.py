@@ -70,6 +70,10 @@ class Turn:
         if self._id_prefix is None or self._ids.claim(call.id):
             native.becomes = [call]
 
+    def infer_stop(self, given: Stop) -> None:
+        """For a format that has no stop reason for tool use."""
+        self.stop = Stop.TOOLS if given is Stop.PLAIN and self.natives else given
+
     def note(self, rule: str, hint: str) -> None:
         """Records a repair of the wire format itself."""
         if not any(rule in finding.rules for finding in self.findings):

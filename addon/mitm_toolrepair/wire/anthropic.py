@@ -39,7 +39,7 @@ class Anthropic(Api):
             wants_json=asks_for_json(_output_format(body)),
             is_stream=bool(body.get("stream")),
             quotations=Quotations(lambda: strings_in([body.get("system"), said])),
-            used_ids=lambda: [field.id for field in self.history(body)],
+            used_ids=lambda: self.used_ids(body),
         )
 
     def schemas(self, body: Event) -> Iterable[Json]:

@@ -104,6 +104,9 @@ class Api(ABC):
     def history(self, body: Event) -> Iterable[IdField]:
         return ()
 
+    def used_ids(self, body: Event) -> list[str]:
+        return [field.id for field in self.history(body)]
+
     @abstractmethod
     def reply(self, request: Request, settings: Settings, framing: Framing) -> Reply: ...
 

@@ -50,7 +50,7 @@ class Chat(Api):
             wants_json=asks_for_json(body.get("response_format")),
             is_stream=bool(body.get("stream")),
             quotations=quotations(body),
-            used_ids=lambda: [field.id for field in self.history(body)],
+            used_ids=lambda: self.used_ids(body),
         )
 
     def schemas(self, body: Event) -> Iterator[Json]:

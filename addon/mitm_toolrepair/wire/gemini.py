@@ -96,9 +96,7 @@ class GeminiReply(Reply):
                     holds.append(native := turn.add_call(Call(as_text(call.get("name")), dumps(call.get("args", {})))))
                     turn.release_if_sound(native)
             if candidate.get("finishReason"):
-                stop = _STOPS.get(as_text(candidate["finishReason"]), Stop.REFUSED)
-                # The format has no stop reason for tool use.
-                turn.stop = Stop.TOOLS if stop is Stop.PLAIN and turn.natives else stop
+                turn.infer_stop(_STOPS.get(as_text(candidate["finishReason"]), Stop.REFUSED))
                 holds += [] if turn.is_clean else [turn]
         self.is_over = bool(self.turns) and all(turn.stop for turn in self.turns.values())
         return holds

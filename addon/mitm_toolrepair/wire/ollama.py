@@ -63,10 +63,7 @@ class OllamaReply(Reply):
             holds.append(native := turn.add_call(Call(as_text(function.get("name")), dumps(function.get("arguments")))))
             turn.release_if_sound(native)
         if self.is_over:
-            # The format has no stop reason for tool use.
-            turn.stop = (
-                Stop.LENGTH if event.get("done_reason") == "length" else Stop.TOOLS if turn.natives else Stop.PLAIN
-            )
+            turn.infer_stop(Stop.LENGTH if event.get("done_reason") == "length" else Stop.PLAIN)
         return holds
 
     def write(self, frame: Frame, event: Event, holds: Sequence[Hold]) -> Iterable[Frame]:

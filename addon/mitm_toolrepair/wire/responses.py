@@ -59,7 +59,7 @@ class Responses(Api):
             is_stream=bool(body.get("stream")),
             server_keeps_history=bool(body.get("previous_response_id") or body.get("conversation")),
             quotations=Quotations(lambda: _said(body)),
-            used_ids=lambda: [field.id for field in self.history(body)],
+            used_ids=lambda: self.used_ids(body),
         )
 
     def schemas(self, body: Event) -> Iterator[Json]:

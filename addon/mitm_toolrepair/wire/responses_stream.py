@@ -22,10 +22,8 @@ def read_stop(turn: Turn, response: Event) -> None:
     status, reason = response.get("status"), as_dict(response.get("incomplete_details")).get("reason")
     if status == "incomplete":
         turn.stop = Stop.REFUSED if reason == "content_filter" else Stop.LENGTH
-    elif status in ("completed", None):  # The format has no stop reason for tool use.
-        turn.stop = Stop.TOOLS if turn.natives else Stop.PLAIN
     else:
-        turn.stop = Stop.REFUSED
+        turn.infer_stop(Stop.PLAIN if status in ("completed", None) else Stop.REFUSED)
 
 
 def _subject(event: Event) -> tuple[str, str]:
