@@ -1,17 +1,17 @@
 """A reader for the JSON and Python literals that models write. It never closes what was cut off."""
 
-import json
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import Protocol
 
-from ..jsonio import ExactFloat, Json
-from ..limits import Limit
-
-_RAW_QUOTES = ('<|"|>', "<escape>")  # Gemma's; nothing between them is escaped.
+from ..common.jsonio import ExactFloat, Json
+from ..common.limits import Limit
+from .backslashes import Strings, read_alike
+from .failures import Incomplete, Malformed
 
 # Outside a string, a written-out `\n` can only be white space.
 _SPACE = re.compile(r"(?:\s|\\[nrt])*+")
-_OPENING_QUOTE = re.compile(r"""<\|"\|>|<escape>|r?(?:\"\"\"|'''|["'])|“""")
+_OPENING_QUOTE = re.compile(r"""r?(?:\"\"\"|'''|["'])|“""")
 _STRING_BODY = {
     quote: re.compile(rf"(?:[^\\{quote[0]}]++|\\.|(?!{quote}){quote[0]})*+", re.DOTALL)
     for quote in ('"', "'", '"""', "'''", "”")
@@ -19,80 +19,48 @@ _STRING_BODY = {
 _BARE_KEY = re.compile(r"[\w$@][\w$@. -]{0,200}+")
 _BARE_VALUE = re.compile(r"""[^\s,{}\[\]()<>"'=;\\]++""")
 _BARE_TEXT = re.compile(r"""[^,{}\[\]<>"\n]++""")
+_LOST_OPENING_QUOTE = re.compile(r"""([^,{}\[\]<>"'\n\\]{1,500}+)(?:(")\s{0,8}+(?:([,})])|\Z)|\Z)""")
+_ANOTHER_MEMBER = re.compile(r""",\s*+["']?[\w-]++["']?\s*+[:=]""")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,4000})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _QUOTE_THEN_WORD = re.compile(r'"\w')
 _ASSIGN = re.compile(r"=>|[:=]")
 _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
-_ESCAPE = re.compile(r"'\\''|\\(?:u[0-9a-fA-F]{4}|.)", re.DOTALL)
-_PYTHON_ESCAPE = re.compile(r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|[0-7]{1,3}|.)", re.DOTALL)
-_PATH_OR_REGEX = re.compile(r"[A-Za-z]:\\.*|\S*")
-_PLAIN_ESCAPES = {"\\": "\\", '"': '"', "'": "'", "/": "/"}
-_LINE_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_PYTHON_ESCAPES = _PLAIN_ESCAPES | _LINE_ESCAPES | {"/": "\\/", "a": "\a", "b": "\b", "f": "\f", "v": "\v", "\n": ""}
 _FENCE = re.compile(r"\s*+```\w*+(.*)```\s*+", re.DOTALL)
 _BETWEEN_VALUES = re.compile(r"[\s,;}\]]*+")
 
 
-class Incomplete(Exception):
-    """The text ends before it shows what this is."""
+class Markup(Protocol):
+    """The markup round a literal, whose closer shows that the writer has finished."""
 
+    def closes_at(self, at: int) -> bool: ...
 
-class Malformed(Exception):
-    """No continuation of the text could make this readable."""
-
-
-def join_surrogates(text: str) -> str:
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-
-
-def _unescape_json(body: str) -> str:
-    try:
-        return str(json.loads(f'"{body}"', strict=False))
-    except ValueError:
-        pass
-    # The writer did not escape its backslashes, so `\b` is a word boundary, and `\n` may begin a folder's name.
-    escapes = _PLAIN_ESCAPES if _PATH_OR_REGEX.fullmatch(body) else _PLAIN_ESCAPES | _LINE_ESCAPES
-
-    def character(escape: re.Match[str]) -> str:
-        code = escape[0][1:]
-        return chr(int(code[1:], 16)) if len(code) == 5 else escapes.get(code, escape[0])
-
-    return join_surrogates(_ESCAPE.sub(character, body))
-
-
-def _unescape_python(body: str) -> str:
-    def character(escape: re.Match[str]) -> str:
-        code = escape[0][1:]
-        if code[0] in "01234567":
-            return chr(int(code, 8))
-        return chr(int(code[1:], 16)) if len(code) > 1 else _PYTHON_ESCAPES.get(code, escape[0])
-
-    return join_surrogates(_PYTHON_ESCAPE.sub(character, body))
+    def first_close(self, start: int, end: int) -> int | None:
+        """Where the call is closed in this range, if nothing opens before that, and only another call follows."""
 
 
 class Reader:
     """Reads values from `text`, moving `at`. After Malformed, `at` is where reading failed."""
 
-    def __init__(self, text: str, at: int = 0, *, final: bool = True) -> None:
+    def __init__(
+        self,
+        text: str,
+        strings: Strings,
+        at: int = 0,
+        *,
+        final: bool = True,  # No more text will come.
+        raw_quotes: Sequence[str] = (),  # Nothing between two of these is escaped.
+        markup: Markup | None = None,
+        is_python: bool = False,  # Double-quoted strings have Python's escapes too.
+        has_bare_text: bool = False,  # A string may have no quotes.
+    ) -> None:
         self.text = text
         self.at = at
-        self.final = final  # No more text will come.
-        self.python = False  # Double-quoted strings have Python's escapes too.
-        self.bare_text = False  # A string may have no quotes.
-        self.at_closer: Callable[[], bool] = lambda: False  # A marker here shows that the writer has finished.
-
-    def peek(self) -> str:
-        """The next character that is not white space."""
-        self._take(_SPACE)
-        if self.at == len(self.text) or (not self.final and self._ends_within("\\n", *_RAW_QUOTES, "=>", "r'", "--")):
-            raise Incomplete
-        return self.text[self.at]
-
-    def skip(self, literal: str) -> bool:
-        self.peek()
-        found = self.text.startswith(literal, self.at)
-        self.at += len(literal) * found
-        return found
+        self._strings = strings
+        self._final = final
+        self._raw_quotes = tuple(raw_quotes)
+        self._markup = markup
+        self._is_python = is_python
+        self._has_bare_text = has_bare_text
 
     def values(self) -> list[Json]:
         values: list[Json] = []
@@ -101,25 +69,33 @@ class Reader:
             self._take(_BETWEEN_VALUES)
         return values
 
-    def value(self, depth: int = 0) -> Json:
-        Limit.NESTING_DEPTH.check(depth)
-        first = self.peek()
+    def value(self, closers: str = "") -> Json:
+        """`closers` are the brackets that are open round it, the innermost first."""
+        Limit.NESTING_DEPTH.check(len(closers))
+        first = self._peek()
         if first == "{":
-            return self._object(depth)
+            return self._object("}" + closers)
         if first in "[(":
-            return self._array("]" if first == "[" else ")", depth)
-        if _OPENING_QUOTE.match(self.text, self.at):
-            return self._string()
-        word = self._take(_BARE_TEXT if self.bare_text and depth else _BARE_VALUE).rstrip()
-        if self.at == len(self.text) and (depth or not self.final):
+            return self._array(("]" if first == "[" else ")") + closers)
+        if self._at_quote():
+            text = self._string(closers)
+            self._skip_dangling_quote()
+            return text
+        return self._unquoted(is_nested=bool(closers))
+
+    def _peek(self) -> str:
+        """The next character that is not white space."""
+        self._take(_SPACE)
+        if self.at == len(self.text) or self._ends_within("\\n", *self._raw_quotes, "=>", "r'", "--"):
             raise Incomplete
-        if word in _WORDS:
-            return _WORDS[word]
-        if number := _NUMBER.fullmatch(word):
-            return ExactFloat(word) if number.lastindex else int(word)
-        if word and depth and self.bare_text:
-            return word
-        raise Malformed
+        return self.text[self.at]
+
+    def _skip(self, literal: str) -> bool:
+        self._peek()
+        if not self.text.startswith(literal, self.at):
+            return False
+        self.at += len(literal)
+        return True
 
     def _take(self, pattern: re.Pattern[str]) -> str:
         found = pattern.match(self.text, self.at)
@@ -129,65 +105,125 @@ class Reader:
         return found[0]
 
     def _ends_within(self, *tokens: str) -> bool:
-        rest = self.text[self.at : self.at + 8]
+        if self._final or len(self.text) - self.at > 16:
+            return False
+        rest = self.text[self.at :]
         return any(token != rest and token.startswith(rest) for token in tokens)
 
-    def _string(self) -> str:
-        if not self.final and self._ends_within('"""', "'''", 'r"""', "r'''"):
-            raise Incomplete
-        opener = self._take(_OPENING_QUOTE)
-        quote = opener.lstrip("r").replace("“", "”")
-        start = self.at
-        end = self.text.find(quote, start) if quote in _RAW_QUOTES else start + len(self._take(_STRING_BODY[quote]))
-        if end < 0 or not self.text.startswith(quote, end):
-            raise Incomplete
-        body, self.at = self.text[start:end], end + len(quote)
-        if quote in _RAW_QUOTES or opener[0] == "r" or "\\" not in body:
-            return body
-        return _unescape_json(body) if quote in '"”' and not self.python else _unescape_python(body)
+    def _at_closer(self) -> bool:
+        return self._markup is not None and self._markup.closes_at(self.at)
 
-    def _array(self, closer: str, depth: int) -> list[Json]:
+    def _raw_quote(self) -> str:
+        return next((quote for quote in self._raw_quotes if self.text.startswith(quote, self.at)), "")
+
+    def _at_quote(self) -> bool:
+        return bool(_OPENING_QUOTE.match(self.text, self.at) or self._raw_quote())
+
+    def _skip_dangling_quote(self) -> bool:
+        if self._markup and self._ends_within(*self._raw_quotes):
+            raise Incomplete
+        quote = self._raw_quote()
+        self.at += len(quote)
+        return bool(quote)
+
+    def _unquoted(self, *, is_nested: bool) -> Json:
+        if is_nested and self._markup and (lost := _LOST_OPENING_QUOTE.match(self.text, self.at)):
+            if lost[3]:
+                self.at = lost.end(2)
+                return lost[1]
+            if not self._final:
+                raise Incomplete
+        word = self._take(_BARE_TEXT if self._has_bare_text and is_nested else _BARE_VALUE).rstrip()
+        if self.at == len(self.text) and (is_nested or not self._final):
+            raise Incomplete
+        if word and self._skip_dangling_quote():
+            return word
+        if word in _WORDS:
+            return _WORDS[word]
+        if number := _NUMBER.fullmatch(word):
+            return ExactFloat(word) if number.lastindex else int(word)
+        if word and is_nested and self._has_bare_text:
+            return word
+        raise Malformed
+
+    def _string(self, closers: str = "") -> str:
+        if self._ends_within('"""', "'''", 'r"""', "r'''"):
+            raise Incomplete
+        if quote := self._raw_quote():
+            start, is_raw = self.at + len(quote), True
+            end = self.text.find(quote, start)
+        else:
+            opener = self._take(_OPENING_QUOTE)
+            start, is_raw, quote = self.at, opener[0] == "r", opener.lstrip("r").replace("“", "”")
+            self._take(_STRING_BODY[quote])
+            end = self.at if self.text.startswith(quote, self.at) else -1
+        if (unquoted_end := self._end_without_quote(start, end, closers)) is not None:
+            end = self.at = unquoted_end
+        elif end >= 0:
+            self.at = end + len(quote)
+        else:
+            raise Incomplete
+        body = self.text[start:end]
+        return body if is_raw else self._strings.decode(body, is_python=self._is_python or quote not in '"”')
+
+    def _end_without_quote(self, start: int, end: int, closers: str) -> int | None:
+        """Where a string ends whose closing quote was lost: before the brackets and the marker that close the call."""
+        if not (self._markup and closers and (end >= 0 or self._final)):
+            return None
+        close = self._markup.first_close(start, end if end >= 0 else len(self.text))
+        if close is None:
+            return None
+        body = self.text[start:close].rstrip()
+        if not body.endswith(closers):
+            return None
+        if _ANOTHER_MEMBER.search(body):
+            raise Malformed
+        return start + len(body) - len(closers)
+
+    def _array(self, closers: str) -> list[Json]:
         self.at += 1
         items: list[Json] = []
         comma = False
-        while not self.skip(closer):
+        while not self._skip(closers[0]):
             if items and not comma:
                 raise Malformed
-            items.append(self.value(depth + 1))
-            comma = self.skip(",")
-        if closer == ")" and len(items) == 1 and not comma:
+            items.append(self.value(closers))
+            comma = self._skip(",")
+        if closers[0] == ")" and len(items) == 1 and not comma:
             raise Malformed  # An expression in brackets is no tuple.
         return items
 
-    def _object(self, depth: int) -> Json:
+    def _object(self, closers: str) -> Json:
         self.at += 1
-        if self.peek() == "{":  # Doubled, as in a format string.
-            inner = self.value(depth + 1)
-            if not self.skip("}") and not self.at_closer():
+        if self._peek() == "{":  # Doubled, as in a format string.
+            inner = self.value(closers)
+            if not self._skip("}") and not self._at_closer():
                 raise Malformed
             return inner
         members: dict[str, Json] = {}
-        while not self.skip("}"):
-            is_flag = self.skip("--")
+        while not self._skip("}"):
+            is_flag = self._skip("--")
             key = self._key(is_flag)
-            self.peek()
+            self._peek()
             if self._take(_ASSIGN) or is_flag:
-                members[key] = self.value(depth + 1)
+                value = self.value(closers)
             elif "=" in key and not members:  # {"function=read", ...
-                members.update([key.replace('"', "").partition("=")[::2]])
+                key, _, value = key.replace('"', "").partition("=")
             else:
                 raise Malformed
-            if not self.skip(",") and self.peek() not in "}-":
-                if self.at_closer():
+            if members.setdefault(key, value) != value:
+                raise Malformed  # One of the two values would be lost.
+            if not self._skip(",") and self._peek() not in "}-":
+                if self._at_closer():
                     break
                 raise Malformed
         return members
 
     def _key(self, is_flag: bool) -> str:
-        if not _OPENING_QUOTE.match(self.text, self.at):
+        if not self._at_quote():
             key = self._take(_BARE_VALUE if is_flag else _BARE_KEY).rstrip()
             if not key:
-                self.peek()
+                self._peek()
                 raise Malformed
             return key
         key = self._string()
@@ -197,10 +233,11 @@ class Reader:
         return key
 
 
-def read_all(text: str) -> list[Json]:
+def read_all(text: str, raw_quotes: Sequence[str] = ()) -> list[Json]:
     """Every value in a text that holds nothing else, apart from a fence and stray closing braces."""
     fenced = _FENCE.fullmatch(text)
-    return Reader(fenced[1] if fenced else text).values()
+    source = fenced[1] if fenced else text
+    return read_alike(lambda strings: Reader(source, strings, raw_quotes=raw_quotes).values())
 
 
 def read_one(text: str, default: Json = None) -> Json:

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..findings import Repair
-from ..jsonio import Json, depth_of
-from ..limits import Limit
+from ..common.findings import Repair
+from ..common.jsonio import Json, depth_of
+from ..common.limits import Limit
 from .aliases import Group
-from .rules import MEMBER_RULES, ROOT_RULES, VALUE_RULES, Members, Place, unwrap_arguments
+from .member_rules import MEMBER_RULES
+from .place import Members, Place
 from .schema import Node, Schema
 from .tools import FREE_TEXT_FIELD, Tool
+from .value_rules import ROOT_RULES, VALUE_RULES, unwrap_arguments
 
 _RULES_PER_VALUE = 3
 
@@ -31,12 +33,17 @@ def has_undeclared(schema: Schema, value: Json, node: Node) -> bool:
         items = schema.items(node)
         return bool(items) and any(has_undeclared(schema, item, items) for item in value)
     if isinstance(value, dict) and (fields := schema.fields(node)):
-        return any(key not in fields or has_undeclared(schema, item, fields[key]) for key, item in value.items())
+        branches = schema.branches(node)
+        if not all(any(schema.provides_for(key, branch) for branch in branches) for key in value):
+            return True
+        return any(has_undeclared(schema, item, fields[key]) for key, item in value.items() if key in fields)
     return False
 
 
 class Mender:
-    def __init__(self, tool: Tool, own_aliases: Sequence[Group] = ()) -> None:
+    def __init__(self, tool: Tool, own_aliases: Sequence[Group] = (), *, is_first_hand: bool = False) -> None:
+        self._name = tool.name
+        self._is_first_hand = is_first_hand
         self._schema = tool.schema
         self._is_free_text = tool.is_free_text
         self._own_aliases = own_aliases
@@ -44,7 +51,6 @@ class Mender:
     def mend(self, value: Json) -> Mended | None:
         """Arguments that the schema accepts, or None. Sound arguments come back with no repairs."""
         Limit.NESTING_DEPTH.check(depth_of(value))
-        self._schema.resume()
         if self._is_free_text and isinstance(value, dict) and len(value) == 1:
             value = {FREE_TEXT_FIELD: next(iter(value.values()))}  # The tool names no field, so any name is a guess.
         root = {"type": ["object"], "allOf": [self._schema.root]}
@@ -56,7 +62,9 @@ class Mender:
         is_valid = schema.accepts(value, node)
         if is_valid and not has_undeclared(schema, value, node):
             return Mended(value, [])
-        places = [Place(schema, branch, self._own_aliases) for branch in schema.branches(node)]
+        key = str(path[-1]) if path else ""
+        about = (self._name, key, self._own_aliases, self._is_first_hand)
+        places = [Place(schema, branch, *about) for branch in schema.branches(node)]
         if is_valid:
             places = [place for place in places if schema.accepts(value, place.node)]
         # Where every field is optional, a wrapper is valid and still wrong.
@@ -101,7 +109,8 @@ class Mender:
 
     def _mend_members(self, members: Members, place: Place, path: Path, repairs: list[Repair]) -> Members:
         for rule in MEMBER_RULES:
-            while self._schema.check_effort() and (change := rule(members, place)):
+            while change := rule(members, place):
+                self._schema.effort.spend(len(members))
                 members, key, hint = change
                 repairs.append(_note(rule, hint, (*path, key)))
         return members

@@ -1,7 +1,6 @@
 """A tool's JSON Schema, made safe to use: schemas come from third parties, in every dialect."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice, product
@@ -11,17 +10,24 @@ from urllib.parse import unquote
 import regex
 from jsonschema import Draft202012Validator, ValidationError, validators
 
-from ..jsonio import Json, as_dict, as_list
-from ..limits import Limit, LimitExceeded
+from ..common.jsonio import Json, as_dict, as_list
+from ..common.limits import Effort, Limit, LimitExceeded
 
 Node = dict[str, Any]
 
-_TYPES = {name: name for name in ("string", "integer", "number", "boolean", "array", "object", "null")}
-_TYPES |= {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}
+TYPE_NAMES = {name: name for name in ("string", "integer", "number", "boolean", "array", "object", "null")}
+TYPE_NAMES |= {
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "list": "array",
+    "dict": "object",
+}
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _SIZES = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _MOST_BRANCHES = 64
-_PATTERN_SECONDS = 0.1
+_PATTERN_TRIES = ((0.001, 40), (0.1, 8000))  # The seconds that a match may take, and the steps that it costs.
 # Compiling has no timeout, and the engine unrolls counted repeats.
 _LONGEST_PATTERN = 1000
 _MOST_UNROLLED = 20_000
@@ -43,6 +49,15 @@ _VALIDATOR = validators.extend(Draft202012Validator, {"step": _run, "matches": _
 def type_of(value: Json) -> str:
     kinds = ((bool, "boolean"), (int, "integer"), (float, "number"), (str, "string"), (list, "array"), (dict, "object"))
     return next((name for kind, name in kinds if isinstance(value, kind)), "null")
+
+
+def resolve(schema: Json, pointer: str) -> Json:
+    """What a `$ref` points to in the schema, or None."""
+    found = schema if pointer == "#" or pointer.startswith("#/") else None
+    for step in pointer.split("/")[1:]:
+        members = {str(i): item for i, item in enumerate(as_list(found))} or as_dict(found)
+        found = members.get(unquote(step).replace("~1", "/").replace("~0", "~"))
+    return found
 
 
 def _merge(parts: tuple[Node, ...]) -> Node:
@@ -68,13 +83,8 @@ class Schema:
     def __init__(self, source: Json) -> None:
         self._source = source
         self._targets: dict[str, Node] = {}
-        self._spent_ms = 0.0
-        self.resume()
+        self.effort = Effort(Limit.VALIDATION_EFFORT)
         self.root = self._clean(source, 0)
-
-    def resume(self) -> None:
-        """Call it before each use, so that the time since the last one does not count as effort."""
-        self._clock = time.thread_time()
 
     def accepts(self, value: Json, node: Node | None = None) -> bool:
         try:
@@ -84,7 +94,6 @@ class Schema:
 
     def complaint(self, value: Json) -> str:
         """Where a value fails, and by which keyword. It quotes no value."""
-        self.resume()
         error = next(_VALIDATOR.descend(value, self.root), None)
         if error is None:
             return "they are not an object"
@@ -95,7 +104,7 @@ class Schema:
 
     def branches(self, node: Node, depth: int = 0) -> list[Node]:
         """The alternatives that a node allows, each with its `$ref` and `allOf` merged in."""
-        self.check_effort()
+        self.effort.spend()
         Limit.NESTING_DEPTH.check(depth)
         choices = [[part] for part in node.get("allOf", [])]
         if "ref" in node:
@@ -127,37 +136,37 @@ class Schema:
         found = [branch["items"] for branch in self.branches(node) if "items" in branch]
         return {"anyOf": found} if found else {}
 
-    def check_effort(self) -> bool:
-        before, self._clock = self._clock, time.thread_time()
-        self._spent_ms += (self._clock - before) * 1000
-        Limit.VALIDATION_EFFORT.check(self._spent_ms)
+    def provides_for(self, key: str, branch: Node) -> bool:
+        """Whether the key is declared: by name, by a pattern, or by a schema for all other keys."""
+        return key in branch["properties"] or any(self._matches(pattern, key) for pattern in branch.get("keys", ()))
+
+    def _step(self, _value: Json) -> bool:
+        self.effort.spend()
         return True
 
     def _matches(self, pattern: str, value: Json) -> bool:
         if not isinstance(value, str) or not _is_cheap_to_compile(pattern):
             return True
-        try:
-            return bool(regex.search(pattern, value, timeout=_PATTERN_SECONDS))
-        except TimeoutError:
-            self._spent_ms = math.inf
-            raise LimitExceeded(Limit.VALIDATION_EFFORT) from None
-        except (regex.error, ValueError, OverflowError):
-            return True  # A pattern that cannot be read cannot condemn a value.
+        for seconds, steps in _PATTERN_TRIES:
+            self.effort.spend(steps if pattern else 0)
+            try:
+                return bool(regex.search(pattern, value, timeout=seconds))
+            except TimeoutError:
+                continue
+            except (regex.error, ValueError, OverflowError):
+                return True  # A pattern that cannot be read cannot condemn a value.
+        raise LimitExceeded(Limit.VALIDATION_EFFORT)
 
     def _target(self, pointer: str) -> Node:
         if pointer not in self._targets:
-            source = self._source if pointer == "#" or pointer.startswith("#/") else None
-            for step in pointer.split("/")[1:]:
-                members = {str(i): item for i, item in enumerate(as_list(source))} or as_dict(source)
-                source = members.get(unquote(step).replace("~1", "/").replace("~0", "~"))
-            self._targets[pointer] = self._clean(source, 0)
+            self._targets[pointer] = self._clean(resolve(self._source, pointer), 0)
         return self._targets[pointer]
 
     def _clean(self, source: Json, depth: int) -> Node:
         Limit.NESTING_DEPTH.check(depth)
         if not isinstance(source, dict):
             return {"enum": []} if source is False else {}
-        node: Node = {"step": lambda _: self.check_effort()} | self._value_keywords(source)
+        node: Node = {"step": self._step} | self._value_keywords(source)
         clean = partial(self._clean, depth=depth + 1)
         if isinstance(pointer := source.get("$ref"), str):
             node["ref"] = partial(self._target, pointer)
@@ -176,6 +185,10 @@ class Schema:
         node["required"] = [name for name in as_list(source.get("required")) if isinstance(name, str)]
         node["required"] += [name for name, field in fields.items() if as_dict(field).get("required") is True]
         others = True if source.get("patternProperties") else source.get("additionalProperties")
+        if as_dict(source.get("additionalProperties")):
+            node["keys"] = [""]
+        elif patterns := list(as_dict(source.get("patternProperties"))):
+            node["keys"] = patterns
         if others is not None:
             node["additionalProperties"] = others is not False and clean(others)
         return {"anyOf": [node, {"type": ["null"]}]} if source.get("nullable") is True else node
@@ -183,12 +196,12 @@ class Schema:
     def _value_keywords(self, source: dict[str, Json]) -> Node:
         node: Node = {key: source[key] for key in _BOUNDS + _SIZES if type_of(source.get(key)) in ("integer", "number")}
         named = [str(name).lower() for name in as_list(source.get("type")) or [source.get("type", "")]]
-        if all(name in _TYPES for name in named):
-            node["type"] = [_TYPES[name] for name in named]
+        if all(name in TYPE_NAMES for name in named):
+            node["type"] = [TYPE_NAMES[name] for name in named]
         if options := [source["const"]] if "const" in source else as_list(source.get("enum")):
             if "string" not in node.get("type", ["string"]):  # Gemini writes every enum as strings.
                 options = options + [int(text) for text in options if regex.fullmatch(r"-?[0-9]{1,18}", str(text))]
-            node["enum"] = options + [None] * ("null" in node.get("type", []))
+            node["enum"] = [*options, None] if "null" in node.get("type", []) else options
         if isinstance(pattern := source.get("pattern"), str):
             node["matches"] = partial(self._matches, pattern)
         return node

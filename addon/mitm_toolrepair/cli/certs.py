@@ -2,17 +2,20 @@
 
 import os
 import shlex
+import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import timedelta
 from pathlib import Path
 
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from .. import authority
-from ..hosts import PROVIDERS
+from ..proxy import authority
+from ..proxy.hosts import PROVIDERS
+from ..report.text import counted
 from . import trust
-from .common import Given, Problem, certs_folder
+from .common import Problem, certs_folder
+from .given import Given
 
 _DAYS = 825
 
@@ -20,19 +23,27 @@ _DAYS = 825
 def ensure(hosts: Sequence[str], *, force: bool = False) -> Path:
     """The folder of the lasting CA, which is made if there is none."""
     folder = certs_folder()
-    if force or not (folder / authority.KEY_FILE).exists():
-        authority.create(folder, hosts, _DAYS)
     renew = "toolrepair certs --force" + "".join(f" --host {shlex.quote(host)}" for host in hosts)
+    has_key, has_certificate = ((folder / name).exists() for name in (authority.KEY_FILE, authority.CERTIFICATE_FILE))
+    if has_certificate and not (has_key or force):  # Clients trust it, and would refuse a new one without a word.
+        raise Problem(f"the CA in {folder} has lost its key, {authority.KEY_FILE}. Replace it with: {renew}")
+    if force or not has_key:
+        authority.create(folder, hosts, _DAYS)
     try:
         existing = authority.Authority(folder)
-    except ValueError:
-        raise Problem(f"{folder / authority.KEY_FILE} holds no certificate. Replace it with: {renew}") from None
-    if existing.certificate.not_valid_after_utc < datetime.now(UTC):
+    except authority.Unusable as error:
+        raise Problem(f"{error}. Replace it with: {renew}") from None
+    if existing.time_left < timedelta():
         raise Problem(f"the CA in {folder} has expired. Replace it with: {renew}")
+    if existing.expiry_warning:
+        print(f"toolrepair: {existing.expiry_warning}: {renew}", file=sys.stderr)
     if uncovered := [host for host in hosts if not existing.covers(host)]:
         raise Problem(f"the CA in {folder} does not cover {', '.join(uncovered)}; that needs a new CA: {renew}")
     if newer := [host for host in PROVIDERS if not existing.covers(host)]:
-        print(f"The CA does not cover {', '.join(newer)}; that needs a new CA: {renew}")
+        some = f"{counted(len(newer), 'built-in host')}, such as {newer[0]}"
+        print(
+            f"toolrepair: the CA works, but is older than {some}. For those, make a new one: {renew}", file=sys.stderr
+        )
     (folder / authority.CERTIFICATE_FILE).write_bytes(existing.certificate.public_bytes(Encoding.PEM))
     return folder
 

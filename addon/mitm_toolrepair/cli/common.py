@@ -1,11 +1,8 @@
-"""What the commands share: their one kind of error, their folders, and `--set`."""
+"""What the commands share: their one kind of error, and their folders."""
 
 import os
-from argparse import Namespace
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
-
-from ..settings import OPTIONS, PREFIX, Settings, parse_settings
 
 SCRIPT = Path(__file__).resolve().parents[2] / "toolrepair.py"
 
@@ -19,7 +16,13 @@ class Problem(Exception):
 
 
 def _user_folder(variable: str, usual: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / usual) / "toolrepair"
+    """A relative path would lead into the working folder, which may be a stranger's repository."""
+    named = Path(os.environ.get(variable, ""))
+    return (named if named.is_absolute() else Path.home() / usual) / "toolrepair"
+
+
+def config_file() -> Path:
+    return _user_folder("XDG_CONFIG_HOME", ".config") / "config.yaml"
 
 
 def state_folder() -> Path:
@@ -30,39 +33,21 @@ def default_log() -> Path:
     return state_folder() / "repairs.jsonl"
 
 
+def make_state_folder() -> None:
+    with suppress(OSError):  # Whoever then writes there has a message for it.
+        state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def create_private(path: str) -> None:
+    """Before mitmproxy makes a flow file that anyone can read, with keys in it. A `+` asks it to append."""
+    if path != "-" and "%" not in path:  # mitmproxy fills in the time.
+        file = Path(path.removeprefix("+")).expanduser()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch(mode=0o600)
+
+
 def certs_folder() -> Path:
     in_checkout = SCRIPT.parents[1] / "certs"
     return (
         in_checkout if (in_checkout / "README.md").exists() else _user_folder("XDG_DATA_HOME", ".local/share") / "certs"
     )
-
-
-@dataclass
-class Given:
-    """The options from `--set` and `--host`: toolrepair's and mitmproxy's own."""
-
-    values: dict[str, list[str]]
-
-    @classmethod
-    def of(cls, arguments: Namespace) -> "Given":
-        given = cls({})
-        for setting in arguments.set:
-            name, equals, value = setting.partition("=")
-            given.add(name, value if equals else "true")
-        given.add(f"{PREFIX}hosts", *getattr(arguments, "host", []))
-        return given
-
-    def add(self, name: str, *values: str) -> None:
-        if values:
-            self.values.setdefault(name, []).extend(values)
-
-    def settings(self) -> Settings:
-        return parse_settings({name: values for name, values in self.values.items() if name.startswith("toolrepair")})
-
-    def specs(self) -> list[str]:
-        """As mitmproxy takes them."""
-        return [
-            f"{name}={value}"
-            for name, values in self.values.items()
-            for value in (values[-1:] if name in OPTIONS and isinstance(OPTIONS[name].default, str) else values)
-        ]

@@ -7,18 +7,17 @@ from argparse import Namespace
 from collections.abc import Iterator
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from ..findings import Transcript
-from ..reports import Line, transcript_lines
-from ..settings import Settings
-from ..turn.model import Request
-from ..wire.requests import APIS
-from .explain import run_engine
-from .saved import Saved
-from .sidecar import sidecar
+from ..arguments.tools import Tool, Toolbox
+from ..proxy.option_table import parse_settings
+from ..report.story import barred, transcript_lines
+from ..report.text import Line, Style
+from ..wire.formats import APIS
+from .replay import replay
+from .run.sidecar import Order, sidecar
+from .saved_flows import Saved
 from .terminal import show
 
 _GREP = {
@@ -31,17 +30,22 @@ _GREP = {
     "required": ["pattern"],
 }
 _LEAK = "<tool_call>grep<arg_key>pattern</arg_key><arg_value>TODO</arg_value></tool_call>"
+_GOOD_ARGUMENTS = '{"pattern":"TODO"}'
+_NO_SUCH_ROLE = "unknown role: developer"
 
 
 class Scene(NamedTuple):
     title: str
     text: str = ""
     arguments: str = ""
+    role: str = "system"
 
 
 _SCENES = (
     Scene("A call that leaked into the text", f"Let me look.\n{_LEAK}"),
     Scene("Arguments that miss the schema", arguments='{"query": "TODO", "include": "[\\"*.py\\"]", "limit": null}'),
+    Scene("A request that the provider refuses", arguments=_GOOD_ARGUMENTS, role="developer"),
+    Scene("A model that stops in the middle of its task", "Let me search the code."),
     Scene("An example, which must not run", f"GLM writes `{_LEAK}`."),
 )
 
@@ -53,17 +57,19 @@ def _stream(scene: Scene) -> bytes:
         deltas.append({"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]})
     choices: list[dict[str, Any]] = [{"index": 0, "delta": delta} for delta in deltas]
     choices.append({"index": 0, "delta": {}, "finish_reason": "tool_calls" if scene.arguments else "stop"})
-    return (
-        "".join(f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices).encode() + b"data: [DONE]\n\n"
-    )
+    events = [*(json.dumps({"choices": [choice]}) for choice in choices), "[DONE]"]
+    return "".join(f"data: {event}\n\n" for event in events).encode()
 
 
 class _Provider(BaseHTTPRequestHandler):
+    """It knows no developer role, and makes its call when it is asked a second time."""
+
     def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        body = _stream(_SCENES[int(request["messages"][0]["content"])])
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
+        first, question, *later = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"]
+        is_refused = first["role"] == "developer"
+        scene = Scene("", arguments=_GOOD_ARGUMENTS) if later else _SCENES[int(question["content"])]
+        body = _NO_SUCH_ROLE.encode() if is_refused else _stream(scene)
+        self.send_response(400 if is_refused else 200)
         self.send_header("content-length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
@@ -72,29 +78,34 @@ class _Provider(BaseHTTPRequestHandler):
         """The demo's output is its own."""
 
 
-def _ask(port: int, number: int) -> Transcript:
-    request = {
-        "model": "demo",
-        "stream": True,
-        "messages": [{"role": "user", "content": str(number)}],
-        "tools": [{"type": "function", "function": {"name": "grep", "parameters": _GREP}}],
-    }
+def _ask(port: int, number: int, style: Style) -> list[Line]:
+    messages = [{"role": _SCENES[number].role, "content": "Be brief."}, {"role": "user", "content": str(number)}]
+    tools = [{"type": "function", "function": {"name": "grep", "parameters": _GREP}}]
     connection = HTTPConnection("127.0.0.1", port, timeout=30)
-    connection.request("POST", "/v1/chat/completions", json.dumps(request), {"content-type": "application/json"})
-    body = connection.getresponse().read()
+    connection.request(
+        "POST", "/v1/chat/completions", json.dumps({"stream": True, "messages": messages, "tools": tools})
+    )
+    response = connection.getresponse()
+    body = response.read()
     connection.close()
-    as_it_came, _ = run_engine(Saved(body, APIS["chat"]), Request(), Settings()).answers[0]
-    return as_it_came
+    if response.status != 200:
+        return list(barred(str(response.status), body.decode(), style))
+    as_it_came, _ = replay(Saved(body, APIS["chat"]), parse_settings({}), Toolbox([Tool("grep")])).answers[0]
+    return list(transcript_lines(as_it_came, style))
 
 
 def _play(provider_port: int, proxy_port: int) -> Iterator[Line]:
     for number, scene in enumerate(_SCENES):
-        sent, arrived = _ask(provider_port, number), _ask(proxy_port, number)
-        yield "heading", "\n" * bool(number) + f"{number + 1}. {scene.title}"
+        sent, arrived = _ask(provider_port, number, "before"), _ask(proxy_port, number, "after")
+        if number:
+            yield "plain", ""
+        yield "heading", f"{number + 1}. {scene.title}"
         yield "label", "The provider sent"
-        yield from transcript_lines(sent, "plain" if arrived == sent else "before")
-        yield "label", "The agent got the same" if arrived == sent else "The agent got"
-        yield from transcript_lines(arrived, "after") if arrived != sent else ()
+        if [text for _, text in sent] == [text for _, text in arrived]:
+            yield from (("plain", text) for _, text in sent)
+            yield "label", "The agent got the same"
+        else:
+            yield from (*sent, ("label", "The agent got"), *arrived)
 
 
 def main(_: Namespace) -> int:
@@ -105,6 +116,6 @@ def main(_: Namespace) -> int:
     ):
         threading.Thread(target=provider.serve_forever, daemon=True).start()
         specs = [f"mode=reverse:http://127.0.0.1:{provider.server_port}", "listen_port=0"]
-        show(_play(provider.server_port, proxy.start(Path(scratch), specs, {}, [])))
+        show(_play(provider.server_port, proxy.start(Order(scratch, specs), print)))
         provider.shutdown()
     return 0

@@ -8,7 +8,8 @@ from importlib import import_module
 from typing import NoReturn
 
 from .. import __version__
-from ..settings import OPTIONS, BadOption
+from ..common.settings import BadOption
+from ..proxy.option_table import OPTIONS
 from .common import SCRIPT, Problem
 
 
@@ -38,18 +39,28 @@ def _parser() -> argparse.ArgumentParser:
     serve = command("serve", "run the proxy until it is stopped", sets=True, hosts=True)
     serve.add_argument("--upstream", metavar="URL", help="be a reverse proxy to this base URL; needs no certificate")
     serve.add_argument("--port", type=int, default=8080, help="the port on 127.0.0.1 (default: 8080)")
+    for proxying in (run, serve):
+        proxying.add_argument("--web", action="store_true", help="show the traffic in mitmweb, on loopback")
+        proxying.add_argument("-w", "--write", metavar="FILE", help="save the flows, which hold your keys")
     certs = command("certs", "make a lasting CA that can vouch only for provider hosts", hosts=True)
     certs.add_argument("--force", action="store_true", help="replace the CA that is there")
     certs.add_argument("--quiet", action="store_true", help="print only what is wrong")
     command("script", "print the path of the addon, for mitmdump -s")
     report = command("report", "sum up repair logs by provider and model")
     report.add_argument("logs", nargs="*", metavar="LOG", help="default: the log that `run` writes")
+    report.add_argument("--session", metavar="ID", help="only this session, or the last one for `last`")
+    report.add_argument("--since", metavar="TIME", help="only from this date or time, or this long ago: 30m, 2h, 7d")
+    report.add_argument("--until", metavar="TIME", help="only before this date or time")
     form = report.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON")
     form.add_argument("--markdown", action="store_true", help="print a Markdown table")
     explain = command("explain", "show what would be repaired in a saved reply, and why", sets=True)
     explain.add_argument("file", metavar="FILE", help="mitmproxy flows, HAR, a JSON or SSE body, or text; - for stdin")
     explain.add_argument("--tools", metavar="FILE", help="the tools as JSON, or a whole request")
+    export = command("export", "write a bug report for a provider, from saved flows")
+    export.add_argument("flows", metavar="FLOWS", help="a file from -w, or a HAR file")
+    export.add_argument("-o", "--output", metavar="DIR", required=True, help="a new folder for the report")
+    export.add_argument("--prompt", action="store_true", help="include the prompt, which is left out otherwise")
     return parser
 
 
@@ -72,4 +83,6 @@ def main() -> int:
     except (Problem, BadOption, OSError) as error:
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
         print("toolrepair:", "".join(c if c.isprintable() else " " for c in cause), file=sys.stderr)
-        return error.status if isinstance(error, Problem) else 2 if isinstance(error, BadOption) else 1
+        if isinstance(error, Problem):
+            return error.status
+        return 2 if isinstance(error, BadOption) else 1

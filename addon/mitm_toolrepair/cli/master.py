@@ -8,10 +8,12 @@ from pathlib import Path
 
 from mitmproxy import ctx
 from mitmproxy.exceptions import OptionsError
+from mitmproxy.master import Master
 from mitmproxy.options import Options
 from mitmproxy.tools.dump import DumpMaster
 
 from .common import Problem
+from .given import check_mitmproxy_names
 
 
 class _Ready:
@@ -22,16 +24,26 @@ class _Ready:
         self._announce(ctx.master.addons.get("proxyserver").listen_addrs()[0][1])
 
 
-def run_master(confdir: Path, specs: Sequence[str], addons: Sequence[object], announce: Callable[[int], None]) -> None:
+def run_master(
+    confdir: Path, specs: Sequence[str], addons: Sequence[object], announce: Callable[[int], None], web_url: str = ""
+) -> None:
     """Serves on loopback until it is shut down. `announce` gets the port."""
+
+    def new_master(options: Options) -> Master:
+        if not web_url:
+            return DumpMaster(options, with_dumper=False)
+        from .web import web_master  # It loads a web server, which most runs do not need.
+
+        return web_master(options, web_url)
 
     async def serve() -> None:
         options = Options(confdir=str(confdir), listen_host="127.0.0.1")
-        master = DumpMaster(options, with_dumper=False)
+        master = new_master(options)
         master.addons.add(*addons, _Ready(announce))
+        check_mitmproxy_names(set(options.keys()))
         try:
             options.update(connection_strategy="lazy", onboarding=False)
-            options.set(*specs)
+            options.set(*(spec for spec in specs if not spec.startswith("web_") or spec.partition("=")[0] in options))
         except OptionsError as error:
             raise Problem(str(error), 2) from None
         if options.ssl_insecure:

@@ -1,28 +1,28 @@
 """`toolrepair report`: how often each provider and model breaks its calls."""
 
-import codecs
 import json
-import re
-import sys
 from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import IO
 
-from ..findings import FIXED, UNFIXED
-from ..jsonio import Json, as_dict, as_list, as_text, dicts, loads_or
-from ..reports import FORMAT_VERSION, Line, printable
+from ..common.findings import FIXED, UNFIXED, Asking
+from ..common.jsonio import as_dict, as_int, as_list, as_text, dicts
+from ..report.text import Line, as_markdown, counted, printable
 from .common import Problem, default_log
-from .saved import encoding_of
+from .logs import Record, Selection, moment, records
 from .terminal import show
 
+_JSON_VERSION = 1
 _COLUMNS = ("Provider", "Model", "Replies", "With faults", "Repaired", "Unrepairable", "Commonest rules")
+_NUMBERS = range(2, 6)
 _RULES_SHOWN = 3
 # Showing markup in code, in a sentence or in a draft is no fault of the provider's.
 _HARMLESS = frozenset({"in-code", "mention", "quoted", "draft"})
+
+
+def is_fault(outcome: str, rules: set[str]) -> bool:
+    return outcome in FIXED or not rules <= _HARMLESS
 
 
 @dataclass
@@ -32,45 +32,60 @@ class Row:
     repaired: int = 0
     unrepairable: int = 0
     rules: Counter[str] = field(default_factory=Counter)
+    only_observed: int = 0  # It would have been repaired, but for `toolrepair_observe`.
+    mended: int = 0
+    refused: int = 0
+    asked: Asking = field(default_factory=Asking)
 
-    def add(self, findings: list[dict[str, Json]]) -> None:
-        self.replies += 1
+    def add(self, record: Record) -> None:
         outcomes, rules = set(), set()
-        for finding in findings:
+        for finding in dicts(record["findings"]):
             outcome, named = as_text(finding.get("outcome")), set(map(as_text, as_list(finding.get("rules"))))
-            if outcome in FIXED or not named <= _HARMLESS:
+            if is_fault(outcome, named):
                 outcomes.add(outcome)
                 rules |= named
-        self.faults += bool(outcomes)
-        self.repaired += bool(outcomes & FIXED)
-        self.unrepairable += bool(outcomes & UNFIXED)
+        counts = {
+            "replies": True,
+            "faults": outcomes,
+            "only_observed" if record.get("observed") else "repaired": outcomes & FIXED,
+            "unrepairable": outcomes & UNFIXED,
+            "mended": "mended" in outcomes and not record.get("observed"),
+            "refused": "refused" in outcomes,
+        }
+        for name in filter(counts.__getitem__, counts):
+            setattr(self, name, getattr(self, name) + 1)
         self.rules.update(sorted(rules))
+        self.asked.add(Asking(*(as_int(as_dict(record.get("asked")).get(name)) for name in vars(self.asked))))
+
+    def remarks(self) -> Iterator[str]:
+        if self.only_observed:
+            yield f"{self.only_observed} more would have been repaired, but were only observed"
+        if self.mended or self.refused:
+            yield f"{counted(self.mended, 'request')} mended, {self.refused} refused"
+        if self.asked.times:
+            yield str(self.asked)
 
 
-def _lines(file: IO[bytes]) -> Iterator[str]:
-    start = file.read(4)
-    decoder = codecs.getincrementaldecoder(encoding_of(start))(errors="replace")
-    rest = ""
-    for block in chain([start], iter(lambda: file.read(1 << 16), b"")):
-        *lines, rest = re.split("[\r\n]", rest + decoder.decode(block))
-        yield from lines
-    yield rest
+Rows = dict[tuple[str, str], Row]
 
 
-def _read(paths: list[str]) -> tuple[dict[tuple[str, str], Row], int]:
-    rows: dict[tuple[str, str], Row] = defaultdict(Row)
-    skipped = 0
-    for path in paths:
-        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            for line in filter(str.strip, _lines(file)):
-                record = as_dict(loads_or(line))
-                if isinstance(record.get("version"), int) and record["version"] > FORMAT_VERSION:
-                    raise Problem(f"{path} has log format {record['version']}, which needs a newer toolrepair")
-                if record.get("version") == FORMAT_VERSION and isinstance(record.get("findings"), list):
-                    rows[as_text(record.get("host")), as_text(record.get("model"))].add(dicts(record["findings"]))
-                else:
-                    skipped += 1
-    return dict(sorted(rows.items())), skipped
+def _read(paths: list[str], selection: Selection, *, only_last_session: bool) -> tuple[Rows, int]:
+    by_session: dict[str, Rows] = defaultdict(lambda: defaultdict(Row))
+    read = skipped = 0
+    session = ""
+    for record in records(paths):
+        if record is None:
+            skipped += 1
+            continue
+        read += 1
+        if selection.takes(record):
+            session = as_text(record.get("session")) if only_last_session else ""
+            by_session[session][as_text(record.get("host")), as_text(record.get("model"))].add(record)
+    if skipped and not read:
+        raise Problem(f"none of the {skipped} lines is a toolrepair log record")
+    if read and not by_session:
+        raise Problem(f"none of the {counted(read, 'record')} is of that session or time")
+    return dict(sorted(by_session[session].items())), skipped
 
 
 def _cells(host: str, model: str, row: Row) -> list[str]:
@@ -82,36 +97,39 @@ def _cells(host: str, model: str, row: Row) -> list[str]:
 def _table(cells: list[list[str]]) -> Iterator[Line]:
     widths = [max(map(len, column)) for column in zip(_COLUMNS, *cells, strict=True)]
     for number, row in enumerate([list(_COLUMNS), *cells]):
-        padded = [f"{cell:{'>' if 2 <= n <= 5 else '<'}{widths[n]}}" for n, cell in enumerate(row)]
+        padded = [f"{cell:{'>' if n in _NUMBERS else '<'}{widths[n]}}" for n, cell in enumerate(row)]
         yield "plain" if number else "heading", "  ".join(padded).rstrip()
 
 
-def _as_markdown_text(text: str) -> str:
-    escaped = re.sub(r"([\\`*_\[\]|~!#$]|:(?=/)|(?<=www)\.)", r"\\\1", text)
-    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("@", "&#64;")
-
-
 def _markdown(cells: list[list[str]]) -> Iterator[Line]:
-    rule = ["---", "---", "---:", "---:", "---:", "---:", "---"]
-    for row in (_COLUMNS, rule, *(list(map(_as_markdown_text, row)) for row in cells)):
+    rule = ["---:" if n in _NUMBERS else "---" for n in range(len(_COLUMNS))]
+    for row in (_COLUMNS, rule, *(list(map(as_markdown, row)) for row in cells)):
         yield "plain", f"| {' | '.join(row)} |"
 
 
 def main(arguments: Namespace) -> int:
     if not arguments.logs and not default_log().exists():
-        raise Problem(f"there is no log at {default_log()}; `toolrepair run` writes one, or name a file")
-    rows, skipped = _read(arguments.logs or [str(default_log())])
-    if skipped and not rows:
-        raise Problem(f"none of the {skipped} lines is a toolrepair log record")
+        raise Problem(f"there is no log at {default_log()}; `toolrepair run` and `serve` write one, or name a file")
+    is_last = arguments.session == "last"
+    times = moment(arguments.since, "--since"), moment(arguments.until, "--until")
+    selection = Selection(None if is_last else arguments.session, *times)
+    rows, skipped = _read(arguments.logs or [str(default_log())], selection, only_last_session=is_last)
     if arguments.json:
         models = [
-            {"host": host, "model": model} | vars(row) | {"rules": dict(row.rules.most_common())}
+            {"host": host, "model": model}
+            | vars(row)
+            | {"rules": dict(row.rules.most_common()), "asked": vars(row.asked)}
             for (host, model), row in rows.items()
         ]
-        print(json.dumps({"version": FORMAT_VERSION, "models": models, "skipped_lines": skipped}, indent=2))
+        print(json.dumps({"version": _JSON_VERSION, "models": models, "skipped_lines": skipped}, indent=2))
         return 0
-    cells = [_cells(host, model, row) for (host, model), row in rows.items()]
-    show((_markdown if arguments.markdown else _table)(cells))
+    show(
+        (_markdown if arguments.markdown else _table)([_cells(host, model, row) for (host, model), row in rows.items()])
+    )
+    for (host, model), row in rows.items():
+        if remarks := "; ".join(row.remarks()):
+            line = f"{printable(host, 60)} {printable(model, 60)}: {remarks}"
+            show([("plain", ""), ("plain", as_markdown(line) if arguments.markdown else line)])
     if skipped:
-        show([("plain", ""), ("warning", f"Skipped {skipped} unreadable line{'s' * (skipped > 1)}.")])
+        show([("plain", ""), ("warning", f"Skipped {counted(skipped, 'unreadable line')}.")])
     return 0

@@ -1,20 +1,19 @@
 """Reads replies and tools from files as people save them."""
 
-import base64
 import codecs
-import io
 import re
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
-from urllib.parse import urlsplit
+from pathlib import Path
 
 from ..arguments.tools import Tool
-from ..jsonio import Json, as_dict, as_list, as_text, dicts, encode, loads, loads_or
-from ..limits import Limit, LimitExceeded
-from ..proxy.inflate import Corrupt, inflate
+from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, encode, loads, loads_or
+from ..common.limits import Limit, LimitExceeded
 from ..wire.api import Api
-from ..wire.requests import APIS, api_for
+from ..wire.formats import APIS
+from ..wire.inflate import Corrupt, inflate
 from .common import Problem
+from .saved_flows import Saved, from_flows, from_har
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -26,26 +25,17 @@ _HEADERS = re.compile(rb"\s*HTTP/[\d.]+ (\d{3})[^\r\n]*(?:(?:\r\n|\r(?!\n)|\n)[^
 _STREAM_START = re.compile(rb"\s*(?::|(?:data|event|id|retry):)")
 # From a bug report: after a comment, or in a fence.
 _PASTED_BODY = re.compile(rb"(?:\s*+(?:```|#|//|\$ )[^\n]*+\n)++(.*?)(?:```\s*+)?", re.DOTALL)
-_SIGNS = {
-    "responses": rb'"type":\s*"response\.|"object":\s*"response"',
-    "anthropic": rb'"type":\s*"(?:message_start|content_block_\w+)"|"stop_reason":',
-    "gemini": rb'"candidates":\s*\[',
-    "chat": rb'"choices":\s*\[',
-    "ollama": rb'"done":\s*(?:true|false)',
-}
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
 _TOOL_LISTS = ("tools", "input", "function", "custom", "functionDeclarations", "function_declarations", "result")
 
 
-@dataclass
-class Saved:
-    """A reply from a file. Without an `api`, the body is the model's text."""
+def read_input(name: str) -> tuple[bytes, str]:
+    """The bytes, and the name to give them in a message."""
+    return (sys.stdin.buffer.read(), "standard input") if name == "-" else (Path(name).read_bytes(), name)
 
-    body: bytes
-    api: Api | None = None
-    request: Json = None
-    host: str = ""
-    path: str = ""
+
+def _api_of(data: bytes) -> Api | None:
+    return next((api for api in APIS.values() if re.search(api.signature, data)), None)
 
 
 def encoding_of(start: bytes) -> str:
@@ -67,7 +57,7 @@ def _as_utf8(data: bytes, name: str) -> bytes:
 def read_replies(data: bytes, name: str) -> list[Saved]:
     try:
         if re.match(rb"\d+:\d+:\w+;", data):
-            return _with_replies(list(_from_flows(data, name)), name)
+            return _with_replies(list(from_flows(data, name)), name)
         if data.startswith(b"\x1f\x8b"):
             data = inflate(data, "gzip", Limit.DECOMPRESSED_SIZE)
         data = _without_headers(data if data.startswith(b"HTTP/") else _as_utf8(data, name), name)
@@ -76,11 +66,11 @@ def read_replies(data: bytes, name: str) -> list[Saved]:
     data = _as_utf8(data, name)
     if not data.strip():
         raise Problem(f"{name} is empty")
-    if (pasted := _PASTED_BODY.fullmatch(data)) and any(re.search(sign, pasted[1]) for sign in _SIGNS.values()):
+    if (pasted := _PASTED_BODY.fullmatch(data)) and _api_of(pasted[1]):
         data = pasted[1]
     whole = loads_or(data)
     if entries := as_dict(as_dict(whole).get("log")):
-        return _with_replies(list(_from_har(entries, name)), name)
+        return _with_replies(list(from_har(entries, name)), name)
     return [_from_body(data, whole, name)]
 
 
@@ -96,7 +86,7 @@ def _without_headers(data: bytes, name: str) -> bytes:
 
 def _from_body(data: bytes, whole: Json, name: str) -> Saved:
     is_json = data.lstrip()[:1] in b"{["
-    api = next((APIS[api] for api, sign in _SIGNS.items() if re.search(sign, data)), None)
+    api = _api_of(data)
     if api and (is_json or _STREAM_START.match(data)):
         if is_json and whole is None and api.name != "ollama":
             raise Problem(f"{name} looks like a reply ({api.name}), but {_json_fault(data)}")
@@ -121,40 +111,8 @@ def _json_fault(data: bytes) -> str:
 
 def _with_replies(replies: list[Saved], name: str) -> list[Saved]:
     if not replies:
-        raise Problem(f"{name} holds no successful reply from a model, or was saved without response bodies")
+        raise Problem(f"{name} holds no reply from a model, or was saved without response bodies")
     return replies
-
-
-def _from_flows(data: bytes, name: str) -> Iterator[Saved]:
-    from mitmproxy import http
-    from mitmproxy.exceptions import FlowReadException
-    from mitmproxy.io import FlowReader
-
-    from ..proxy.exchange import ORIGINAL_KEY
-
-    try:
-        for flow in FlowReader(io.BytesIO(data)).stream():
-            if isinstance(flow, http.HTTPFlow) and flow.response and (api := api_for(flow.request.path)):
-                is_good = flow.response.status_code == 200
-                if body := flow.metadata.get(ORIGINAL_KEY) or (is_good and flow.response.get_content(strict=False)):
-                    request = loads_or(flow.request.get_content(strict=False) or b"")
-                    yield Saved(body, api, request, flow.request.host, flow.request.path.partition("?")[0])
-    except FlowReadException as error:
-        raise Problem(f"{name} is a flow file that this mitmproxy cannot read: {error}") from None
-
-
-def _from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
-    for entry in dicts(log.get("entries")):
-        request, response = as_dict(entry.get("request")), as_dict(entry.get("response"))
-        content = as_dict(response.get("content"))
-        try:
-            url, text = urlsplit(as_text(request.get("url"))), as_text(content.get("text"))
-            body = base64.b64decode(text) if content.get("encoding") == "base64" else encode(text)
-        except ValueError:
-            raise Problem(f"{name} has an entry whose URL or base64 body is broken") from None
-        if body and response.get("status") == 200 and (api := api_for(url.path)):
-            sent = loads_or(as_text(as_dict(request.get("postData")).get("text")))
-            yield Saved(body, api, sent, url.hostname or "", url.path)
 
 
 def read_tools(data: bytes, name: str) -> list[Tool]:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import socket
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -10,17 +9,12 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from ..proxy.addon import ToolRepair
+from ..proxy.option_table import PREFIX
 from . import certs, trust
-from .common import Given, Problem
+from .common import Problem, create_private, default_log, make_state_folder
+from .given import Given
 from .master import run_master
-
-
-def _check_port(port: int) -> None:
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except (OSError, OverflowError) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else "there is no such port"
-        raise Problem(f"cannot listen on port {port}: {cause}. Choose another with --port") from None
+from .ports import free_port, new_web_url
 
 
 def _split_upstream(url: str) -> tuple[str, str]:
@@ -39,7 +33,12 @@ def main(arguments: Namespace) -> int:
     given = Given.of(arguments)
     hosts = given.settings().hosts
     origin, path = _split_upstream(arguments.upstream) if arguments.upstream else ("", "")
-    _check_port(arguments.port)
+    free_port(arguments.port, ". Choose another with --port")
+    web_url = new_web_url(given) if arguments.web else ""
+    make_state_folder()
+    given.values.setdefault(f"{PREFIX}log", [str(default_log())])
+    for flow_file in filter(None, given.values.get("save_stream_file", [])):
+        create_private(flow_file)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     with TemporaryDirectory(prefix="toolrepair-") as scratch:
@@ -47,13 +46,16 @@ def main(arguments: Namespace) -> int:
         roots = trust.write_roots(Path(scratch), os.environ)
         given.values.setdefault("ssl_verify_upstream_trusted_ca", [str(roots)])
         given.values.setdefault("listen_port", [str(arguments.port)])
-        given.add("mode", *[f"reverse:{origin}"] * bool(origin))
+        if origin:
+            given.add("mode", f"reverse:{origin}")
 
         def announce(port: int) -> None:
+            if web_url:
+                print(f"Watch the traffic at {web_url}")
             if origin:
                 print(f"Give the agent this base URL: http://127.0.0.1:{port}{path}")
             else:
                 certs.print_variables(confdir, port)
 
-        run_master(confdir, given.specs(), [ToolRepair()], announce)
+        run_master(confdir, given.specs(), [ToolRepair()], announce, web_url)
     return 0

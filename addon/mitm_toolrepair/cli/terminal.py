@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 
-from ..reports import Line
+from ..report.text import Line
 
 _COLOURS = {"heading": "1", "label": "36", "before": "31", "after": "32", "warning": "33"}
 

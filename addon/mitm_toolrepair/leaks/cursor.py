@@ -1,16 +1,23 @@
 """A place in text that may still be growing. Every question gets its answer, or raises Incomplete."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from ..arguments.lenient import Incomplete, Malformed
-from .grammars import Grammar
-from .markers import ANY_WORD, FIRST_CHARACTERS, MARKERS, Marker, Pattern, Role, attributes, starting_with
-
-PADDING = "]<]minimax[>["  # MiniMax M3 writes this before every tag.
+from ..arguments.failures import Incomplete, Malformed
+from ..common.limits import Effort, Limit
+from .grammars import TAG_PREFIXES, Grammar
+from .markers import ANY_WORD, FIRST_CHARACTERS, MARKERS, NAMED, Marker, Pattern, Role, attributes, starting_with
 
 _SPACE = re.compile(r"\s*+")
-_NAMED = (Role.HEAD, Role.INNER_HEAD, Role.ARG)
+_PREFIX_STARTS = frozenset(prefix[0] for prefix in TAG_PREFIXES)
+_CALL_WORD = r"(?<![a-z])(?:tools?|toolcalls?|func|functions?|calls?|action|invoke|invocation|execute)(?![a-z])"
+_OTHER_WORD = "example|sample|result|response|output|format|history|log|def|schema|list|summary|name|previous|past"
+_WRAPPER_NAME = (
+    rf"(?i:(?![\w|｜:▁.-]{{0,60}}?(?:{_OTHER_WORD}))(?=[\w|｜:▁.-]{{0,60}}?{_CALL_WORD}))[\w|｜:▁.-]{{2,70}}+"
+)
+_UNKNOWN_OPENER = re.compile(rf"<{_WRAPPER_NAME}>")
+_UNKNOWN_CLOSER = re.compile(rf"<(?:/|(?=[\w|｜:▁.-]{{0,60}}?(?i:end)[|｜_▁])){_WRAPPER_NAME}>")
+_ANY_TAG = Pattern(r"</?[\w|｜:▁.-]{1,70}+>")
 
 
 @dataclass(slots=True)
@@ -20,9 +27,9 @@ class Token:
     marker: Marker
     start: int
     end: int
-    name: str
-    attrs: dict[str, str]
-    is_empty: bool  # It closes itself.
+    name: str = ""
+    attrs: dict[str, str] = field(default_factory=dict)
+    is_empty: bool = False  # It closes itself.
 
     @property
     def role(self) -> Role:
@@ -39,7 +46,7 @@ class Cursor:
     at: int = 0
     final: bool = False  # No more text will come.
     is_cut_short: bool = False  # The provider says that the text was cut off.
-    reread: int = 0  # Characters that were read ahead in vain.
+    effort: Effort = field(default_factory=lambda: Effort(Limit.SCANNING_EFFORT))
 
     @property
     def at_end(self) -> bool:
@@ -54,7 +61,7 @@ class Cursor:
         return "" if self.at_end else self.text[self.at]
 
     def fork(self, at: int | None = None) -> "Cursor":
-        return Cursor(self.text, self.at if at is None else at, self.final)
+        return Cursor(self.text, self.at if at is None else at, self.final, self.is_cut_short, self.effort)
 
     def expect(self, literal: str) -> None:
         self.skip_space()
@@ -77,17 +84,21 @@ class Cursor:
             self.at = found.end()
         return found
 
-    def after_padding(self) -> "Cursor":
-        if self.character != PADDING[0]:
+    def after_prefix(self) -> "Cursor":
+        """Past what some families write before every tag."""
+        if self.character not in _PREFIX_STARTS:
             return self
-        ahead = self.text[self.at : self.at + len(PADDING)]
-        if ahead != PADDING and PADDING.startswith(ahead) and not self.final:
-            raise Incomplete
-        return self.fork(self.at + len(PADDING)) if ahead == PADDING else self
+        for prefix in TAG_PREFIXES:
+            ahead = self.text[self.at : self.at + len(prefix)]
+            if ahead == prefix:
+                return self.fork(self.at + len(prefix))
+            if prefix.startswith(ahead) and not self.final:
+                raise Incomplete
+        return self
 
     def token(self, *, in_call: bool = False) -> Token | None:
         """The marker that begins here. Those that begin with a key count only inside a call."""
-        tag = self.after_padding()
+        tag = self.after_prefix()
         first = tag.character
         found = tag.peek(starting_with(first)) if first in FIRST_CHARACTERS else None
         if not found and in_call and (first.isalnum() or first == "_"):
@@ -95,14 +106,13 @@ class Cursor:
         if not found or not found.lastgroup:
             return None
         marker = MARKERS[int(found.lastgroup[1:])]
-        if marker.role not in _NAMED:
-            return Token(marker, self.at, found.end(), "", {}, False)
+        if marker.role not in NAMED:
+            return Token(marker, self.at, found.end())
         found = marker.pattern.match(tag.text, tag.at) or found
-        has_attrs = "{attrs}" in marker.template
-        attrs = attributes(found["attrs"]) if has_attrs else {}
-        name = attrs.get("name") or attrs.get("tool") or attrs.get("key") if has_attrs else found["name"]
-        is_empty = has_attrs and bool(found["empty"])
-        return Token(marker, self.at, found.end(), name.strip(), attrs, is_empty) if name else None
+        parts = found.groupdict()
+        attrs = attributes(parts.get("attrs") or "") | ({"type": parts["type"]} if parts.get("type") else {})
+        name = parts.get("name") or attrs.get("name") or attrs.get("tool") or attrs.get("key")
+        return Token(marker, self.at, found.end(), name.strip(), attrs, bool(parts.get("empty"))) if name else None
 
     def take_token(self, *roles: Role) -> Token | None:
         """Moves past white space and the next marker, if it has one of these roles."""
@@ -112,13 +122,32 @@ class Cursor:
         self.at = token.end
         return token
 
+    def take_unknown_closer(self) -> bool:
+        """The same for a tag that no family has, and whose name says that a call ends."""
+        ahead = self.fork().skip_space()
+        if ahead.peek(_ANY_TAG) and not ahead.token() and (closer := _UNKNOWN_CLOSER.match(ahead.text, ahead.at)):
+            self.at = closer.end()
+            return True
+        return False
+
+    def unknown_opener(self) -> re.Match[str] | None:
+        return _UNKNOWN_OPENER.match(self.text, self.at) if self.peek(_ANY_TAG) else None
+
     def sees(self, role: Role, at: int | None = None) -> bool:
         return self.fork(at).take_token(role) is not None
 
     def ends_in_a_marker(self) -> bool:
         """Whether all that is left is the start of a tag."""
-        tag = self.after_padding()
+        tag = self.after_prefix()
+        if tag.character in _PREFIX_STARTS:
+            return any(prefix.startswith(tag.text[tag.at : tag.at + 40]) for prefix in TAG_PREFIXES)
+        if tag.at_end:
+            return tag is not self
         return tag.character in ("<", "[") and starting_with(tag.character).runs_off(tag.text, tag.at)
 
-    def line_before(self, most: int) -> str:
-        return self.text[max(self.at - most, 0) : self.at].rpartition("\n")[2]
+    def is_in_a_sentence(self) -> bool:
+        """Whether words, a bracket or an opening quote lead up to here on the same line."""
+        line = self.text[max(self.at - 200, 0) : self.at].rpartition("\n")[2]
+        if not line.strip():
+            return False
+        return line[-1] in " (" or (line[-1] in "`\"'" and line.count(line[-1]) % 2 == 1)

@@ -2,14 +2,25 @@
 
 from typing import NamedTuple
 
-from ..arguments.lenient import Malformed
+from ..arguments.failures import Malformed
 from ..arguments.tools import Toolbox
-from ..jsonio import Json, as_dict
+from ..common.jsonio import Json, as_dict
 
-NAME_KEYS = ("name", "tool", "function", "tool_name", "function_name", "recipient_name")
-ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "params", "tool_input")
-NESTING_KEYS = ("function", "tool_call", "function_call", "tool_calls", "tool_uses")
+NAME_KEYS = (
+    *("name", "tool", "function", "tool_name", "function_name", "recipient_name"),
+    *("tool_call", "function_call", "toolName", "functionName", "action", "call"),
+)
+ARGUMENT_KEYS = (
+    *("arguments", "parameters", "args", "input", "params", "tool_input"),
+    *("tool_args", "tool_arguments", "function_args", "action_input", "kwargs"),
+)
+NESTING_KEYS = (
+    *("function", "tool_call", "function_call", "tool_calls", "tool_uses"),
+    *("functionCall", "function_calls", "tool_use", "tool"),
+)
 LABEL_KEYS = ("type", "id", "index", "call_id", "tool_call_id")
+REHEARSAL_KEY = "action_input"  # Grok writes each of its native calls so in its reasoning, which is no fault.
+_REMARK_KEYS = ("thought", "thoughts", "reason", "reasoning", "explanation", "description")
 
 
 class Written(NamedTuple):
@@ -46,16 +57,22 @@ def unpack(value: Json, tools: Toolbox, *, is_marked: bool) -> list[Written]:
     strays = {key: item for key, item in rest.items() if key not in LABEL_KEYS}
     if strays and not is_marked:
         raise Malformed
-    if isinstance(arguments, dict):  # A brace that closed too early leaves arguments outside.
-        arguments |= {key: item for key, item in strays.items() if key in fields and key not in arguments}
-    return [Written(value[name_key], {} if arguments in (None, "") else arguments)]
+    # A brace that closed too early leaves arguments outside, and one of them may narrow what the call does.
+    strays = {key: item for key, item in strays.items() if key in fields or key not in _REMARK_KEYS}
+    if arguments in (None, ""):
+        arguments = {}
+    if strays and (
+        not isinstance(arguments, dict) or any(arguments.get(key, item) != item for key, item in strays.items())
+    ):
+        raise Malformed
+    return [Written(value[name_key], arguments | strays if strays else arguments)]
 
 
 def _unpack_nameless(value: dict[str, Json], tools: Toolbox, is_marked: bool) -> list[Written]:
     content = [(key, item) for key, item in value.items() if key not in LABEL_KEYS]
     if len(content) == 1:
         ((key, item),) = content
-        if is_marked and isinstance(item, dict) and tools.find(key):
+        if isinstance(item, dict) and tools.find(key):
             return [Written(key, item)]
         if key in NESTING_KEYS:
             return unpack(item, tools, is_marked=is_marked)

@@ -1,27 +1,63 @@
 """Arguments that are written as JSON, or as the keywords of a Python call. Nothing is ever evaluated."""
 
-from ..arguments.lenient import Incomplete, Malformed, Reader
-from ..jsonio import Json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from ..arguments.backslashes import Strings, read_alike
+from ..arguments.failures import Incomplete, Malformed
+from ..arguments.lenient import Reader
+from ..common.jsonio import Json
+from .closers import Sequel, closers_at
 from .cursor import Cursor
-from .markers import Pattern, Role
+from .grammars import RAW_QUOTES
+from .markers import OPENS_A_CALL, Pattern, Role, with_roles
 
 _KEYWORD = Pattern(r"([\w-]{1,200}+)\s{0,8}+[=:]")
 _MORE_MEMBERS = Pattern(r'["}]|,\s{0,80}+"')
 _MOST_STRAY_BRACES = 3
 
 
-def _read_value(cursor: Cursor, *, python: bool = False, bare_text: bool = False) -> Json:
-    reader = Reader(cursor.text, cursor.at, final=cursor.final)
-    reader.python, reader.bare_text = python, bare_text
-    reader.at_closer = lambda: cursor.sees(Role.CLOSE, at=reader.at)
+@dataclass
+class _Markup:
+    cursor: Cursor
+
+    def closes_at(self, at: int) -> bool:
+        return self.cursor.sees(Role.CLOSE, at)
+
+    def first_close(self, start: int, end: int) -> int | None:
+        cursor = self.cursor
+        found = with_roles(Role.CLOSE, *OPENS_A_CALL).search(cursor.text, start, end)
+        if not found or not cursor.sees(Role.CLOSE, found.start()):
+            return None
+        sequel = closers_at(cursor.fork(found.start())).sequel
+        is_last = sequel is Sequel.NOTHING and not cursor.is_cut_short
+        return found.start() if is_last or sequel is Sequel.MARKUP else None
+
+
+def _value(cursor: Cursor, strings: Strings, closers: str = "", **dialect: bool) -> Json:
+    markup = _Markup(cursor)
+    reader = Reader(
+        cursor.text, strings, cursor.at, final=cursor.final, raw_quotes=RAW_QUOTES, markup=markup, **dialect
+    )
     try:
-        return reader.value()
+        return reader.value(closers)
     finally:
         cursor.at = reader.at
 
 
-def read_json(cursor: Cursor, *, bare_text: bool = False) -> Json:
-    value = _read_value(cursor, bare_text=bare_text)
+def _read_alike(cursor: Cursor, read: Callable[[Strings], Json]) -> Json:
+    start = cursor.at
+
+    def from_the_start(strings: Strings) -> Json:
+        cursor.at = start
+        return read(strings)
+
+    return read_alike(from_the_start)
+
+
+def read_json(cursor: Cursor, *, has_bare_text: bool = False) -> Json:
+    value = _read_alike(cursor, partial(_value, cursor, has_bare_text=has_bare_text))
     ahead = cursor.fork()
     for _ in range(_MOST_STRAY_BRACES):  # They go, if the markup ends with them.
         if ahead.skip_space().character not in ("}", "]", ">") or ahead.token():
@@ -35,19 +71,23 @@ def read_json(cursor: Cursor, *, bare_text: bool = False) -> Json:
     return value
 
 
-def read_keywords(cursor: Cursor, required: list[str]) -> Json:
+def read_keywords(cursor: Cursor, required: list[str], closers: str = ")") -> Json:
     """`(key=value, ...)`. A value with no key must be for the one field in `required` that is left."""
+    return _read_alike(cursor, partial(_keywords, cursor, required, closers))
+
+
+def _keywords(cursor: Cursor, required: list[str], closers: str, strings: Strings) -> Json:
     cursor.expect("(")
     named: dict[str, Json] = {}
     unnamed: list[Json] = []
     while cursor.skip_space().character != ")":
         keyword = cursor.take(_KEYWORD)
         if keyword and keyword[1] not in named:
-            named[keyword[1]] = _read_value(cursor, python=True)
+            named[keyword[1]] = _value(cursor, strings, closers, is_python=True)
         elif keyword or named:
             raise Incomplete if cursor.at_end else Malformed
         else:
-            unnamed.append(_read_value(cursor, python=cursor.character != "{"))
+            unnamed.append(_value(cursor, strings, closers, is_python=cursor.character != "{"))
         if cursor.skip_space().character != ")":
             cursor.expect(",")
     cursor.expect(")")

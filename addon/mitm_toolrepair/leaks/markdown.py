@@ -2,7 +2,7 @@
 
 import re
 
-from ..arguments.lenient import Incomplete
+from ..arguments.failures import Incomplete
 from .cursor import Cursor
 
 _LIST_MARK = r"(?:[-*+]|\d{1,9}[.)])"

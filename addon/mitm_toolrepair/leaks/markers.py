@@ -2,6 +2,9 @@
 
 In a template, `(a,b)` is a choice and `{x}` is one of the `_SLOTS`. The rest is literal, except that a bar stands for
 any run of bars, `_` for any joint, `"` for any quote or none, and that spaces may pad a tag.
+
+A marker that begins with a sign counts anywhere. One that begins with a letter counts at the start of a line or a
+sentence and after another marker; after `^`, not at the start of a sentence.
 """
 
 import re
@@ -11,7 +14,7 @@ from functools import cache, cached_property, lru_cache
 
 import regex
 
-from .grammars import GRAMMARS, Grammar
+from .grammars import GRAMMARS, TAG_PREFIXES, Grammar
 
 LONGEST_MARKER = 2500
 
@@ -22,7 +25,9 @@ _SLOTS = {
     "name": r"(?P<name>[\w.:/-]{1,200}+)",
     "key": r"(?P<name>[^<>\n=\"“”]{1,200}+)",
     "word": r"(?P<name>[\w.-]{1,200}+)",
-    "any": r"[\w-]{1,64}+",
+    "any": r"[\w.-]{1,128}+",
+    "type": r"(?P<type>[^<>\n]{0,100}+)",
+    "array": r"(?= ?\[\s{0,40}+\{)",
     "attrs": rf"(?P<attrs>(?:\s{{1,40}}+{_ATTRIBUTE}){{1,4}}+)(?P<empty> ?/)?",
     "ns": r"(?:(?<! )[a-z]{1,12}+:)?",
     "namespace": r"(?<! )[a-z]{1,12}+:",
@@ -57,26 +62,47 @@ class Role(Enum):
     HEAD = "head"
     INNER_HEAD = "inner_head"
     SEP = "sep"
+    END_SEP = "end_sep"
     ARG = "arg"
     END_ARG = "end_arg"
     CLOSE = "close"
     CONTROL = "control"
     THINK = "think"
     END_THINK = "end_think"
+    FINAL = "final"
     RESULT = "result"
     END_RESULT = "end_result"
 
 
-@dataclass
+NAMED = (Role.HEAD, Role.INNER_HEAD, Role.ARG)
+OPENS_A_CALL = (Role.WRAP, Role.HEAD)
+
+
+@dataclass(eq=False)
 class Marker:
     role: Role
     template: str
     grammars: list[Grammar] = field(default_factory=list)
 
     @property
+    def first(self) -> str:
+        return self.template.removeprefix("^")[0]
+
+    @cached_property
     def source(self) -> str:
-        pieces = re.findall(r"\{\w+\}|.", self.template)
+        pieces = re.findall(r"\{\w+\}|.", self.template.removeprefix("^"))
         return "".join(_SLOTS.get(piece[1:-1]) or _LITERALS.get(piece) or re.escape(piece) for piece in pieces)
+
+    @cached_property
+    def spelt(self) -> str:
+        """The marker as a model writes it, if it has one plain form."""
+        text = self.template.replace("{ns}", "")
+        return text if text.startswith("<") and self.pattern.fullmatch(text) else ""
+
+    @cached_property
+    def anonymous(self) -> str:
+        """The source with no named group, so that it can stand beside others."""
+        return re.sub(r"\?P<\w+>", "?:", self.source)
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -131,21 +157,58 @@ def _collect() -> list[Marker]:
     return sorted(markers.values(), key=_precedence)
 
 
-def _precedence(marker: Marker) -> tuple[bool, int]:
-    """Where two templates match, the one that holds a name wins, and then the one that spells out more."""
+def _precedence(marker: Marker) -> tuple[bool, bool, int]:
+    """Where two templates match, a channel wins, then the one that holds a name, then the one that spells out more."""
     shortest = re.sub(r"\(([^()]*)\)", lambda choice: min(choice[1].split(","), key=len), marker.template)
-    return marker.role not in (Role.HEAD, Role.INNER_HEAD, Role.ARG), -len(re.sub(r"\{\w+\}", "", shortest))
+    return marker.role not in (Role.THINK, Role.FINAL), marker.role not in NAMED, -len(re.sub(r"\{\w+\}", "", shortest))
 
 
 MARKERS = _collect()
-FIRST_CHARACTERS = frozenset(marker.template[0] for marker in MARKERS) - {"{"}
+FIRST_CHARACTERS = frozenset(marker.first for marker in MARKERS) - {"{"}
 ANY_WORD = "{"
+
+
+def _second_characters(starts: list[str]) -> str:
+    """A lookahead for what can follow a marker's first character."""
+    if any(start[1] in "{|" for start in starts):
+        return "(?![<>])"
+    choices = [
+        re.findall(r"(?:^\(|,)([^,)])", start[1:].partition(")")[0]) if start[1] == "(" else [start[1]]
+        for start in starts
+    ]
+    return f"(?![^{re.escape(''.join(character for choice in choices for character in choice))}])"
+
+
+def _trigger() -> re.Pattern[str]:
+    """Finds where prose may end: at a line break, a backtick or the start of a marker."""
+    starts = [marker.template for marker in MARKERS if marker.template[0] not in "^{/"] + list(TAG_PREFIXES)
+    signs = sorted({start[0] for start in starts if start[0] in "<[]="})
+    letters = "".join(sorted({start[0] for start in starts if start[0].isalpha()}))
+    after_sign = [f"(?<={re.escape(sign)}){_second_characters([s for s in starts if s[0] == sign])}" for sign in signs]
+    after_sentence = [f"(?<=[{SENTENCE_ENDS}]{gap}[{letters}])" for gap in ("", " ")]
+    # A plain set comes first, since `re` can skip to one quickly.
+    return re.compile(
+        f"[\n`{re.escape(''.join(signs))}{letters}](?:(?<=[\n`])|{'|'.join(after_sign + after_sentence)})"
+    )
+
+
+SENTENCE_ENDS = ".!?。"
+TRIGGER = _trigger()
+
+
+@cache
+def with_roles(*roles: Role, also: tuple[Marker, ...] = ()) -> re.Pattern[str]:
+    """Finds the tags that have one of these roles, and the markers in `also` however they begin."""
+    chosen = [marker for marker in MARKERS if marker.role in roles and marker.first in "<["]
+    by_first = {first: "|".join(marker.anonymous for marker in chosen if marker.first == first) for first in "<["}
+    tags = [f"(?={re.escape(first)})(?:{sources})" for first, sources in by_first.items() if sources]
+    return re.compile("|".join([*tags, *(rf"(?<![<\w/]){each.anonymous}" for each in also if each not in chosen)]))
 
 
 @cache
 def starting_with(first: str) -> Pattern:
     """One pattern for the markers that begin so. The last group to match, `mN`, means MARKERS[N]."""
-    sources = {n: re.sub(r"\?P<\w+>", "?:", each.source) for n, each in enumerate(MARKERS) if each.template[0] == first}
+    sources = {n: marker.anonymous for n, marker in enumerate(MARKERS) if marker.first == first}
     return Pattern("|".join(f"{source}(?P<m{n}>)" for n, source in sources.items()))
 
 

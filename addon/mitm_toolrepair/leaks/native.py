@@ -2,23 +2,33 @@
 
 import re
 
-from ..arguments.lenient import Incomplete, Malformed
+from ..arguments.failures import Incomplete, Malformed
 from ..arguments.tools import Tool, Toolbox
-from ..jsonio import Json
+from ..common.jsonio import Json
+from . import blocks
 from .cursor import Cursor
-from .markers import Role
-from .shapes import BlockReader
+from .markers import MARKERS, Marker, Role
+from .shapes import CallReader
+from .values import own_closers
 
-_OPENER, _CLOSER = "<tool_call>", "</tool_call>"
 _TRAILING_CLOSERS = re.compile(r"(?<=})(?:\s*+<[/|｜][^<>\s]{1,40}>){1,8}+\s*+\Z")
 _MOST_TAGS_TRIED = 64
 
 
+def _plainest(markers: list[Marker]) -> str:
+    return next((marker.spelt for marker in markers if marker.spelt), "")
+
+
+# Any family's wrapper will do, to stand for the one that the parser took.
+_OPENER, _CLOSER = (_plainest([each for each in MARKERS if each.role is role]) for role in (Role.WRAP, Role.CLOSE))
+
+
 def _arguments_in(text: str, tool: Tool) -> dict[str, Json] | None:
     """The arguments, if the text is one call without its wrapper."""
-    cursor = Cursor(_OPENER + text + _CLOSER * text.rstrip().endswith((">", "}", ")")), final=True)
+    closer = _CLOSER if text.rstrip().endswith((">", "}", ")")) else ""
+    cursor = Cursor(_OPENER + text + closer, final=True)
     try:
-        block = BlockReader(cursor, Toolbox([tool]), in_thought=False, in_sentence=False).marked()
+        block = blocks.marked(CallReader(cursor, Toolbox([tool])))
     except (Incomplete, Malformed):
         return None
     arguments = block.calls[0].arguments
@@ -50,8 +60,7 @@ def split_swallowed(arguments: dict[str, Json], tool: Tool) -> dict[str, Json] |
                 cursor.take_token(Role.END_ARG)
             rest = value[cursor.at :].lstrip()
             if opener := cursor.take_token(Role.ARG):
-                # The parser took the last closer as this string's own.
-                closer = "</arg_value>" if "arg_" in opener.marker.template else "</parameter>"
+                closer = _plainest(list(own_closers(opener.marker)))  # The parser took the last as this string's own.
                 others = _arguments_in(f"{tool.name} {rest.removesuffix(closer)}{closer}", tool)
                 if others and all(name in tool.fields and name not in arguments for name in others):
                     own = value[: tag.start()]

@@ -1,77 +1,53 @@
-"""Finds markup in one channel of a reply as it arrives, and says from where the text must be held back."""
+"""Walks one channel of a reply as it arrives, and tells its ledger what is prose, what is code and what is markup."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 
-from ..arguments.lenient import Incomplete, Malformed
+from ..arguments.failures import Incomplete, Malformed
+from ..arguments.patches import BEGIN_PATCH
 from ..arguments.tools import Toolbox
-from ..limits import Limit
-from .cursor import PADDING, Cursor, Token
+from ..common.limits import Limit
+from . import blocks, intent
+from .blocks import Block
+from .cursor import Cursor, Token
+from .envelopes import Written
+from .grammars import TAG_PREFIXES
+from .intent import Evidence
+from .ledger import Gate, Leak, Ledger
 from .markdown import Markdown
-from .markers import FIRST_CHARACTERS, MARKERS, Role
-from .mentions import LOOK_BACK, Lead, is_mention
-from .shapes import Block, BlockReader
+from .markers import FIRST_CHARACTERS, OPENS_A_CALL, SENTENCE_ENDS, TRIGGER, Pattern, Role
+from .shapes import CallReader
 
-_AFTER_A_BRACKET = re.escape("".join(marker.template[1] for marker in MARKERS if marker.template[0] == "["))
-# Markers that begin with a word count only at the start of a line or a sentence, or after another marker.
-_TRIGGER = re.compile(
-    r"[\n`<\[\]act=]"  # A plain set comes first, since `re` can skip to one quickly.
-    rf"(?:(?<=[\n`])|(?<=<)(?![<>])|(?<=\[)(?![^{_AFTER_A_BRACKET}])|(?<=\])(?![^<])"
-    r"|(?<=[.!?。][act])|(?<=[.!?。] [act])|(?<=\bto=))"
-)
-_MAY_BEGIN_A_LINE = FIRST_CHARACTERS | {"{", PADDING[0]}
+_MAY_BEGIN_A_LINE = FIRST_CHARACTERS | {"{", BEGIN_PATCH[0]} | {prefix[0] for prefix in TAG_PREFIXES}
+_MAY_END_PROSE = re.compile(f"[\n`<\\[\\]={SENTENCE_ENDS}]")
+_ENDS_A_SENTENCE = re.compile(f"[{SENTENCE_ENDS}] ?\\Z")
 _NEWLINE = re.compile(r"\n")
 _INDENT = re.compile(r"[^\S\n]*+")
-_LONGEST_WINDOW = 1000
+_REST_OF_LINE = Pattern(r"[^\n]{0,40}+")
+_CONTEXT = 100  # Characters that are kept behind the cursor.
 _RETRY_EVERY_DELTA_BELOW = 100
-_OPENS_A_BLOCK = (Role.WRAP, Role.HEAD, Role.ARG)
-
-
-@dataclass
-class Leak:
-    """A complete block of markup. Offsets count from the start of the channel."""
-
-    block: Block
-    start: int
-    end: int
-    in_thought: bool
-    is_mention: bool  # It is talked about, not made.
-    is_live: bool = False  # Nothing has ruled it out so far.
-
-
-@dataclass
-class Residue:
-    """Markers that no text has followed yet."""
-
-    start: int
-    lead: Lead
-    only_closers: bool = True
-    is_distinctive: bool = False  # One of them could not be ordinary XML.
+_STEPS_FOR_A_TRY = 4
+_OPENS_A_BLOCK = (*OPENS_A_CALL, Role.ARG)
 
 
 class Scanner:
-    """`admit` says whether a block may become a call; one that may not is text like any other."""
+    """There is one parser, for whole text. Where the text runs out too early, it is run again when more has come."""
 
     def __init__(
         self,
         tools: Toolbox,
-        admit: Callable[[Leak], bool],
+        admit: Callable[[Leak], Gate | None],
         *,
         is_reasoning: bool = False,
         reads_fenced: bool = False,
         respects_code: bool = True,
     ) -> None:
-        self.leaks: list[Leak] = []
-        self.residue: Residue | None = None
-        self.cut_off: str | None = None  # The tool whose call the text ends in.
-        self.malformed: list[str] = []  # The tools whose calls could not be read.
-        self.prose_end = 0
-        self.length = 0
+        self.ledger = Ledger(admit)
         self.markdown = Markdown()
-        self._keeps_markup = False  # Some markup stays as text, so closers may belong to it.
+        self.length = 0
+        self.answer_start: int | None = None  # Of the words that are no part of a thought.
         self._tools = tools
-        self._admit = admit
         self._is_reasoning = is_reasoning
         self._reads_fenced = reads_fenced
         self._respects_code = respects_code
@@ -80,93 +56,82 @@ class Scanner:
         self._arrived: list[str] = []
         self._retry_at = 0
         self._state: Callable[[], None] = self._line_start
-        self._could_be_markup = False
-        self._quiet_until: re.Pattern[str] | None = None  # Set while other text would change no state.
-        self._first_live: Leak | None = None
+        self._undecided_from: int | None = None
+        self._quiet_until: re.Pattern[str] | None = None  # While it is set, other text need not be looked at yet.
         self._thought: Token | None = None
         self._shows_thought = False  # The text has the marker of one, which stays.
-        self._has_answer = False
-        self._marker_end = 0
 
     @property
     def held_from(self) -> int | None:
         """The offset from which the text may yet be removed."""
-        if not (self.prose_end or self._shows_thought):  # White space waits too, since it may be all that is left.
+        if self._quiet_until:
+            return None
+        if not (self.ledger.prose_end or self._shows_thought):  # White space waits too, since it may be all there is.
             return 0 if self.length else None
-        if self._first_live:
-            return self._first_live.start
-        if self.residue:
-            return self.residue.start
-        return self._base + self._cursor.at if self._could_be_markup else None
+        held = self.ledger.held_from
+        return self._undecided_from if held is None else held
 
     @property
     def is_blank(self) -> bool:
-        return not (self.prose_end or self.leaks or self.residue or self._could_be_markup)
-
-    def strippable_residue(self, *, beside_a_call: bool) -> int | None:
-        """Where the markers start that the channel ends in, if they can only be left over from a call."""
-        residue = self.residue
-        if residue is None or residue.lead.is_in_sentence:
-            return None
-        are_orphans = residue.only_closers and residue.is_distinctive and not self._keeps_markup
-        return residue.start if beside_a_call or are_orphans else None
-
-    def pass_if_plain(self, text: str) -> bool:
-        """The short path: takes text that could begin nothing."""
-        if self._quiet_until is None:
-            return False
-        cursor = self._cursor
-        if cursor.at > _LONGEST_WINDOW or self._quiet_until.search(window := cursor.text + text, cursor.at):
-            return False
-        if visible := text.rstrip():
-            self.prose_end = self.length + len(visible)
-        cursor.text, cursor.at = window, len(window)
-        self.length = self._base + cursor.at
-        return True
+        ledger = self.ledger
+        return not (ledger.prose_end or ledger.leaks or ledger.residue) and self._undecided_from is None
 
     def feed(self, text: str) -> None:
         self._arrived.append(text)
         self.length += len(text)
+        if self._quiet_until and not self._quiet_until.search(text):
+            return
         if self.length >= self._retry_at:
             self._scan()
 
     def close(self, *, is_cut_short: bool = False) -> None:
-        self._cursor.final, self._cursor.is_cut_short = True, is_cut_short
-        self._scan()
+        if not self._cursor.final:
+            self._cursor.final, self._cursor.is_cut_short = True, is_cut_short
+            self._scan()
+            self.ledger.close()
 
     def _scan(self) -> None:
         cursor = self._cursor
-        dropped = max(cursor.at - LOOK_BACK, 0)
+        dropped = max(cursor.at - _CONTEXT, 0)
         cursor.text = cursor.text[dropped:] + "".join(self._arrived)
         cursor.at -= dropped
         self._base += dropped
         self._arrived.clear()
-        self._could_be_markup, self._retry_at, self._quiet_until = False, 0, None
+        self._undecided_from, self._retry_at, self._quiet_until = None, 0, None
         while (start := cursor.at) < len(cursor.text):
             try:
                 self._state()
             except Incomplete:
                 cursor.at = start
-                self._could_be_markup = self._state not in (self._line_start, self._backticks)
+                if self._state not in (self._line_start, self._backticks):
+                    self._undecided_from = self._base + start
                 # An undecided block is read again from its start, so the waits must grow for the sum to be linear.
                 if (waiting := len(cursor.text) - start) > _RETRY_EVERY_DELTA_BELOW:
                     self._retry_at = self.length + waiting // 2
                 return
-        if self.prose_end and (self._has_answer or self._thought) and not (self.residue or self._first_live):
-            state = self._state
-            self._quiet_until = _TRIGGER if state == self._prose else _NEWLINE if state == self._code else None
+        has_words = self.ledger.prose_end and (self.answer_start is not None or self._thought)
+        if has_words and self.ledger.held_from is None:
+            if self._state == self._code:
+                self._quiet_until = _NEWLINE
+            elif self._state == self._prose and not _ENDS_A_SENTENCE.search(cursor.text[-2:]):
+                self._quiet_until = _MAY_END_PROSE
 
     # The states. Each moves the cursor or the state, or raises Incomplete before it has changed anything.
 
     def _line_start(self) -> None:
-        is_code = self.markdown.begin_line(self._cursor, after_prose=self._has_answer)
-        is_answer = self._reads_fenced and not self._has_answer and self._cursor.text.startswith("```", self._cursor.at)
-        self._state = self._fenced if is_answer else self._code if is_code and self._respects_code else self._fresh
+        cursor, start = self._cursor, self._cursor.at
+        cursor.effort.spend()
+        is_code = self.markdown.begin_line(cursor, after_prose=self.answer_start is not None)
+        self.ledger.add_space(cursor.text[start : cursor.at])
+        if self._reads_fenced and self.answer_start is None and cursor.text.startswith("```", cursor.at):
+            self._state = self._fenced
+        else:
+            self._state = self._code if is_code and self._respects_code else self._fresh
 
     def _fenced(self) -> None:
         start = self._cursor.at
         try:
-            self._record([self._reader(Lead()).fenced()], start, Lead())
+            self._record([blocks.fenced(CallReader(self._cursor, self._tools))], start, None)
         except (Incomplete, Malformed) as error:
             if isinstance(error, Incomplete) and not self._cursor.final:
                 raise
@@ -176,176 +141,171 @@ class Scanner:
     def _code(self) -> None:
         newline = self._cursor.text.find("\n", self._cursor.at)
         self._pass_prose(len(self._cursor.text) if newline < 0 else newline + 1)
-        if newline >= 0:
-            self._state = self._line_start
+        self._state = self._code if newline < 0 else self._line_start
 
     def _prose(self) -> None:
         cursor = self._cursor
-        trigger = _TRIGGER.search(cursor.text, cursor.at)
-        self._pass_prose(trigger.start() if trigger else len(cursor.text))
-        if trigger and trigger[0] == "\n":
-            cursor.at += 1
+        trigger = TRIGGER.search(cursor.text, cursor.at)
+        if trigger is None:
+            self._pass_prose(len(cursor.text))
+        elif trigger[0] == "\n":
+            self._pass_prose(trigger.end())
             self._state = self._line_start
-        elif trigger:
+        else:
+            self._pass_prose(trigger.start())
             self._state = self._backticks if trigger[0] == "`" else self._candidate
 
     def _backticks(self) -> None:
-        start = self._cursor.at
-        self.markdown.backticks(self._cursor)
-        self._note_prose(start)
-        self._state = self._prose
+        ahead = self._cursor.fork()
+        self.markdown.backticks(ahead)
+        ahead.effort.spend()
+        self._pass_prose(ahead.at)
 
     def _fresh(self) -> None:
         """At the first word of a line, or after a marker."""
         cursor = self._cursor
         indent = _INDENT.match(cursor.text, cursor.at)
         if indent and indent[0]:
+            self.ledger.add_space(indent[0])
             cursor.at = indent.end()
-        elif (first := cursor.character) not in _MAY_BEGIN_A_LINE and not self._tools.could_begin(first):
-            self._state = self._prose
-        else:
+        elif (first := cursor.character) in _MAY_BEGIN_A_LINE or self._tools.could_begin(first):
             self._candidate(is_fresh=True)
+        else:
+            self._state = self._prose
 
     def _candidate(self, *, is_fresh: bool = False) -> None:
         cursor = self._cursor
-        start = cursor.at
         token = cursor.token()
-        lead = self._lead()
-        if token and self._respects_code and self.markdown.skip_inline_code(cursor):
-            self._note_prose(start)
-            self._state = self._prose
+        if token and self._respects_code and self.markdown.skip_inline_code(inside := cursor.fork()):
+            self._pass_prose(inside.at)
         elif token and token.role not in _OPENS_A_BLOCK:
-            self._pass_marker(token, lead)
-        elif token or is_fresh:
-            self._read_blocks(lead, is_marked=bool(token))
+            self._pass_marker(token)
+        elif token or is_fresh or (cursor.character == "<" and cursor.unknown_opener()):
+            self._read_blocks(is_marked=bool(token))
         else:
-            self._pass_character(lead)
+            self._pass_character()
+        cursor.effort.spend(_STEPS_FOR_A_TRY)
 
     # The steps that the states share.
 
-    def _lead(self) -> Lead:
-        if self.residue:
-            return self.residue.lead
-        return Lead.before(self._cursor, self._base + self._cursor.at - self._marker_end)
-
     def _pass_prose(self, end: int) -> None:
-        start, self._cursor.at = self._cursor.at, end
-        self._note_prose(start)
+        cursor = self._cursor
+        start, text = self._base + cursor.at, cursor.text[cursor.at : end]
+        self.ledger.add_prose(text, start)
+        if self.answer_start is None and self._thought is None and text.strip():
+            self.answer_start = start
+        cursor.at, self._state = end, self._prose
 
-    def _note_prose(self, start: int) -> None:
-        if visible := len(self._cursor.text[start : self._cursor.at].rstrip()):
-            self.prose_end = self._base + start + visible
-            self.residue = None
-            self._has_answer |= self._thought is None
-            if self._first_live and self._first_live.in_thought:
-                self._first_live = None  # It was a draft.
-
-    def _pass_character(self, lead: Lead) -> None:
+    def _pass_character(self) -> None:
         cursor = self._cursor
         if cursor.final and len(cursor.text) - cursor.at > 4 and cursor.ends_in_a_marker():
-            self._pass_residue(len(cursor.text), lead, is_closer=False)
+            self._pass_residue(len(cursor.text), Role.WRAP)
         else:
             self._pass_prose(cursor.at + 1)
-            self._state = self._prose
 
-    def _pass_residue(self, end: int, lead: Lead, *, is_closer: bool) -> None:
+    def _pass_residue(self, end: int, role: Role) -> None:
         cursor = self._cursor
-        self.residue = self.residue or Residue(self._base + cursor.at, lead)
-        self.residue.only_closers &= is_closer
-        self.residue.is_distinctive |= bool(re.search("DSML|tool.call|arg_value|invoke", cursor.text[cursor.at : end]))
-        cursor.at = end
-        self._marker_end, self._state = self._base + end, self._fresh
+        self.ledger.add_residue(cursor.text[cursor.at : end], self._base + cursor.at, role)
+        cursor.at, self._state = end, self._fresh
 
-    def _pass_marker(self, token: Token, lead: Lead) -> None:
+    def _pass_marker(self, token: Token) -> None:
+        ledger = self.ledger
         if token.role not in (Role.THINK, Role.END_THINK):
-            if self._thought and not self._thought.grammar.end_think and token.grammar is self._thought.grammar:
-                self._thought = None  # This family has no closer for a thought: its next token ends it.
-            self._pass_residue(token.end, lead, is_closer=token.role in (Role.CLOSE, Role.END_ARG))
+            if self._thought and not self._thought.grammar.end_think and self._thought.grammar in token.marker.grammars:
+                self._end_thought()  # This family has no closer for a thought: its next token ends it.
+            if token.role in (Role.FINAL, Role.CONTROL):
+                ledger.in_final_channel = token.role is Role.FINAL
+            self._pass_residue(token.end, token.role)
             return
         if token.role is Role.END_THINK:
             if self._thought is None:  # The prompt opened the thought, so all so far was part of it.
-                for leak in self.leaks:
+                for leak in ledger.leaks:
                     leak.in_thought = True
-                self._has_answer = False
-            self._thought = None
-        elif not lead.is_in_sentence:
+                self.answer_start = None
+            self._end_thought()
+        elif not ledger.lead.is_in_sentence:
             self._thought = token
-        self._cursor.at = token.end
-        self.residue = None
+            ledger.begin_channel()
+        ledger.residue = None
         self._shows_thought = True
-        self._marker_end, self._state = self._base + token.end, self._fresh
+        self._cursor.at, self._state = token.end, self._fresh
 
-    def _reader(self, lead: Lead) -> BlockReader:
-        in_thought = self._is_reasoning or self._thought is not None
-        return BlockReader(self._cursor, self._tools, in_thought=in_thought, in_sentence=lead.is_in_sentence)
+    def _end_thought(self) -> None:
+        self._thought = None
+        self.ledger.begin_channel()
 
-    def _read_blocks(self, lead: Lead, *, is_marked: bool) -> None:
-        cursor = self._cursor
-        start, reader = cursor.at, self._reader(lead)
-        may_be_bare = not (self._has_answer or self._is_reasoning or self._thought or self.leaks)
+    def _read_blocks(self, *, is_marked: bool) -> None:
+        cursor, ledger = self._cursor, self.ledger
+        start = cursor.at
+        reader = CallReader(cursor, self._tools, is_only_shown=ledger.lead.is_in_sentence and not self._in_thought)
+        may_be_bare = self.answer_start is None and not (self._in_thought or ledger.leaks)
         try:
-            blocks = [reader.marked() if is_marked else reader.unmarked(may_be_bare=may_be_bare)]
-        except Malformed:
-            self._pass_failure(reader, start, lead, is_marked)
-            return
-        except Incomplete:
-            if not cursor.final:
+            found = [blocks.marked(reader) if is_marked else blocks.unmarked(reader, may_be_bare=may_be_bare)]
+        except (Incomplete, Malformed) as error:
+            if isinstance(error, Incomplete) and not cursor.final:
                 raise
-            if reader.has_content and (is_marked or reader.tool):
-                cursor.at = len(cursor.text)  # What a cut-off value holds must not be read as markup.
-                self.cut_off = reader.tool.name if reader.tool and is_marked else None
-            self._pass_failure(reader, start, lead, is_marked)
+            self._pass_failure(reader, start, is_cut_off=isinstance(error, Incomplete))
             return
-        end = cursor.at
-        while (token := cursor.skip_space().token()) and token.role in _OPENS_A_BLOCK:
-            try:
-                blocks.append(self._reader(Lead()).marked())
-            except (Incomplete, Malformed) as error:
-                if isinstance(error, Incomplete) and not cursor.final:
-                    raise
-                break
-            end = cursor.at
-        cursor.at = end
+        while block := self._next_block():
+            found.append(block)
         if not is_marked and self._respects_code and self.markdown.skip_inline_code(inside := cursor.fork(start)):
+            cursor.at = start
             self._pass_prose(inside.at)
-            self._state = self._prose
-        else:
-            self._record(blocks, start, lead)
+            return
+        rest = cursor.peek(_REST_OF_LINE)
+        following = "" if not rest or cursor.fork().skip_space().token() else rest[0]
+        evidence = intent.beside(ledger.lead, following, is_wrapped=found[0].is_wrapped)
+        self._record(found, start, evidence or ledger.evidence_before())
 
-    def _pass_failure(self, reader: BlockReader, start: int, lead: Lead, is_marked: bool) -> None:
+    def _next_block(self) -> Block | None:
+        """The block that touches the last."""
+        ahead = self._cursor.fork().skip_space()
+        token = ahead.token()
+        if token is None or token.role not in _OPENS_A_BLOCK:
+            return None
+        with suppress(*((Malformed, Incomplete) if ahead.final else (Malformed,))):
+            block = blocks.marked(CallReader(ahead, self._tools))
+            ahead.effort.spend(_STEPS_FOR_A_TRY)
+            self._cursor.at = ahead.at
+            return block
+        return None
+
+    @property
+    def _in_thought(self) -> bool:
+        return self._is_reasoning or self._thought is not None
+
+    def _pass_failure(self, reader: CallReader, start: int, *, is_cut_off: bool) -> None:
         cursor = self._cursor
-        failed_at = cursor.at if reader.fence_at is None or cursor.at == len(cursor.text) else reader.fence_at
+        is_call = reader.has_content and bool(reader.openers or (is_cut_off and reader.tool))
+        if is_cut_off and is_call:
+            cursor.at = len(cursor.text)  # What a cut-off value holds must not be read as markup.
+        elif is_call and reader.tool and not self.ledger.lead.is_in_sentence:
+            blocks.skip_unreadable(cursor)
+        else:
+            is_call = False
+            cursor.at = cursor.at if reader.fence_at is None else reader.fence_at
         # Back over white space, so that the start of a line is seen.
-        end, cursor.at = start + len(cursor.text[start:failed_at].rstrip()), start
-        if end == start:
-            self._pass_character(lead)
-        elif not reader.has_content:
-            self._pass_residue(end, lead, is_closer=False)
-            self._keeps_markup = True
-        else:
-            if is_marked and reader.tool and not lead.is_in_sentence and self.cut_off is None:
-                self.malformed.append(reader.tool.name)
-            self._keeps_markup |= is_marked
+        end, cursor.at = start + len(cursor.text[start : cursor.at].rstrip()), start
+        if is_call:
+            block = Block([Written(reader.tool.name if reader.tool else "", None)], [], cursor.text[start:end], end)
+            evidence = Evidence.SENTENCE if self.ledger.lead.is_in_sentence and not reader.inner else None
+            gate = Gate.INCOMPLETE if is_cut_off else Gate.UNREADABLE
+            self._record([block], start, self.ledger.evidence_before() or (None if reader.tool else evidence), gate)
+        elif end == start:
+            self._pass_character()
+        elif reader.has_content or not reader.wraps:
             self._pass_prose(end)
-            self._state = self._prose
+        else:
+            self._pass_residue(end, Role.WRAP)
 
-    def _record(self, blocks: list[Block], start: int, lead: Lead) -> None:
-        """Blocks that touch stand or fall together as a mention."""
-        cursor = self._cursor
-        is_shown = is_mention(lead, cursor, is_wrapped=blocks[0].is_wrapped)
-        is_shown |= lead.is_in_sentence and bool(self.leaks) and self.leaks[-1].is_mention
-        leak_start = self.residue.start if self.residue else self._base + start
-        self.residue = None
-        for block in blocks:
-            in_thought = self._is_reasoning or self._thought is not None
-            leak = Leak(block, leak_start, self._base + block.end, in_thought, is_shown)
-            leak.is_live = self._admit(leak)
-            self.leaks.append(leak)
-            Limit.LEAKED_BLOCKS.check(len(self.leaks))
-            leak_start, cursor.at = leak.end, block.end
-            if leak.is_live:
-                self._first_live = self._first_live or leak
-            else:
-                self._keeps_markup = True
-                self._note_prose(block.start)
-        self._marker_end, self._state = self._base + cursor.at, self._fresh
+    def _record(self, found: list[Block], start: int, evidence: Evidence | None, gate: Gate | None = None) -> None:
+        ledger, leaks = self.ledger, []
+        Limit.LEAKED_BLOCKS.check(len(ledger.leaks) + len(found))
+        first = leak_start = ledger.residue.start if ledger.residue else self._base + start
+        for block in found:
+            leaks.append(Leak(block, leak_start, self._base + block.end, ledger.lead, self._in_thought, gate))
+            leak_start = leaks[-1].end
+        ledger.add_blocks(leaks, evidence)
+        if self.answer_start is None and self._thought is None and any(leak.gate for leak in leaks):
+            self.answer_start = first
+        self._cursor.at, self._state = found[-1].end, self._fresh

@@ -2,24 +2,28 @@
 
 import html
 
-from ..arguments.aliases import meanings
-from ..arguments.lenient import Incomplete, Malformed
+from ..arguments.aliases import relatives
+from ..arguments.failures import Incomplete, Malformed
 from ..arguments.tools import Tool
-from ..jsonio import Json
-from . import values
+from ..common.jsonio import Json
+from . import elements, values
 from .cursor import Cursor, Token
-from .markers import Pattern, Role
+from .markers import OPENS_A_CALL, Pattern, Role
 
 _KEY_WITHOUT_TAG = Pattern(r"[\w-]{1,200}+ ?[>=]")
 
 
 class TaggedReader:
-    def __init__(self, cursor: Cursor, tool: Tool | None, *, in_thought: bool) -> None:
+    """`outer` are the markers that opened the call, the outermost first."""
+
+    def __init__(self, cursor: Cursor, tool: Tool | None, outer: list[Token], *, is_only_shown: bool) -> None:
         self.arguments: dict[str, Json] = {}
         self.openers: list[Token] = []
         self._cursor = cursor
         self._tool = tool or Tool("")
-        self._in_thought = in_thought
+        self._outer = outer
+        self._is_only_shown = is_only_shown
+        self._has_inline_value = False  # So this writer does not put values on lines of their own.
 
     def read_to_closer(self, sure_head: Token | None) -> None:
         """More could always follow, so only a closer or the next call shows that the arguments are whole.
@@ -28,10 +32,13 @@ class TaggedReader:
         """
         cursor = self._cursor
         while True:
+            cursor.effort.spend()
             if self._read_marked():
                 continue
             token = cursor.fork().skip_space().token()
-            if token and (token.role is Role.CLOSE or (self.arguments and token.role in (Role.HEAD, Role.WRAP))):
+            if token and (token.role in (Role.CLOSE, Role.END_SEP) or (self.arguments and token.role in OPENS_A_CALL)):
+                if token.role is Role.WRAP and self._read_element():  # A field may be named as a wrapper is.
+                    continue
                 return
             if token and token.role is Role.END_ARG and not self.arguments:
                 cursor.at = token.end
@@ -51,10 +58,26 @@ class TaggedReader:
         if opener.is_empty:
             misplaced = opener.attrs.get("string", "true")
             text = opener.attrs.get("value", "" if misplaced in ("true", "false") else misplaced)
+        elif self._is_only_shown and self._cursor.character in tuple(" `,.;:)"):
+            raise Malformed  # The sentence goes on, so the tag was only named.
         else:
-            text = self._read_text(opener, key)
-            text = values.unpadded(text) if opener.grammar.pads_values else text
+            text = self._without_layout(self._read_text(opener, key), opener)
         self._store(key, text, opener.attrs)
+
+    def _without_layout(self, text: str, opener: Token) -> str:
+        """Only what this family puts round a value goes."""
+        grammars = opener.marker.grammars
+        for token in self._outer:
+            grammars = [grammar for grammar in grammars if grammar in token.marker.grammars] or grammars
+        if grammars[0].has_cdata:
+            return elements.without_cdata(text)
+        if self._cursor.text[opener.start : opener.end].rpartition("<")[2].startswith("/"):
+            # The key's closer is the last tag, so the line break stood before the value's lost opener.
+            return text.removeprefix("\n")
+        if not grammars[0].pads_values or (self._has_inline_value and not values.is_padded(text)):
+            return text
+        self._has_inline_value |= "\n" not in text
+        return values.unpadded(text)
 
     def _read_marked(self) -> bool:
         token = self._cursor.fork().skip_space().token(in_call=True)
@@ -65,17 +88,17 @@ class TaggedReader:
         return True
 
     def _read_text(self, opener: Token, key: str) -> str:
-        def is_new_key(other: str) -> bool:
+        def is_new_field(other: str) -> bool:
             return other in self._tool.fields and other != key and other not in self.arguments
 
-        return values.read_value(self._cursor, opener, is_new_key, in_thought=self._in_thought)
+        return values.read_value(self._cursor, opener, values.Frame(self._outer, is_new_field, self._is_only_shown))
 
     def _read_element(self) -> bool:
         ahead = self._cursor.fork().skip_space()
-        opener = ahead.after_padding().peek(values.ELEMENT_OPENER)
-        if not opener or (ahead.token() and not meanings(opener["name"], self._tool.fields)):
+        opener = ahead.after_prefix().peek(elements.ELEMENT_OPENER)
+        if not opener or (ahead.token() and not relatives(opener["name"], self._tool.fields)):
             return False
-        if element := values.read_element(ahead):
+        if element := elements.read_element(ahead):
             self._cursor.at = ahead.at
             self._store(*element, {})
         return element is not None
@@ -94,9 +117,8 @@ class TaggedReader:
         return True
 
     def _store(self, key: str, text: str, attrs: dict[str, str]) -> None:
-        fields, schema = self._tool.fields, self._tool.schema
-        field = key if key in fields else next(iter(meanings(key, fields)), "")
-        schema.resume()
-        value = values.typed(text, attrs, schema, fields.get(field, {}))
+        fields = self._tool.fields
+        field = key if key in fields else next(iter(relatives(key, fields)), "")
+        value = elements.typed(text, attrs, self._tool.schema, fields.get(field, {}))
         if self.arguments.setdefault(key, value) != value:
             raise Malformed  # Two values for one key: a value held markup, or two calls ran together.

@@ -1,135 +1,209 @@
-"""Tagged values. Nothing in them is escaped, so their end must be worked out, and their type comes from the schema."""
+"""Where a tagged value ends. Nothing in it is escaped, so that must be worked out.
+
+It ends at its own family's closer, in the first reading under which the whole call is well formed. Only if there is no
+such reading was the closer lost, and then a marker that ends the call shows the place.
+"""
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
-from ..arguments.lenient import Incomplete, Malformed, read_one
-from ..arguments.schema import Node, Schema, type_of
-from ..jsonio import Json, loads_or
-from ..limits import Limit
-from .cursor import PADDING, Cursor, Token
-from .markers import Pattern, Role
+from ..arguments.failures import Incomplete, Malformed
+from .closers import Run, Sequel, closers_at
+from .cursor import Cursor, Token
+from .grammars import TAG_PREFIXES
+from .markers import MARKERS, OPENS_A_CALL, Marker, Role, with_roles
 
-ELEMENT_OPENER = Pattern(r"<(?P<name>[\w.-]{1,200}+)(?P<empty> ?/)?>")
-
-_MARKER_IN_VALUE = re.compile(rf"{re.escape(PADDING)}|<(?!<)|(?<![<\w/])/?parameter>|argument<\|sep")
-_CDATA = re.compile(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
+_NAME_OR_NOTHING = re.compile(r"\s*+[\w.:-]*+\s*+")
 _FIRST_BREAK = re.compile(r"[ \t]*+\r?\n")
-_CLOSING_TAG = re.compile(r"</([^<>\n]*+)>?\s*+\Z")
-_PART_OF_A_CLOSER = re.compile(r"^$|[|｜]|param|arg_|^value$")
-_MOST_REREAD = 1_000_000
-_UNREADABLE = object()
-_STARTS_A_CALL = (Role.WRAP, Role.HEAD)
+_ROOT = re.compile(r"\s*+(?:<[?!][^<>]*+>\s*+)*+<([\w:.-]++)[^<>]*+(?<!/)>")
+_LAST_TAG = re.compile(r"</([^<>\n]*+)>?\s*+\Z")
 
 
-def _follows_closers(cursor: Cursor) -> bool | None:
-    """After a value's closer: True if the markup goes on, False if the call closes and prose follows, else None."""
-    token = cursor.take_token(Role.ARG, Role.HEAD, Role.CLOSE)
-    if token is None:
+@dataclass(frozen=True)
+class Frame:
+    """The call that a value stands in."""
+
+    openers: list[Token]  # Its wrappers, its head and its separators.
+    is_new_field: Callable[[str], bool]  # Whether a key is one of the tool's that has no value yet.
+    is_only_shown: bool  # It will not run, so no text need wait for a better reading.
+
+
+class _End(NamedTuple):
+    value: int
+    closer: int  # The same, where the closer was lost.
+
+
+@cache
+def own_closers(opener: Marker) -> tuple[Marker, ...]:
+    templates = {template for grammar in opener.grammars for template in grammar.end_arg}
+    return tuple(marker for marker in MARKERS if marker.template in templates)
+
+
+def read_value(cursor: Cursor, opener: Token, frame: Frame) -> str:
+    """The text of the value that starts here. The cursor moves past its closer, if it has one."""
+    end = _Search(cursor, opener, frame).run()
+    text = cursor.text[cursor.at : end.value]
+    cursor.at = end.closer
+    if end.closer == end.value:
+        return _without_broken_closer(text, opener, cursor.text)
+    has_lost_its_bracket = cursor.text[end.value] not in "<]"
+    return text.removesuffix(" ") if has_lost_its_bracket else text
+
+
+class _Search:
+    def __init__(self, cursor: Cursor, opener: Token, frame: Frame) -> None:
+        self._cursor = cursor
+        self._start = cursor.at
+        self._frame = frame
+        self._own = own_closers(opener.marker)
+        self._doubtful: _End | None = None  # It stands if no sure end comes.
+        self._has_rival = False  # The whole call is well formed with it, so a later end could as well be an orphan.
+        self._holds_a_call = False
+        self._inner_head_end: int | None = None
+        self._inner_calls = 0  # Calls in the value that are still open, and whose values end as this one does.
+        self._inner_tags = 0  # The same for bare tags.
+        self._counted_to = cursor.at
+
+    def run(self) -> _End:
+        ahead = self._cursor.fork()
+        tags = with_roles(*OPENS_A_CALL, Role.SEP, Role.ARG, Role.END_ARG, Role.CLOSE, also=self._own)
+        while found := tags.search(ahead.text, ahead.at):
+            ahead.effort.spend()
+            prefix = next((each for each in TAG_PREFIXES if ahead.text.endswith(each, ahead.at, found.start())), "")
+            ahead.at = found.start() - len(prefix)
+            token = ahead.token()
+            if token and (end := self._meet(token)):
+                if self._has_rival and end is not self._doubtful:
+                    raise Malformed
+                return end
+            ahead.at = token.end if token else found.start() + 1
+        if self._doubtful is None or not ahead.final or ahead.is_cut_short:
+            raise Incomplete
+        return self._doubtful
+
+    def _meet(self, token: Token) -> _End | None:
+        if token.marker in self._own:
+            return self._own_closer(token)
+        if token.role is Role.ARG:
+            return self._opener(token)
+        if token.role in (Role.END_ARG, Role.CLOSE):
+            return self._other_closer(token)
+        if token.role in OPENS_A_CALL:
+            if self._doubtful:
+                return self._doubtful  # The next call begins.
+            self._holds_a_call, self._inner_head_end = True, token.end
+        elif self._inner_head_end is not None:
+            self._inner_head_end = token.end
         return None
-    if token.role is not Role.CLOSE:
+
+    def _opener(self, token: Token) -> _End | None:
+        cursor, head_end = self._cursor, self._inner_head_end
+        self._inner_head_end = None
+        if token.is_empty or not set(own_closers(token.marker)) & set(self._own):
+            return None
+        if head_end is not None and _NAME_OR_NOTHING.fullmatch(cursor.text, head_end, token.start):
+            self._inner_calls += 1
+            return None
+        is_content = (
+            self._holds_a_call or cursor.fork(token.start).is_in_a_sentence() or self._open_elements(token.start)
+        )
+        return _End(token.start, token.start) if self._frame.is_new_field(token.name) and not is_content else None
+
+    def _own_closer(self, token: Token) -> _End | None:
+        closes_inner_tag = self._closes_inner_tag(token)
+        ahead = self._cursor.fork(token.end if closes_inner_tag else self._past_double(token))
+        end = _End(token.start, ahead.at)
+        following = ahead.fork().take_token(Role.ARG, Role.HEAD)
+        if self._inner_calls:
+            if following is None and ahead.sees(Role.CLOSE):
+                self._inner_calls -= 1
+            return None
+        if following:
+            return end if self._frame.is_new_field(following.name) or not closes_inner_tag else None
+        if not self._closes_the_call(ahead):
+            return None
+        run = closers_at(ahead)
+        is_balanced = not closes_inner_tag or (self._is_whole(run) and not run.count(Role.END_ARG))
+        if not is_balanced:
+            return None
+        if not closes_inner_tag and (self._frame.is_only_shown or run.sequel in (Sequel.NOTHING, Sequel.MARKUP)):
+            return end
+        if run.sequel in (Sequel.NOTHING, Sequel.MARKUP) or self._doubtful is None:
+            self._doubtful = end
+            is_named = self._cursor.fork(token.start).is_in_a_sentence()
+            self._has_rival |= self._is_whole(run) and not (closes_inner_tag or is_named)
+        return None
+
+    def _other_closer(self, token: Token) -> _End | None:
+        cursor = self._cursor.fork(token.start)
+        if self._doubtful or self._holds_a_call or cursor.is_in_a_sentence() or self._open_elements(token.start):
+            return None
+        if self._has_twin(token):
+            return None
+        end = _End(token.start, token.end if token.role is Role.END_ARG else token.start)
+        ahead = cursor.fork(end.closer)
+        following = ahead.fork().take_token(Role.ARG)
+        if following and token.role is Role.END_ARG and self._frame.is_new_field(following.name):
+            return end
+        if self._closes_the_call(ahead) and closers_at(ahead).sequel in (Sequel.NOTHING, Sequel.MARKUP):
+            self._doubtful = end
+        return None
+
+    def _closes_the_call(self, cursor: Cursor) -> bool:
+        has_sep = any(opener.role is Role.SEP for opener in self._frame.openers)
+        return cursor.sees(Role.CLOSE) or (has_sep and cursor.sees(Role.END_SEP))
+
+    def _is_whole(self, run: Run) -> bool:
+        return run.count(Role.CLOSE) >= sum(opener.role in OPENS_A_CALL for opener in self._frame.openers)
+
+    def _twin(self, closer: Token) -> re.Pattern[str]:
+        """The tags that this one would close in XML."""
+        name = self._cursor.text[closer.start : closer.end].rpartition("</")[2].removesuffix(">")
+        return re.compile(rf"<{re.escape(name)}(?:[\s=][^<>]{{0,500}}+(?<!/))?>")
+
+    def _has_twin(self, closer: Token) -> bool:
+        self._cursor.effort.spend((closer.start - self._start) // 5000)
+        return bool(self._twin(closer).search(self._cursor.text, self._start, closer.start))
+
+    def _closes_inner_tag(self, closer: Token) -> bool:
+        self._inner_tags += len(self._twin(closer).findall(self._cursor.text, self._counted_to, closer.start))
+        self._counted_to = closer.end
+        if not self._inner_tags:
+            return False
+        self._inner_tags -= 1
         return True
-    for _ in range(8):
-        if not cursor.take_token(Role.CLOSE, Role.CONTROL):
-            break
-    return (
-        cursor.skip_space().at_end
-        or cursor.ends_in_a_marker()
-        or bool(cursor.take_token(*_STARTS_A_CALL, Role.RESULT, Role.THINK, Role.END_THINK, Role.ARG))
-    )
 
+    def _open_elements(self, at: int) -> bool:
+        """Whether the value is a document whose first element has not been closed by here."""
+        self._cursor.effort.spend((at - self._start) // 5000)
+        root = _ROOT.match(self._cursor.text, self._start, at)
+        return root is not None and self._cursor.text.find(f"</{root[1]}", root.end(), at) < 0
 
-def _is_mention(cursor: Cursor) -> bool:
-    line = cursor.line_before(80)
-    return bool(line.strip()) and line[-1] in " `\"'("
-
-
-def _is_only_named(cursor: Cursor, opener: Token) -> bool:
-    """An opener in a sentence, with no value or call after it, opens nothing."""
-    return _is_mention(cursor) and cursor.fork(opener.end).character in tuple(" `,.;:)\"'")
-
-
-def read_value(cursor: Cursor, opener: Token, is_new_key: Callable[[str], bool], *, in_thought: bool) -> str:
-    """The text of the value that starts here. The cursor moves past its closer, if it has one.
-
-    It ends for certain at its own family's closer, outside any example that it holds, where more markup follows.
-    Only when the rest of the reply has no such place is the first plausible end taken.
-    """
-    start, depth = cursor.at, 0
-    own_closers = opener.grammar.end_arg
-    guess: tuple[int, int] | None = None
-    holds_call = holds_example = False
-    ahead = cursor.fork(start)
-    while found := _MARKER_IN_VALUE.search(ahead.text, ahead.at):
-        ahead.at = found.start()
-        token = ahead.token()
-        if token is None:
-            ahead.at += 1
-            continue
-        end = None
-        if token.role is Role.END_ARG:
-            is_own = token.marker.template in own_closers
-            after = _skip_doubled(ahead.fork(token.end), token, cursor.text, start) if depth == 0 else token.end
-            follows = _follows_closers(ahead.fork(after))
-            if is_own and depth == 0 and (follows or (follows is False and in_thought)):
-                return _cut(cursor, token.start, after)
-            following = ahead.fork(after).take_token(Role.ARG) if is_own and not (guess or holds_call) else None
-            if following and is_new_key(following.name):  # So the opener inside was no example's.
-                return _cut(cursor, token.start, after)
-            depth -= is_own and depth > 0
-            if follows or (follows is False and not _is_mention(ahead)):
-                end = token.start, after
-        elif token.role in (Role.ARG, *_STARTS_A_CALL) and _is_only_named(ahead, token):
-            pass
-        elif token.role is Role.ARG:
-            depth += token.grammar.end_arg[:1] == own_closers[:1]
-            if guess is None and not _is_mention(ahead):
-                holds_example |= not is_new_key(token.name)
-                end = token.start, token.start
-        elif token.role is Role.CLOSE:
-            if guess is None and not _is_mention(ahead) and _follows_closers(ahead.fork(token.start)):
-                end = token.start, token.start
-        elif token.role in _STARTS_A_CALL:
-            holds_call = holds_example = True
-        if guess is None and not holds_example:
-            guess = end
-        ahead.at = token.end
-    if not cursor.final or guess is None or cursor.reread > _MOST_REREAD:
-        raise Incomplete
-    has_closer = guess[0] < guess[1]
-    if cursor.is_cut_short and not has_closer:
-        raise Incomplete  # The marker is likelier a part of the value, whose closer never came.
-    cursor.reread += len(cursor.text) - guess[1]
-    text = _cut(cursor, *guess)
-    return text if has_closer else _without_broken_closer(text, opener, cursor.text)
+    def _past_double(self, closer: Token) -> int:
+        """A closer that is written twice, each time on its own line, is one closer."""
+        ahead = self._cursor.fork(closer.end)
+        if ahead.text[closer.start - 1] != "\n" or ahead.character != "\n":
+            return closer.end
+        again = ahead.take_token(Role.END_ARG)
+        return again.end if again and again.marker is closer.marker else closer.end
 
 
 def _without_broken_closer(text: str, opener: Token, whole: str) -> str:
     """For a value that the next marker ended: its own closer may be there, misspelt."""
-    broken = _CLOSING_TAG.search(text, max(len(text) - 100, 0))
-    if broken and (broken[1] == opener.name or _PART_OF_A_CLOSER.search(broken[1])):
-        return text[: broken.start()]
+    broken = _LAST_TAG.search(text, max(len(text) - 100, 0))
+    if broken and not re.search(rf"<{re.escape(broken[1])}[\s>]", text):
+        words = re.findall(r"[^\W_]+", broken[1])
+        if all(word in whole[opener.start : opener.end] for word in words):
+            return text[: broken.start()]
     is_one_tag_a_line = whole[opener.start - 1 : opener.start] == "\n" and not opener.grammar.pads_values
     return text.removesuffix("\n") if is_one_tag_a_line else text
 
 
-def _skip_doubled(cursor: Cursor, closer: Token, text: str, start: int) -> int:
-    """A closer that is written twice, each time on its own line, is one closer."""
-    once = cursor.at
-    tag = text[closer.start : closer.end]
-    if text[closer.start - 1] != "\n" or cursor.character != "\n":
-        return once
-    again = cursor.take_token(Role.END_ARG)
-    if again is None or again.marker is not closer.marker:
-        return once
-    return once if tag.replace("/", "")[:-1] in text[start : closer.start] else cursor.at
-
-
-def _cut(cursor: Cursor, end: int, resume: int) -> str:
-    text = cursor.text[cursor.at : end]
-    has_no_bracket = cursor.text.startswith(("parameter>", "/parameter>"), end)
-    cursor.at = resume
-    return text.removesuffix(" ") if has_no_bracket else text
+def is_padded(text: str) -> bool:
+    return bool(_FIRST_BREAK.match(text))
 
 
 def unpadded(text: str) -> str:
@@ -141,73 +215,3 @@ def unpadded(text: str) -> str:
         return inner
     body = body.removesuffix("\r") if first and first[0].endswith("\r\n") else body
     return body.strip() if indent and "\n" not in body else body  # An indented closer shows a pretty-printed call.
-
-
-def read_element(cursor: Cursor) -> tuple[str, str] | None:
-    """The key and the text of a `<key>text</key>` that starts here."""
-    tag = cursor.fork().after_padding()
-    is_padded = tag.at > cursor.at
-    opener = tag.take(ELEMENT_OPENER)
-    if not opener:
-        return None
-    key, depth = opener["name"], 0
-    if opener["empty"]:
-        cursor.at = tag.at
-        return key, ""
-    padding = re.escape(PADDING) * is_padded
-    for found in re.compile(f"{padding}<(/?){re.escape(key)}>").finditer(cursor.text, tag.at):
-        if not found[1] or depth:
-            depth += -1 if found[1] else 1
-        elif cursor.fork(found.end()).skip_space().character in ("<", "]", ""):
-            cursor.at = found.end()
-            text = cursor.text[tag.at : found.start()]
-            return key, text if is_padded else unpadded(text)
-    raise Incomplete
-
-
-def _children(text: str) -> list[tuple[str, str]]:
-    cursor, children = Cursor(text, final=True), []
-    while not cursor.skip_space().at_end:
-        child = read_element(cursor)
-        if child is None:
-            raise Malformed
-        children.append(child)
-    return children
-
-
-def _nested(text: str, schema: Schema, node: Node, depth: int) -> Json:
-    try:
-        children = _children(text)
-    except (Incomplete, Malformed):
-        return text
-    types, fields = schema.types(node), schema.fields(node)
-    keys = {key for key, _ in children}
-    if "array" in types and len(keys) <= 1 and not keys & schema.fields(schema.items(node)).keys() - {"item"}:
-        return [typed(child, {}, schema, schema.items(node), depth + 1) for _, child in children]
-    if len(keys) < len(children):
-        return text
-    fields = fields or schema.fields(schema.items(node))
-    return {key: typed(child, {}, schema, fields.get(key, {}), depth + 1) for key, child in children}
-
-
-def typed(text: str, attrs: dict[str, str], schema: Schema, node: Node, depth: int = 0) -> Json:
-    """What the text stands for, by the tag's own word or else by the schema."""
-    Limit.NESTING_DEPTH.check(depth)
-    if attrs.get("string") == "true" or attrs.get("type") == "string":
-        return text
-    if (cdata := _CDATA.fullmatch(text)) and "]]>" not in cdata[1]:
-        text = cdata[1]
-    types = schema.types(node)
-    is_declared_json = attrs.get("string") == "false" or "type" in attrs
-    if "string" in types or not types:
-        value = loads_or(text, _UNREADABLE)
-        kinds = {type_of(value), "number" if type_of(value) == "integer" else ""}
-        if value is _UNREADABLE:
-            return text
-        if isinstance(value, str):
-            return value if is_declared_json else text
-        return value if not types or kinds & types or (is_declared_json and value is None) else text
-    value = read_one(text, _UNREADABLE)
-    if value is not _UNREADABLE:
-        return value
-    return _nested(text, schema, node, depth) if types & {"array", "object"} else text

@@ -12,7 +12,8 @@ from mitmproxy import ctx
 from mitmproxy.addonmanager import Loader
 from mitmproxy.exceptions import OptionsError
 
-from ..settings import OPTIONS, PREFIX, BadOption, Settings, option_named, parse_settings
+from ..common.settings import BadOption, Settings
+from .option_table import OPTIONS, PREFIX, option_named, parse_settings
 
 
 def _as_words(value: object) -> list[str]:

@@ -4,8 +4,10 @@ from typing import Any
 
 from mitmproxy import contentviews, http
 
-from ..reports import Line, Report
-from .exchange import REPORT_KEY
+from ..report.report import Report
+from ..report.story import before_and_after
+from ..report.text import Line
+from .stored import REPORT_KEY
 
 _NAME = "toolrepair"
 _STYLES = {"heading": "header", "label": "highlight", "warning": "error"}
@@ -20,7 +22,7 @@ def _report(flow: Any, message: Any) -> Report | None:
 
 def _lines(flow: Any, message: Any) -> list[Line]:
     report = _report(flow, message)
-    return list(report.before_and_after()) if report else [("plain", "This is no reply that toolrepair has read.")]
+    return list(before_and_after(report)) if report else [("plain", "This is no reply that toolrepair has read.")]
 
 
 def _priority(flow: Any, message: Any) -> float:

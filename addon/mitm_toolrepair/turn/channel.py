@@ -1,24 +1,24 @@
 """A run of text or reasoning: what of it is held, and what is cut out."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..leaks.scanner import Scanner
 
-TEXT = "text"
+Range = tuple[int, int]
 
 
 class Channel:
     def __init__(self, kind: str, scanner: Scanner | None) -> None:
-        self.kind = kind  # TEXT, or the name of a field that holds reasoning.
+        self.kind = kind
         self.scanner = scanner
         self.is_signed = False  # An edit would make the next request fail.
         self.held_from: int | None = None
         self.text_before = 0  # For reasoning: how much of the answer had come before its last part.
-        self._parts: list[str] = []
         self.length = 0
-        self._sent = 0
-        self._cuts: list[tuple[int, int]] = []
+        self.sent = 0  # How much of it the agent has.
+        self._parts: list[str] = []
 
     @property
     def text(self) -> str:
@@ -26,35 +26,18 @@ class Channel:
         return self._parts[0]
 
     def add(self, text: str) -> "Span":
-        self._scan(text)
+        if self.scanner:
+            self.scanner.feed(text)
+            self.held_from = self.scanner.held_from
         self._parts.append(text)
-        self.length += len(text)
-        return Span(self, self.length - len(text), self.length)
+        start, self.length = self.length, self.length + len(text)
+        return Span(self, start, self.length)
 
-    @property
-    def latest(self) -> str:
-        return self._parts[-1]
-
-    def extend_if_plain(self, span: "Span", text: str) -> bool:
-        """Adds text to the last span, which has been released. If it must be held, it must be `add`ed next."""
-        self._scan(text)
-        if self.held_from is not None:
-            return False
-        self._parts.append(text)
-        self.length = self._sent = span.end = span.end + len(text)
-        return True
-
-    def _scan(self, text: str) -> None:
-        scanner = self.scanner
-        if scanner and scanner.length == self.length and not scanner.pass_if_plain(text):
-            scanner.feed(text)
-            self.held_from = scanner.held_from
-
-    def cut_out(self, ranges: list[tuple[int, int]]) -> None:
+    def without(self, ranges: Sequence[Range]) -> "Remains":
         """White space goes too, where it would be all that is left between two cuts, after the last, or at all."""
-        if not ranges or self.is_signed:
-            return
         text = self.text
+        if not ranges or self.is_signed:
+            return Remains(text, [])
         followers = [start for start, _ in ranges[1:]] + [len(text)]
         ranges = [
             (start, end if text[end:following].strip() else following)
@@ -63,24 +46,28 @@ class Channel:
         if [end for _, end in ranges] == followers and not text[: ranges[0][0]].strip():
             ranges = [(0, len(text))]
         # What the agent already has stays, so that every copy of the text agrees.
-        self._cuts = [(max(start, self._sent), end) for start, end in ranges if end > self._sent]
+        return Remains(text, [(max(start, self.sent), end) for start, end in ranges if end > self.sent])
 
-    def kept(self, start: int = 0, end: int | None = None) -> str:
-        text, pieces = self.text, []
-        end = len(text) if end is None else end
-        for index in range(bisect_right(self._cuts, start, key=lambda cut: cut[1]), len(self._cuts)):
-            cut_start, cut_end = self._cuts[index]
+
+@dataclass
+class Remains:
+    """A channel's text, and the ranges that are cut out of it."""
+
+    text: str
+    cuts: list[Range]
+
+    def between(self, start: int, end: int) -> str:
+        pieces = []
+        for index in range(bisect_right(self.cuts, start, key=lambda cut: cut[1]), len(self.cuts)):
+            cut_start, cut_end = self.cuts[index]
             if cut_start >= end:
                 break
-            pieces.append(text[start:cut_start])
+            pieces.append(self.text[start:cut_start])
             start = cut_end
-        return "".join([*pieces, text[start:end]])
+        return "".join([*pieces, self.text[start:end]])
 
-    def release(self, span: "Span") -> str | None:
-        """The span's new text, or None if it stays as it came."""
-        self._sent = max(self._sent, span.end)
-        kept = self.kept(span.start, span.end) if self._cuts else None
-        return kept if kept is not None and len(kept) < span.end - span.start else None
+    def __str__(self) -> str:
+        return self.between(0, len(self.text))
 
 
 @dataclass(slots=True)
@@ -93,11 +80,5 @@ class Span:
 
     @property
     def is_held(self) -> bool:
-        return self.channel.held_from is not None and self.end > self.channel.held_from
-
-    @property
-    def kept(self) -> str:
-        return self.channel.kept(self.start, self.end)
-
-    def release(self) -> str | None:
-        return self.channel.release(self)
+        held_from = self.channel.held_from
+        return held_from is not None and self.end > held_from

@@ -1,42 +1,35 @@
 """Leaked calls that repeat a native one. Running both would run the command twice."""
 
-from ..arguments.tools import FREE_TEXT_FIELD
-from ..findings import Repair
-from ..jsonio import Json, dumps, loads_or
+from ..common.findings import Repair
+from ..common.jsonio import Json, as_dict, dumps
 from .gates import Candidate
 from .model import Call
-from .natives import Result
-
-
-def _arguments_of(call: Call) -> Json:
-    return {FREE_TEXT_FIELD: call.arguments} if call.is_free_text else loads_or(call.arguments)
-
-
-def is_hollow(native: Result) -> bool:
-    """Whether it has no arguments that could be used."""
-    return not any(isinstance(given, dict) and given for given in map(_arguments_of, native.calls))
+from .natives import Result, State
 
 
 def fill_from_copy(native: Result, leaked: list[Candidate]) -> None:
-    copy = next((each for each in leaked if each.tool is native.tool and each.arguments), None)
-    if copy and is_hollow(native):
-        native.calls, native.failure = [Call.of(copy.tool, copy.arguments, native.calls[0].id)], None
+    """A native call that lost all its arguments takes them from its one copy. Valid or cut-off ones never do."""
+    same_tool = [each for each in leaked if each.tool is native.tool and each.arguments]
+    if native.state is State.UNUSABLE and not as_dict(native.calls[0].value) and same_tool:
+        copy, lost = same_tool[-1] if same_tool[-1].leak.in_thought else same_tool[0], native.calls[0]
+        call = Call.of(copy.tool, copy.arguments, lost.id)
+        call.original = lost.original
+        native.calls, native.state = [call], State.SOUND
         native.repairs = [Repair("leaked-copy", "took the arguments from its leaked copy"), *copy.repairs]
 
 
-def _loosely(arguments: dict[str, Json]) -> set[tuple[str, str]]:
-    return {(key, "".join(dumps(value).replace("\\n", "").split()).strip('"')) for key, value in arguments.items()}
+def _loosely(value: Json) -> str:
+    """Without what a server's parser trims or retypes."""
+    return (value if isinstance(value, str) else dumps(value)).strip()
+
+
+def _is_copy(leaked: Candidate, native: dict[str, Json]) -> bool:
+    if leaked.is_valid:
+        return {k: _loosely(v) for k, v in leaked.arguments.items()} == {k: _loosely(v) for k, v in native.items()}
+    # One that misses the schema has lost or garbled keys, so its values must tell.
+    return set(map(_loosely, leaked.arguments.values())) <= set(map(_loosely, native.values()))
 
 
 def copies_of(native: Result, leaked: list[Candidate]) -> list[Candidate]:
-    """They may differ by what a server's parser trims, retypes or loses. One that misses the schema is a bad copy."""
-    same_tool = [each for each in leaked if each.tool is native.tool]
-    given = [_loosely(each) for each in map(_arguments_of, native.calls if same_tool else []) if isinstance(each, dict)]
-    return [
-        candidate
-        for candidate in same_tool
-        if any(
-            not candidate.is_valid or (written := _loosely(candidate.arguments)) <= each or each <= written
-            for each in given
-        )
-    ]
+    given = [value for call in native.calls if isinstance(value := call.value, dict)]
+    return [each for each in leaked if each.tool is native.tool and any(_is_copy(each, value) for value in given)]

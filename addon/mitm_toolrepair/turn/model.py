@@ -1,32 +1,27 @@
 """What the policy is told about a request and its calls."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from ..arguments.tools import Tool, Toolbox
-from ..jsonio import Json, dumps
+from ..arguments.tools import FREE_TEXT_FIELD, Tool, Toolbox
+from ..common.jsonio import Json, dumps, loads_or
 from ..leaks.quotations import Quotations
+
+TEXT = "text"  # The channel of the answer. Any other holds reasoning.
 
 
 class Stop(StrEnum):
+    """Where a provider gives several, the later one here counts."""
+
     PLAIN = "stop"
+    MALFORMED = "malformed call"
     TOOLS = "tool use"
     LENGTH = "length"
     REFUSED = "refused"  # A filter or an error ended it, so no call is made out of its text.
-    FAILURE = "error, so that the agent retries"  # Only toolrepair gives this one.
 
-
-@dataclass
-class Request:
-    model: str = ""
-    tools: Toolbox = field(default_factory=Toolbox)
-    allowed: frozenset[str] | None = None  # The names that `tool_choice` permits, if it restricts them.
-    wants_json: bool = False
-    is_stream: bool = False
-    server_keeps_history: bool = False
-    quotations: Quotations = field(default_factory=Quotations)
-    used_ids: Callable[[], Iterable[str]] = tuple
+    def outranks(self, other: "Stop | None") -> bool:
+        return other is None or list(Stop).index(self) > list(Stop).index(other)
 
 
 @dataclass
@@ -36,6 +31,9 @@ class Call:
     id: str = ""
     namespace: str = ""
     is_free_text: bool = False  # The arguments are one raw string.
+    original: Json = field(
+        default=None, compare=False
+    )  # The provider's own object, for the fields that we do not know.
 
     @classmethod
     def of(cls, tool: Tool, arguments: dict[str, Json], call_id: str = "") -> "Call":
@@ -43,21 +41,26 @@ class Call:
         is_raw = tool.is_free_text and len(values) == 1 and isinstance(values[0], str)
         return cls(tool.name, values[0] if is_raw else dumps(arguments), call_id, tool.namespace, is_raw)
 
+    @property
+    def value(self) -> Json:
+        """The arguments, or None if they are not JSON."""
+        return {FREE_TEXT_FIELD: self.arguments} if self.is_free_text else loads_or(self.arguments)
+
     def __str__(self) -> str:
         return f"{self.name} {self.arguments}"
 
 
-@dataclass(eq=False)
-class Native:
-    """A call that the provider sent as one. It is held until `becomes` says what the agent gets in its place."""
-
-    call: Call
-    becomes: list[Call] | None = None
-
-    @property
-    def is_held(self) -> bool:
-        return self.becomes is None
-
-    @property
-    def is_changed(self) -> bool:
-        return self.becomes is not None and self.becomes != [self.call]
+@dataclass
+class Request:
+    model: str = ""
+    tools: Toolbox = field(default_factory=Toolbox)
+    allowed: frozenset[str] | None = None  # The names that `tool_choice` permits, if it restricts them.
+    must_call: bool = False
+    allows_parallel_calls: bool = True
+    choices: int = 1
+    wants_json: bool = False
+    is_stream: bool = False
+    server_keeps_history: bool = False
+    quotations: Quotations = field(default_factory=Quotations)
+    past_calls: Callable[[], Iterable[Call]] = tuple
+    renamed: Mapping[str, str] = field(default_factory=dict)  # The agent's name for each that a mended request gave.

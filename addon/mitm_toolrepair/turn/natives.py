@@ -1,101 +1,180 @@
 """The repair of one call that the provider sent as a call."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
-from ..arguments.aliases import Group
-from ..arguments.lenient import Incomplete, Malformed, read_all
+from ..arguments import patches
+from ..arguments.failures import Incomplete, Malformed
+from ..arguments.lenient import read_all
 from ..arguments.repair import Mended, Mender, has_undeclared
 from ..arguments.tools import Tool, Toolbox
-from ..findings import Outcome, Repair
-from ..ids import name_in
-from ..jsonio import Json, loads, loads_or
+from ..common.findings import Outcome, Repair
+from ..common.jsonio import Json, as_dict, loads, loads_or
+from ..common.limits import LimitExceeded
+from ..common.settings import Settings
 from ..leaks import envelopes, native
-from ..limits import LimitExceeded
-from .model import Call
+from ..leaks.grammars import RAW_QUOTES
+from .gates import lacks_all_required
+from .model import Call, Request
+
+_NO_ARGUMENTS = ("", "{}", "null", "[]", '""')
+
+
+class State(Enum):
+    SOUND = auto()  # As it came, or repaired.
+    INVALID = auto()  # The agent's own error can tell the model what is wrong.
+    UNCHECKED = auto()
+    UNUSABLE = auto()  # It has no name, no readable arguments, or none that the tool requires.
+    CUT_OFF = auto()
+
+
+OUTCOMES = {
+    State.SOUND: Outcome.REPAIRED,
+    State.INVALID: Outcome.UNREPAIRABLE,
+    State.UNCHECKED: Outcome.GAVE_UP,
+    State.UNUSABLE: Outcome.UNREPAIRABLE,
+    State.CUT_OFF: Outcome.CUT_OFF,
+}
 
 
 @dataclass
 class Result:
     calls: list[Call]
     repairs: list[Repair]
-    failure: Outcome | None = None
+    state: State = State.SOUND
     tool: Tool | None = None
-
-    @property
-    def is_whole(self) -> bool:
-        return self.failure is None or isinstance(loads_or(self.calls[0].arguments), dict)
 
 
 class _Failed(Exception):
-    def __init__(self, rule: str, hint: str, outcome: Outcome = Outcome.UNREPAIRABLE) -> None:
-        self.reason, self.outcome = Repair(rule, hint), outcome
+    def __init__(self, rule: str, hint: str, state: State) -> None:
+        self.reason, self.state = Repair(rule, hint), state
 
 
-def repair_native(call: Call, tools: Toolbox, aliases: Sequence[Group], *, is_cut_short: bool) -> Result:
-    """A call that cannot be made wholly right comes back as it was."""
-    tool = tools.find(call.name or name_in(call.id), call.namespace)
-    if call.is_free_text:
-        return Result([call], [], tool=tool)
+def _cut_off() -> _Failed:
+    return _Failed("incomplete", "the arguments end before they are complete", State.CUT_OFF)
+
+
+def repair_native(call: Call, request: Request, settings: Settings, *, is_cut_short: bool) -> Result:
+    """A call that cannot be made wholly right comes back as it was. `is_cut_short`: the reply broke off in it."""
+    tool = request.tools.find(call.name.strip() or call.id, call.namespace)
     try:
+        if call.is_free_text:
+            if is_cut_short:
+                raise _cut_off()
+            return Result([call], [], tool=tool)
         if tool is None:
-            raise _Failed("unknown-tool", "the request does not offer this tool")
-        return _repair(call, tool, tools, Mender(tool, aliases), is_cut_short)
+            raise _unknown(call, is_cut_short)
+        return _as_patch(call, tool, request.tools) or _repair(call, tool, request, settings, is_cut_short)
     except _Failed as error:
-        return Result([call], [error.reason], error.outcome, tool)
+        return Result([call], [error.reason], error.state, tool)
     except LimitExceeded as error:
-        return Result([call], [Repair("limit", str(error))], Outcome.GAVE_UP, tool)
+        return Result([call], [Repair("limit", str(error))], State.UNCHECKED, tool)
 
 
-def _repair(call: Call, tool: Tool, tools: Toolbox, mender: Mender, is_cut_short: bool) -> Result:
+def _unknown(call: Call, is_cut_short: bool) -> _Failed:
+    try:
+        _read(call, Tool(call.name), is_cut_short)
+    except _Failed as error:
+        if error.state is State.CUT_OFF:
+            return error
+    if not call.name.strip():
+        return _Failed("no-name", "the call has no name", State.UNUSABLE)
+    return _Failed("unknown-tool", "the request does not offer this tool", State.INVALID)
+
+
+def _as_patch(call: Call, tool: Tool, tools: Toolbox) -> Result | None:
+    patch_tool = tools.named(patches.PATCH_TOOL) if patches.BEGIN_PATCH in call.arguments else None
+    if patch_tool is None:
+        return None
+    value = call.value
+    is_raw = tool is patch_tool and call.arguments.lstrip().startswith(patches.BEGIN_PATCH)
+    patch = patches.whole_patch(call.arguments) if is_raw else patches.patch_in_argv(value)
+    if is_raw and patch is None:
+        raise _cut_off()
+    if patch is None or (tool.schema.accepts(value) and isinstance(value, dict)):
+        return None
+    mended = replace(Call.of(patch_tool, patches.as_arguments(patch, patch_tool), call.id), original=call.original)
+    return Result([mended], [Repair("apply-patch", "gave the patch to the tool that takes it")], tool=patch_tool)
+
+
+def _repair(call: Call, tool: Tool, request: Request, settings: Settings, is_cut_short: bool) -> Result:
     values, repairs = _read(call, tool, is_cut_short)
-    mended = [_mend(value, tool, mender) for value in values]
-    if any(_fits(other, value) for value in values[1:] for other in tools.tools if other is not tool):
-        raise _Failed("ambiguous", "it holds several objects, and a later one could be for another tool")
+    mended = [_mend(value, tool, Mender(tool, settings.aliases)) for value in values]
+    if len(values) > 1 and not request.allows_parallel_calls:
+        raise _Failed("one-call", "it holds several objects, and the request allows one call", State.UNUSABLE)
+    if any(_fits(other, value) for value in values[1:] for other in request.tools.tools if other is not tool):
+        raise _Failed(
+            "ambiguous", "it holds several objects, and a later one could be for another tool", State.UNUSABLE
+        )
     repairs += [repair for each in mended for repair in each.repairs]
     if tool.is_free_text:
         repairs.append(Repair("free-text", "the tool takes raw text, not JSON"))
+    if repairs and _repeats_a_key(call.arguments):
+        raise _Failed("repeated-key", "a key has two values, and a repair would lose one", State.INVALID)
     calls = [Call.of(tool, each.value) if repairs else replace(call, name=tool.name) for each in mended]
-    # The default namespace may be left out.
-    calls[0].id, calls[0].namespace = call.id, call.namespace if tool.namespace in ("", "functions") else tool.namespace
-    if (calls[0].name, calls[0].namespace) != (call.name, call.namespace):
+    defaults = ("", "functions", tool.name) if tool.is_deferred else ("", "functions")
+    may_keep = tool.namespace in defaults and call.namespace in defaults
+    calls[0] = replace(calls[0], id=call.id, namespace=call.namespace if may_keep else tool.namespace)
+    calls[0].original = call.original
+    if (calls[0].name, calls[0].namespace) != (request.renamed.get(call.name, call.name), call.namespace):
         repairs.insert(0, Repair("tool-name", f"read the name {call.name!r} as {tool.name!r}"))
     return Result(calls, repairs, tool=tool)
 
 
+def _repeats_a_key(text: str) -> bool:
+    """The strict reader keeps the last value, and the lenient one refuses."""
+    try:
+        return loads_or(text) is not None and not read_all(text)
+    except (Incomplete, Malformed):
+        return True
+
+
 def _fits(tool: Tool, value: Json) -> bool:
-    tool.schema.resume()
-    return bool(tool.fields) and tool.schema.accepts(value) and not has_undeclared(tool.schema, value, tool.schema.root)
+    names = as_dict(as_dict(tool.parameters).get("properties"))  # This spares building a thousand schemas.
+    if not names.keys() >= value.keys():
+        return False
+    return tool.schema.accepts(value) and not has_undeclared(tool.schema, value, tool.schema.root)
 
 
 def _read(call: Call, tool: Tool, is_cut_short: bool) -> tuple[list[Json], list[Repair]]:
     text = call.arguments
-    cut_off = _Failed("incomplete", "the arguments end before they are complete", Outcome.CUT_OFF)
-    if text.strip() in ("", "{}", "null", "[]", '""'):
+    if text.strip() in _NO_ARGUMENTS:
         if in_name := native.arguments_in_name(call.name, tool):
             return [in_name], [Repair("native-markup", "took the arguments out of the name")]
-        if is_cut_short and not text.strip():
-            raise cut_off
+        if is_cut_short and (not text.strip() or tool.required):
+            raise _cut_off()
         return [{}], [] if "{" in text else [Repair("empty-arguments", "wrote {} for no arguments")]
-    try:
-        return [loads(text)], []
-    except ValueError:
-        pass
+    with suppress(ValueError):
+        return [_unless_cut_inside(loads(text))], []
     if tagged := native.arguments_as_tags(text, tool):
         return [tagged], [Repair("native-markup", "read arguments that came as tags")]
     try:
-        values = read_all(native.without_closers(text))
+        values = read_all(native.without_closers(text), RAW_QUOTES)
     except Incomplete:
-        raise cut_off from None
+        raise _cut_off() from None
     except Malformed:
-        raise _Failed("unreadable", "the arguments are not JSON") from None
+        is_open = text.lstrip().startswith("{") and not text.rstrip().endswith(("}", ">", "`"))
+        if is_cut_short or is_open:
+            raise _cut_off() from None
+        raise _Failed("unreadable", "the arguments are not JSON", State.UNUSABLE) from None
     distinct = [value for n, value in enumerate(values) if value != {} and value not in values[n - 1 : n]] or [{}]
     if len(distinct) == 1:
         return distinct, [Repair("lenient-json", "read broken JSON")]
     if not all(isinstance(value, dict) and value.keys() & tool.fields.keys() for value in distinct):
-        raise _Failed("unreadable", "the arguments are several values")
+        raise _Failed("unreadable", "the arguments are several values", State.UNUSABLE)
     return distinct, [Repair("split-calls", f"made {len(distinct)} calls of as many objects")]
+
+
+def _unless_cut_inside(value: Json) -> Json:
+    """A server may put arguments that it cannot parse into a string, where an agent could close them."""
+    if isinstance(value, str) and value.lstrip().startswith(('{"', '[{"')):
+        with suppress(Malformed):
+            try:
+                read_all(value)
+            except Incomplete:
+                raise _cut_off() from None
+    return value
 
 
 def _mend(value: Json, tool: Tool, mender: Mender) -> Mended:
@@ -107,4 +186,5 @@ def _mend(value: Json, tool: Tool, mender: Mender) -> Mended:
         (inner, *others) = envelopes.unpack(value, Toolbox([tool]), is_marked=True)
         if not others and inner.name == tool.name and (mended := mender.mend(inner.arguments)):
             return Mended(mended.value, [Repair("unwrap-arguments", "they held the whole call"), *mended.repairs])
-    raise _Failed("schema", f"no rule makes the arguments fit the schema: {tool.schema.complaint(value)}")
+    state = State.UNUSABLE if lacks_all_required(tool, value) else State.INVALID
+    raise _Failed("schema", f"no rule makes the arguments fit the schema: {tool.schema.complaint(value)}", state)

@@ -1,14 +1,14 @@
 """Cuts a body into frames that keep their bytes: SSE events, JSON lines, the items of a JSON array, or one whole."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..jsonio import Json, dumps, loads_or
+from ..common.jsonio import dumps, loads_or
+from .events import Object
 
 BOM = b"\xef\xbb\xbf"
-
-Event = dict[str, Json]
 
 _BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}")
 _JSON_STRUCTURE = re.compile(rb'[{}"]')
@@ -22,20 +22,26 @@ class Frame:
     before: bytes = b""  # With `after`, what surrounds the data when it is written anew.
     after: bytes = b""
     is_unfinished: bool = False  # The body ended before its terminator.
-    is_emptied: bool = False  # All that it carried was taken out.
 
     @property
-    def event(self) -> Event | None:
+    def event(self) -> Object | None:
         event = loads_or(self.data) if self.data else None
         return event if isinstance(event, dict) else None
 
-    def with_event(self, event: Event, *, is_emptied: bool = False) -> "Frame":
-        return Frame(self.before + dumps(event).encode() + self.after, is_emptied=is_emptied)
+    def with_event(self, event: Object) -> "Frame":
+        return Frame(self.before + dumps(event).encode() + self.after)
 
 
-def sse(event: Event, *, is_named: bool = False) -> Frame:
+def sse(event: Object, *, is_named: bool = False) -> Frame:
     name = f"event: {event['type']}\n" if is_named else ""
     return Frame(f"{name}data: {dumps(event)}\n\n".encode())
+
+
+def join(frames: Iterable[Frame]) -> bytes:
+    """A frame that the body ended in gets its terminator, if another follows."""
+    listed = list(frames)
+    whole = [frame.raw + frame.after if frame.is_unfinished else frame.raw for frame in listed[:-1]]
+    return b"".join(whole + [frame.raw for frame in listed[-1:]])
 
 
 class Framing(Protocol):
@@ -80,6 +86,10 @@ class ServerSentEvents:
 
     def feed(self, chunk: bytes) -> list[Frame]:
         rest = self._rest
+        if not rest and b"\r" not in chunk:  # Nearly every stream, and `split` is much quicker than a pattern.
+            *events, unfinished = chunk.split(b"\n\n")
+            rest += unfinished
+            return [self._frame(event + b"\n\n") for event in events]
         searched = max(len(rest) - 3, 0)
         rest += chunk
         frames, start = [], 0
@@ -103,6 +113,8 @@ class ServerSentEvents:
         lines = raw.splitlines()
         if len(lines) == 2 and raw.startswith(b"data: ") and not lines[1]:
             return Frame(raw, lines[0][6:], b"data: ", b"\r\n\r\n" if raw.endswith(b"\r\n") else b"\n\n")
+        if len(lines) == 3 and raw.startswith(b"event: ") and lines[1].startswith(b"data: ") and not lines[2]:
+            return Frame(raw, lines[1][6:], lines[0] + b"\ndata: ", b"\n\n")
         data, others = [], []
         for line in lines:
             name, _, value = line.removeprefix(BOM).partition(b":")

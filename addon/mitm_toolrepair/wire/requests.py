@@ -1,43 +1,25 @@
-"""Picks the wire format of a request, and rewrites what the model cannot cope with."""
+"""What the formats' requests have in common."""
 
-from ..arguments.anchors import remove_anchors
-from ..findings import Repair
-from ..ids import has_own_form, map_history
-from ..settings import Settings
-from ..turn.model import Request
-from .anthropic import Anthropic
-from .api import Api
-from .chat import Chat
-from .framing import Event
-from .gemini import Gemini
-from .ollama import Ollama
-from .responses import Responses
+from collections.abc import Iterable
 
-APIS: dict[str, Api] = {api.name: api for api in (Chat(), Anthropic(), Responses(), Gemini(), Ollama())}
+from ..arguments.tools import Tool, Toolbox
+from ..common.jsonio import Json, as_dict, as_text
+from ..turn.model import Call
+from .conversation import Conversation, Declaration, Kind
+from .fragments import as_json_text
 
 
-def api_for(path: str) -> Api | None:
-    path = path.partition("?")[0].rstrip("/").replace("%3A", ":")
-    return next((api for api in APIS.values() if api.serves(path)), None)
+def toolbox(declarations: Iterable[Declaration], others: Iterable[Tool] = ()) -> Toolbox:
+    declared = [
+        Tool(each.name, each.schema, each.namespace, each.is_free_text, bool(each.holder.get("defer_loading")))
+        for each in declarations
+    ]
+    return Toolbox([*declared, *others])
 
 
-def _has_anchor_trouble(request: Request, settings: Settings) -> bool:
-    return "anchors" in settings.rewrites and any(pattern.search(request.model) for pattern in settings.anchor_models)
+def past_calls(conversation: Conversation) -> list[Call]:
+    return [Call(part.name, as_json_text(part.arguments), part.id) for part in conversation.parts(Kind.CALL)]
 
 
-def _has_id_trouble(request: Request, settings: Settings) -> bool:
-    return "ids" in settings.rewrites and has_own_form(request.model) and not request.server_keeps_history
-
-
-def may_rewrite(request: Request, settings: Settings) -> bool:
-    return _has_anchor_trouble(request, settings) or _has_id_trouble(request, settings)
-
-
-def rewrite(api: Api, body: Event, request: Request, settings: Settings) -> list[Repair]:
-    """Edits `body`, which must be a copy: replies are checked against what the agent sent."""
-    repairs = []
-    if _has_anchor_trouble(request, settings) and sum(map(remove_anchors, api.schemas(body))):
-        repairs.append(Repair("schema-anchors", "removed regex anchors from the request's schemas"))
-    if _has_id_trouble(request, settings) and map_history(request.model, api.history(body)):
-        repairs.append(Repair("history-ids", "gave the call ids in the history the model's own form"))
-    return repairs
+def asks_for_json(output_format: Json) -> bool:
+    return as_text(as_dict(output_format).get("type")).startswith("json")

@@ -1,0 +1,87 @@
+"""The options that the user gives: in the settings file, with `--set` and with `--host`."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from ..common.settings import BadOption, Settings
+from ..proxy.option_table import OPTIONS, PREFIX, parse_settings
+from .common import Problem, config_file
+
+_NOTHING = ("", "~", "null")
+
+
+@dataclass
+class Given:
+    """toolrepair's options and mitmproxy's own, each with its values as they were typed."""
+
+    values: dict[str, list[str]]
+
+    @classmethod
+    def of(cls, arguments: Namespace) -> "Given":
+        typed = cls({})
+        for setting in arguments.set:
+            name, equals, value = setting.partition("=")
+            typed.add(name, value if equals else "true")
+        given = cls(_read_config(config_file()) | typed.values)
+        given.add(f"{PREFIX}hosts", *getattr(arguments, "host", []))
+        if path := getattr(arguments, "write", None):
+            given.values["save_stream_file"] = [path]
+        return given
+
+    def add(self, name: str, *values: str) -> None:
+        if values:
+            self.values.setdefault(name, []).extend(values)
+
+    def settings(self) -> Settings:
+        return parse_settings({name: values for name, values in self.values.items() if name.startswith("toolrepair")})
+
+    def specs(self) -> list[str]:
+        """As mitmproxy takes them, for which a name alone is an empty list."""
+        specs = []
+        for name, values in self.values.items():
+            is_single = name in OPTIONS and isinstance(OPTIONS[name].default, str)
+            specs += [f"{name}={value}" for value in (values[-1:] if is_single else values)] or [name]
+        return specs
+
+
+def _read_config(path: Path) -> dict[str, list[str]]:
+    try:
+        # Every value stays a string, so that `off` is not false and `1.10` is not a number.
+        content = YAML(typ="base", pure=True).load(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except YAMLError as error:
+        mark, cause = (
+            getattr(error, "problem_mark", None),
+            getattr(error, "problem", None) or getattr(error, "reason", ""),
+        )
+        raise Problem(f"{path}{f', line {mark.line + 1}' if mark else ''}: this is not YAML: {cause}", 2) from None
+    if content and not isinstance(content, dict):
+        raise Problem(f"{path}: each line should be OPTION: VALUE", 2)
+    values = {str(name): _as_words(path, str(name), value) for name, value in (content or {}).items()}
+    try:
+        Given(values).settings()
+    except BadOption as error:
+        raise Problem(f"{path}: {error}", 2) from None
+    return values
+
+
+def _as_words(path: Path, name: str, value: object) -> list[str]:
+    if f"{PREFIX}{name}" in OPTIONS:
+        raise Problem(f"{path}: there is no option {name!r}; did you mean {PREFIX}{name}?", 2)
+    words = value if isinstance(value, list) else [value]
+    is_single = name in OPTIONS and isinstance(OPTIONS[name].default, str)
+    if not all(isinstance(word, str) for word in words) or (is_single and len(words) != 1):
+        raise Problem(f"{path}: {name} takes {'one value' if is_single else 'a value or a list of values'}", 2)
+    return ["" if word in _NOTHING else str(word) for word in words]
+
+
+def check_mitmproxy_names(known: set[str]) -> None:
+    """mitmproxy would name the option, but not the file that it stands in."""
+    path = config_file()
+    if unknown := [name for name in _read_config(path) if name not in known and not name.startswith("web_")]:
+        raise Problem(f"{path}: there is no option {unknown[0]!r}", 2)

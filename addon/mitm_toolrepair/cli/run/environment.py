@@ -1,0 +1,89 @@
+"""Reads the provider hosts and proxies that an environment names, and points it at toolrepair."""
+
+import re
+from collections.abc import Mapping, Sequence
+from ipaddress import ip_address, ip_network
+from urllib.parse import SplitResult, urlsplit
+
+from ...proxy.hosts import PROVIDERS, is_loopback
+from ..common import Problem
+
+# Other programs have base URLs too, and their traffic must stay private.
+_BASE_URL = re.compile(
+    r"(?:\w+_)?(?:ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|VERTEX|OLLAMA|OPENROUTER|DEEPSEEK|MOONSHOT|KIMI|QWEN|DASHSCOPE"
+    r"|MISTRAL|GROQ|XAI|ZAI|MINIMAX|TOGETHER|FIREWORKS|CEREBRAS|LITELLM|VLLM|LMSTUDIO|LLM|MODEL|AI)"
+    r"_(?:\w+_)?(?:BASE_?URL|API_BASE|API_URL|ENDPOINT|HOST)"
+)
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+
+
+def _get(environment: Mapping[str, str], name: str) -> str:
+    return environment.get(name.lower()) or environment.get(name, "")
+
+
+def _split(url: str) -> SplitResult | None:
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        return parts if parts.hostname and parts.port != 0 else None
+    except ValueError:
+        return None
+
+
+def base_urls(environment: Mapping[str, str]) -> dict[str, SplitResult]:
+    urls = {name: _split(value.strip()) for name, value in environment.items() if _BASE_URL.fullmatch(name)}
+    return {name: url for name, url in urls.items() if url}
+
+
+def base_url_hosts(environment: Mapping[str, str]) -> list[str]:
+    urls = base_urls(environment).values()
+    hosts = [url.hostname or "" for url in urls if not (url.scheme == "http" and url.hostname in _LOOPBACK_NAMES)]
+    return list(dict.fromkeys(host for host in hosts if re.fullmatch(r"[\w.:-]+", host, re.ASCII)))
+
+
+def proxies(environment: Mapping[str, str]) -> dict[str, str]:
+    """The proxy for each scheme, where one is set."""
+    found = {}
+    for scheme in ("https", "http"):
+        name = f"{scheme.upper()}_PROXY" if _get(environment, f"{scheme.upper()}_PROXY") else "ALL_PROXY"
+        if value := _get(environment, name):
+            url = _split(value)
+            if url is None or url.scheme not in ("http", "https"):
+                raise Problem(f"{name} is not an http:// or https:// proxy, and only those can be chained")
+            found[scheme] = url.geturl()
+    return found
+
+
+def no_proxy(environment: Mapping[str, str]) -> list[str]:
+    entries = f"{environment.get('no_proxy', '')},{environment.get('NO_PROXY', '')}"
+    return list(dict.fromkeys(entries.replace(",", " ").lower().split()))
+
+
+def hides(entry: str, host: str) -> bool:
+    """Whether a NO_PROXY entry keeps a host, or part of a glob of hosts, away from a proxy."""
+    name = re.sub(r"^\[(.*)\].*|^([^:]*):\d+$", r"\1\2", entry)
+    try:
+        return ip_address(host) in ip_network(name, strict=False)
+    except ValueError:
+        name = name.lstrip("*.")
+    return not name or f".{host}".endswith(f".{name}") or (host.startswith("*") and name.endswith(host[1:]))
+
+
+def _kept_no_proxy(entries: list[str], own_hosts: Sequence[str], *, has_local_provider: bool) -> list[str]:
+    """The entries that are left out here are honoured by the proxy itself."""
+    is_local = has_local_provider or any(map(is_loopback, own_hosts))
+    wanted = (*PROVIDERS, *own_hosts, *(_LOOPBACK_NAMES if is_local else ()))
+    dropped = [entry for entry in entries if any(hides(entry, host) for host in wanted)]
+    # `*` hides the providers too, so loopback must be named in its place.
+    loopback = [] if is_local else [name for name in _LOOPBACK_NAMES if any(hides(entry, name) for entry in dropped)]
+    return [entry for entry in entries if entry not in dropped] + loopback
+
+
+def through_proxy(
+    environment: Mapping[str, str], port: int, own_hosts: Sequence[str], *, has_local_provider: bool = False
+) -> dict[str, str]:
+    kept = ",".join(_kept_no_proxy(no_proxy(environment), own_hosts, has_local_provider=has_local_provider))
+    url = f"http://127.0.0.1:{port}"
+    variables = {"HTTPS_PROXY": url, "HTTP_PROXY": url, "NO_PROXY": kept}
+    if _get(environment, "ALL_PROXY"):
+        variables["ALL_PROXY"] = url
+    return variables | {name.lower(): value for name, value in variables.items()} | {"NODE_USE_ENV_PROXY": "1"}

@@ -1,0 +1,80 @@
+"""What the proxy has seen in one run, and the summary of it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from ...common.findings import FIXED, Asking, Outcome
+from ...report.report import Report
+from ...report.text import counted, printable
+
+_MOST_NAMES = 20
+_MOST_FINDINGS = 8
+
+
+@dataclass
+class Tally:
+    replies: int = 0
+    errors: int = 0
+    findings: dict[str, int] = field(default_factory=dict)
+    asking: Asking = field(default_factory=Asking)
+    tunnelled: list[str] = field(default_factory=list)
+    strangers: list[str] = field(default_factory=list)  # Hosts that are no providers, and whose requests could be read.
+    unreachable: list[str] = field(default_factory=list)  # Providers.
+    filtered: list[str] = field(default_factory=list)  # Models that `toolrepair_models` left out.
+    provider_requests: int = 0
+
+    def add(self, report: Report) -> None:
+        if any(finding.outcome is Outcome.REFUSED for finding in report.findings):
+            self.errors += 1
+        else:
+            self.replies += 1
+        self.asking.add(report.asking)
+        for finding in report.findings:
+            would = "would be " if report.is_observed and finding.outcome in FIXED else ""
+            details = [*finding.rules, f"status {finding.status}"] if finding.status else finding.rules
+            name = f"{would}{finding.outcome} ({', '.join(details)})"
+            self.findings[name] = self.findings.get(name, 0) + 1
+
+    @staticmethod
+    def note(names: list[str], name: str) -> None:
+        if len(names) < _MOST_NAMES and printable(name, 100) not in names:
+            names.append(printable(name, 100))
+
+    def to_plain(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "Tally":
+        return replace(cls(**plain), asking=Asking(**plain["asking"]))
+
+    def summary(self) -> Iterator[str]:
+        if self.replies or self.errors:
+            traffic = counted(self.replies, "reply", "replies") + (
+                f" and {counted(self.errors, 'error')}" if self.errors else ""
+            )
+            findings = [f"{count} {name}" for name, count in Counter(self.findings).most_common(_MOST_FINDINGS)]
+            yield f"{traffic}; {'; '.join(findings) or 'nothing to repair'}"
+        if self.asking.times:
+            yield str(self.asking)
+        if self.filtered:
+            yield f"toolrepair_models left out {', '.join(self.filtered)}"
+        if self.unreachable:
+            yield f"could not reach {', '.join(self.unreachable)}"
+        if not (self.replies or self.errors or self.filtered or self.unreachable):
+            yield from self._why_nothing()
+
+    def _why_nothing(self) -> Iterator[str]:
+        if self.provider_requests:
+            yield f"saw {counted(self.provider_requests, 'request')} to a provider, but read no reply to one with tools"
+            return
+        yield "saw no provider traffic"
+        if self.tunnelled:
+            yield f"tunnelled {', '.join(self.tunnelled)}; if one is a provider, add --host {self.tunnelled[0]}"
+        elif self.strangers:
+            yield f"saw other requests to {', '.join(self.strangers)}; a provider that is not built in needs --host"
+        yield (
+            "the agent may be going round the proxy: NO_PROXY can hide a local server (add --host localhost), Go never "
+            "proxies loopback, and Java and Node 20's fetch ignore HTTPS_PROXY (use toolrepair serve --upstream)"
+        )

@@ -1,0 +1,113 @@
+"""Reads replies from what mitmproxy and browsers save: flow files and HAR files."""
+
+import base64
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
+
+from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, encode
+from ..proxy.stored import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, REPORT_KEY, request_id_in
+from ..report.report import Report
+from ..wire.api import Api
+from ..wire.formats import api_for, plain_path
+from .common import Problem
+
+
+@dataclass
+class Saved:
+    """A response from a file. Without an `api`, the body is the model's text."""
+
+    body: bytes
+    api: Api | None = None
+    request: bytes | None = None  # As the agent sent it.
+    url: str = ""  # With no user and no query.
+    status: int = 200
+    request_id: str = ""
+    time: str = ""
+    key_header: str = ""  # The name of the header that held the key.
+    is_original: bool = True  # Else the file holds only what the agent got.
+    report: Report | None = None  # Of the time when it was saved.
+    later: list["Saved"] = field(default_factory=list)  # The responses to toolrepair's own requests.
+    sent: bytes | None = None  # What the provider got, if toolrepair had changed the request.
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
+    def path(self) -> str:
+        return plain_path(urlsplit(self.url).path)
+
+
+def _bare(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _key_header(names: list[str]) -> str:
+    known = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+    return next((name for name in known if name in map(str.lower, names)), "")
+
+
+def from_flows(data: bytes, name: str) -> Iterator[Saved]:
+    from mitmproxy import http
+    from mitmproxy.exceptions import FlowReadException
+    from mitmproxy.io import FlowReader
+
+    try:
+        for flow in FlowReader(io.BytesIO(data)).stream():
+            if not (isinstance(flow, http.HTTPFlow) and flow.response and (api := api_for(flow.request.path))):
+                continue
+            request, response, metadata = flow.request, flow.response, flow.metadata
+            saved = Saved(
+                metadata.get(ORIGINAL_KEY) or response.get_content(strict=False) or b"",
+                api,
+                request.get_content(strict=False) or b"",
+                _bare(request.url),
+                200 if ORIGINAL_KEY in metadata else response.status_code,
+                request_id_in({key.lower(): value for key, value in response.headers.items()}),
+                datetime.fromtimestamp(request.timestamp_start, UTC).isoformat(timespec="seconds"),
+                _key_header(list(request.headers)),
+                report=Report.from_plain(metadata[REPORT_KEY]) if REPORT_KEY in metadata else None,
+            )
+            if attempts := metadata.get(ATTEMPTS_KEY):
+                saved, *later = (_attempt(saved, each) for each in attempts)
+                saved.later = later
+            if saved.body:
+                yield saved
+    except FlowReadException as error:
+        raise Problem(f"{name} is a flow file that this mitmproxy cannot read: {error}") from None
+
+
+def _attempt(flow: Saved, attempt: dict[str, Json]) -> Saved:
+    own = {"body": attempt["body"], "status": attempt["status"], "request_id": attempt["request_id"]}
+    return Saved(**vars(flow) | own | {"sent": attempt["request"]})
+
+
+def _headers(message: dict[str, Json]) -> dict[str, str]:
+    return {as_text(each.get("name")).lower(): as_text(each.get("value")) for each in dicts(message.get("headers"))}
+
+
+def from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
+    for entry in dicts(log.get("entries")):
+        request, response = as_dict(entry.get("request")), as_dict(entry.get("response"))
+        content = as_dict(response.get("content"))
+        try:
+            url, text = _bare(as_text(request.get("url"))), as_text(content.get("text"))
+            body = base64.b64decode(text) if content.get("encoding") == "base64" else encode(text)
+        except ValueError:
+            raise Problem(f"{name} has an entry whose URL or base64 body is broken") from None
+        if body and (api := api_for(urlsplit(url).path)):
+            yield Saved(
+                body,
+                api,
+                encode(as_text(as_dict(request.get("postData")).get("text"))) or None,
+                url,
+                as_int(response.get("status")),
+                request_id_in(_headers(response)),
+                as_text(entry.get("startedDateTime")),
+                _key_header(list(_headers(request))),
+                is_original=CHANGED_HEADER not in _headers(response),
+            )

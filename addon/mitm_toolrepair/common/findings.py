@@ -1,0 +1,76 @@
+"""What was found in an exchange, as plain data. The console, the flow's comment and the log are all made from it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    RECOVERED = "recovered"  # Markup became a call.
+    REPAIRED = "repaired"  # A native call, or the stream round it, was mended.
+    STRIPPED = "stripped"  # Markup was removed, and gave no call.
+    LEFT = "left"  # Markup stayed text; the rule is the gate that stopped it.
+    UNREPAIRABLE = "unrepairable"
+    CUT_OFF = "cut-off"
+    FAILED = "failed"  # The reply was turned into an error.
+    GAVE_UP = "gave-up"  # A limit or an error in toolrepair: the reply passed on as it came.
+    MENDED = "mended"  # The request was changed, and the provider took it.
+    REFUSED = "refused"  # The provider's error went to the agent.
+    RESCUED = "rescued"  # The reply would have stopped the agent, and a second answer was taken.
+    STALLED = "stalled"  # The same, but there was no better answer, or none was asked for.
+
+
+FIXED = frozenset(
+    {Outcome.RECOVERED, Outcome.REPAIRED, Outcome.STRIPPED, Outcome.FAILED, Outcome.MENDED, Outcome.RESCUED}
+)
+UNFIXED = frozenset({Outcome.UNREPAIRABLE, Outcome.CUT_OFF, Outcome.GAVE_UP, Outcome.REFUSED, Outcome.STALLED})
+
+
+@dataclass(frozen=True)
+class Repair:
+    """One use of a rule. Only `rule` is free of text from the model."""
+
+    rule: str
+    hint: str
+    path: str = ""
+
+
+@dataclass
+class Finding:
+    outcome: Outcome
+    repairs: list[Repair]
+    tool: str = ""
+    before: str = ""
+    after: str = ""
+    status: int = 0  # With which the provider refused the request.
+
+    @property
+    def rules(self) -> list[str]:
+        return list(dict.fromkeys(repair.rule for repair in self.repairs))
+
+
+@dataclass
+class Transcript:
+    """A reply as a person would read it."""
+
+    reasoning: str = ""
+    text: str = ""
+    calls: list[str] = field(default_factory=list)
+    stop: str = ""
+
+
+@dataclass
+class Asking:
+    """What it cost to ask the model again."""
+
+    times: int = 0
+    helped: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def add(self, other: "Asking") -> None:
+        for name, count in vars(other).items():
+            setattr(self, name, getattr(self, name) + count)
+
+    def __str__(self) -> str:
+        tokens = f"{self.input_tokens:,} input and {self.output_tokens:,} output tokens more"
+        return f"asked again {self.times}, helped {self.helped}, {tokens}"

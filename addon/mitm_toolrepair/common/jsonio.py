@@ -1,0 +1,132 @@
+"""JSON that loses nothing: orjson for speed, and the standard library for what orjson would round or refuse."""
+
+import json
+from functools import partial
+from typing import Any, NoReturn, Self
+
+import orjson
+
+Json = Any
+
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789.", b"0" * 10)
+_LONG_NUMBER = b"0" * 17
+
+
+class ExactFloat(float):
+    """A number that is written back with the digits it came with."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def loads(source: bytes | str) -> Json:
+    """Raises ValueError for anything that is not JSON."""
+    data = encode(source) if isinstance(source, str) else source
+    if _LONG_NUMBER not in data.translate(_DIGITS_TO_ZERO):
+        try:
+            return orjson.loads(data)
+        except orjson.JSONDecodeError:
+            pass  # Half a surrogate pair is legal, and a BOM is common.
+    try:
+        return json.loads(data.decode("utf-8-sig", "surrogatepass"), parse_float=ExactFloat, parse_constant=_refuse)
+    except RecursionError:
+        raise ValueError("JSON nested too deeply") from None
+
+
+def loads_or(source: bytes | str, default: Json = None) -> Json:
+    try:
+        return loads(source)
+    except ValueError:
+        return default
+
+
+def peek(source: bytes) -> Json:
+    """For reading only, since it may round a long number. None for anything that is not JSON."""
+    try:
+        return orjson.loads(source)
+    except orjson.JSONDecodeError:
+        return loads_or(source)
+
+
+def dumps(value: Json) -> str:
+    try:
+        text = orjson.dumps(value, default=lambda number: orjson.Fragment(number.text)).decode()
+    except TypeError:
+        return _dumps_exactly(value)
+    # Some clients split lines on these.
+    return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
+
+
+def dumps_indented(value: Json) -> str:
+    return json.dumps(value, indent=2)
+
+
+def dumps_spaced(value: Json) -> str:
+    """As a person would write it."""
+    return _dumps_exactly(value, gap=" ", is_ascii=False)
+
+
+def _dumps_exactly(value: Json, gap: str = "", is_ascii: bool = True) -> str:
+    write = partial(_dumps_exactly, gap=gap, is_ascii=is_ascii)
+    if isinstance(value, dict):
+        return "{" + f",{gap}".join(f"{write(key)}:{gap}{write(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + f",{gap}".join(map(write, value)) + "]"
+    return value.text if isinstance(value, ExactFloat) else json.dumps(value, allow_nan=False, ensure_ascii=is_ascii)
+
+
+def as_dict(value: Json) -> dict[str, Json]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def dicts(value: Json) -> list[dict[str, Json]]:
+    """The objects in what should be a list of objects."""
+    return [item for item in as_list(value) if isinstance(item, dict)]
+
+
+def numbered(value: Json) -> list[tuple[int, dict[str, Json]]]:
+    """The same, each with its place in the list."""
+    return [(place, item) for place, item in enumerate(as_list(value)) if isinstance(item, dict)]
+
+
+def as_int(value: Json, default: int = 0) -> int:
+    return value if isinstance(value, int) else default
+
+
+def depth_of(value: Json) -> int:
+    level, depth = [value], 0
+    while containers := [each for each in level if isinstance(each, dict | list)]:
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+        depth += 1
+    return depth
+
+
+def strings_in(value: Json) -> list[str]:
+    found, todo = [], [value]
+    while todo:
+        item = todo.pop()
+        if isinstance(item, str):
+            found.append(item)
+        elif isinstance(item, dict | list):
+            todo.extend(reversed(item.values() if isinstance(item, dict) else item))
+    return found

@@ -1,0 +1,169 @@
+"""Is it a call, or talk about one? This is the one place that decides, by structure first and then by words.
+
+A model that makes a call stops there. So markup that ends the reply is a call unless something speaks against it, and
+markup that the model goes on to talk about needs a reason to run.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from . import cues
+from .cursor import Cursor
+
+LOOK_BACK = 400
+
+
+class Evidence(StrEnum):
+    """What speaks against a call. Each value finishes the sentence "The markup..."."""
+
+    SENTENCE = "stands inside a sentence"
+    LIST = "stands in a list item"
+    TABLE = "stands in a table cell"
+    STRING = "stands in a string"
+    COMMENT = "stands in a comment"
+    ELEMENT = "stands in an open HTML or XML element"
+    FINAL = "stands in the channel for the final answer"
+    SERIES = "follows other markup that was only shown"
+    QUESTION = "is followed by a question"
+    PARAGRAPH = "is followed by a paragraph"
+    REMARK = "is followed by a remark on it"
+    REPEAT = "repeats an earlier call, and prose follows it"
+    DEFINITION = "describes the tool"
+    EXAMPLE = "is introduced as an example"
+    FORMAT = "is introduced as a format"
+    REFUSAL = "is introduced by a refusal"
+    PLAN = "is introduced as a plan"
+    RECAP = "is introduced as a recap"
+
+
+_SENTENCE_ENDS = ".!?:。！？："
+_LONGEST_ASIDE = 120
+_ON_ITS_LINE = (
+    (Evidence.TABLE, re.compile(r"^\||\|$")),
+    (Evidence.COMMENT, re.compile(r"^(?:#|//|/\*|--|;|%)|\s(?:#|//)$")),
+    (Evidence.LIST, re.compile(r"^(?:[-*+•]|\d{1,9}[.)])(?:\s|$)")),
+    (
+        Evidence.STRING,
+        re.compile(r"""^[^"]*+(?:"[^"]*+"[^"]*+)*+(?<!\d)"[^"]*$|[“「«][^”」»]*$|(?:^|[\s=(\[,])'[^']*$|\\$"""),
+    ),
+)
+_CODE = re.compile(r"(?ms)^[ \t]*+(`{3,}+|~{3,}+).*?(?:^[ \t]*+\1|\Z)|`[^`\n]++`")
+_ENCLOSURE = re.compile(
+    r"""(?m)^[ \t]*+<(?P<open>[A-Za-z][\w:.-]*+)(?:\s[^<>]*+(?<!/))?>|<(?P<inline>code|pre|blockquote|samp)\b[^<>]*+>"""
+    r"""|</(?P<close>[\w:.-]++)>|(?P<sign><!--|-->|^[ \t]*+/\*|\*/|\"\"\"|''')"""
+)
+_VOID = frozenset({"br", "hr", "img", "input", "link", "meta", "p", "li"})
+_PAIRS = {"<!--": "-->", "/*": "*/", '"""': '"""', "'''": "'''"}
+_CLOSES_WHAT_IT_IS_IN = re.compile(r"""\s*+(?:</(?:code|pre|blockquote|example)>|-->|\*/|\"\"\"|''')|[`"'”」|]""")
+_GOES_ON = re.compile(r"[,.;)*，。）]")
+_PAUSE = re.compile(r"[,.;:?!，。；：？！]")
+_STRAY_WORDS = re.compile(r"[a-z]+(?: [a-z]+)?", re.IGNORECASE)
+_QUESTION = re.compile(r"[?？][\s*_)\"']*$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The prose before some markup, since the last marker."""
+
+    text: str = ""
+
+    @property
+    def line(self) -> str:
+        return self.text.rpartition("\n")[2].strip()
+
+    @property
+    def is_in_sentence(self) -> bool:
+        line = self.line.rstrip("*_")
+        return bool(line) and line[-1] not in _SENTENCE_ENDS
+
+    @property
+    def announces(self) -> bool:
+        return cues.announces(cues.last_sentence(self.text))
+
+    @property
+    def cue(self) -> Evidence | None:
+        """Words count only in the clause that introduces the markup."""
+        sentence = cues.last_sentence(self.text)
+        clause = cues.last_clause(sentence)
+        is_finished = clause.endswith((".", "!", "。", "！")) and not clause.endswith("e.g.")
+        if cues.announces(clause) and not cues.DEFERS.search(sentence):
+            return None
+        if is_finished and not cues.POINTS_AHEAD.search(clause):
+            return None
+        kind = cues.talk_in(clause) or (
+            None if clause == sentence else "plan" if cues.DEFERS.search(sentence) else None
+        )
+        return Evidence[kind.upper()] if kind else None
+
+
+class Enclosures:
+    """The elements, comments and long strings that the prose has opened and not closed."""
+
+    def __init__(self) -> None:
+        self._open: list[str] = []
+
+    def read(self, prose: str) -> None:
+        for found in _ENCLOSURE.finditer(_CODE.sub("", prose)):
+            name = (found["open"] or found["inline"] or "").lower()
+            sign = (found["sign"] or "").strip()
+            closer = (found["close"] or sign).lower()
+            if closer in self._open[-64:]:
+                del self._open[len(self._open) - self._open[::-1].index(closer) - 1 :]
+            elif sign in _PAIRS:
+                self._open.append(_PAIRS[sign])
+            elif name and name not in _VOID and not Cursor(found[0].strip(), final=True).token():
+                self._open.append(name)
+
+    @property
+    def evidence(self) -> Evidence | None:
+        if not self._open:
+            return None
+        innermost = self._open[-1]
+        if innermost[0].isalpha():
+            return Evidence.ELEMENT
+        return Evidence.STRING if innermost[0] in "\"'" else Evidence.COMMENT
+
+
+def before(lead: Lead, enclosures: Enclosures) -> Evidence | None:
+    """What stands before the markup."""
+    on_its_line = next((evidence for evidence, sign in _ON_ITS_LINE if sign.search(lead.line)), None)
+    return enclosures.evidence or on_its_line or lead.cue
+
+
+def beside(lead: Lead, following: str, *, is_wrapped: bool) -> Evidence | None:
+    """What stands on the markup's own line. `following` is the rest of that line."""
+    if _CLOSES_WHAT_IT_IS_IN.match(following):
+        return Evidence.STRING
+    rest = following.strip()
+    if not rest:
+        return None
+    if lead.line and _GOES_ON.match(rest):
+        return Evidence.SENTENCE
+    if lead.is_in_sentence:
+        is_debris = is_wrapped and _STRAY_WORDS.fullmatch(rest)
+        return None if is_debris else Evidence.SENTENCE
+    return Evidence.SENTENCE if _PAUSE.search(rest) and rest[0].islower() else None
+
+
+def is_paragraph(prose: str) -> bool:
+    """More than one short line. More prose cannot undo that."""
+    aside = prose.strip()
+    return len(aside) > _LONGEST_ASIDE or "\n" in aside
+
+
+def after(lead: Lead, prose: str) -> Evidence | None:
+    """What follows the markup, up to the next or to the end."""
+    aside = prose.strip()
+    if not aside:
+        return None
+    if _QUESTION.search(aside):
+        return Evidence.QUESTION
+    if is_paragraph(prose) or _CLOSES_WHAT_IT_IS_IN.match(prose):
+        return Evidence.PARAGRAPH
+    if cues.announces(cues.last_sentence(aside)):
+        return None
+    is_set_off = lead.text.strip() and lead.text.endswith("\n\n") and prose.startswith("\n\n")
+    if is_set_off and not lead.announces:
+        return Evidence.PARAGRAPH
+    return Evidence.REMARK if cues.REMARKS.search(aside) or cues.talk_in(aside) else None

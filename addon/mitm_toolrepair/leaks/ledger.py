@@ -1,0 +1,177 @@
+"""What the scanner has found in one channel, and from where the text must be held back for it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from . import intent
+from .blocks import Block
+from .intent import LOOK_BACK, Enclosures, Evidence, Lead
+from .markers import Role
+
+
+class Gate(StrEnum):
+    """Why markup stays text."""
+
+    IN_CODE = "in-code"
+    MENTION = "mention"
+    QUOTED = "quoted"
+    DRAFT = "draft"
+    REFUSED = "refused"
+    TOOL_CHOICE = "tool-choice"
+    GRAMMAR_OFF = "grammar-off"
+    JSON_OUTPUT = "json-output"
+    NOT_VALID = "not-valid"
+    INCOMPLETE = "incomplete"
+    UNREADABLE = "unreadable"
+    UNKNOWN_TOOL = "unknown-tool"
+    NO_ARGUMENTS = "no-arguments"
+
+
+# The model meant these as calls, so a second answer may replace them.
+FAILED_CALLS = (Gate.INCOMPLETE, Gate.UNREADABLE, Gate.UNKNOWN_TOOL, Gate.NO_ARGUMENTS)
+
+
+@dataclass(eq=False)
+class Leak:
+    """A block of markup. Offsets count from the start of the channel."""
+
+    block: Block
+    start: int
+    end: int
+    lead: Lead
+    in_thought: bool
+    gate: Gate | None = None  # None while nothing has ruled it out.
+    evidence: Evidence | None = None
+    is_talked_over: bool = False  # A paragraph follows it, so it runs only if the reply ends in a call.
+
+    def leave_as_talk(self, evidence: Evidence | None) -> None:
+        if evidence:
+            self.gate, self.evidence = Gate.MENTION, evidence
+
+
+@dataclass
+class Residue:
+    """Markers that no text has followed yet."""
+
+    start: int
+    lead: Lead
+    only_closers: bool = True
+    has_opener: bool = False
+
+
+class Ledger:
+    """`admit` gives the gate that stops a block, if one does."""
+
+    def __init__(self, admit: Callable[[Leak], Gate | None]) -> None:
+        self.leaks: list[Leak] = []
+        self.residue: Residue | None = None
+        self.prose_end = 0
+        self.in_final_channel = False
+        self._admit = admit
+        self._held: list[Leak] = []
+        self._latest: list[Leak] = []  # The last blocks that touch. They stand or fall together.
+        self._prose: list[str] = []  # Since those.
+        self._unread = 0  # The first piece of it that `_enclosures` has not had.
+        self._lead = ""
+        self._enclosures = Enclosures()
+
+    @property
+    def held_from(self) -> int | None:
+        if self._held:
+            return self._held[0].start
+        return self.residue.start if self.residue else None
+
+    @property
+    def lead(self) -> Lead:
+        return self.residue.lead if self.residue else Lead(self._lead)
+
+    def add_space(self, text: str) -> None:
+        self._prose.append(text)
+        self._lead = (self._lead + text[-LOOK_BACK:])[-LOOK_BACK:]
+
+    def add_prose(self, text: str, start: int) -> None:
+        self.add_space(text)
+        if visible := len(text.rstrip()):
+            self.prose_end, self.residue = start + visible, None
+            if self._held:
+                self._weigh_prose()
+
+    def add_residue(self, text: str, start: int, role: Role) -> None:
+        self.residue = self.residue or Residue(start, self.lead)
+        is_closer = role in (Role.CLOSE, Role.END_SEP, Role.END_ARG)
+        self.residue.only_closers &= is_closer
+        self.residue.has_opener |= role is Role.WRAP
+        self._lead = ""
+        if is_closer:
+            self._doubt_values_that_end_in(text)
+
+    def begin_channel(self) -> None:
+        """After the marker of a thought or its end: nothing before it introduces or encloses what follows."""
+        self.residue, self._lead = None, ""
+        self._enclosures, self._unread = Enclosures(), len(self._prose)
+
+    def evidence_before(self) -> Evidence | None:
+        self._enclosures.read("".join(self._prose[self._unread :]))
+        self._unread = len(self._prose)
+        if self.in_final_channel:
+            return Evidence.FINAL
+        return intent.before(self.lead, self._enclosures) or self._series()
+
+    def _series(self) -> Evidence | None:
+        last = self._latest[-1] if self._latest else None
+        if last is None or last.gate is not Gate.MENTION or last.in_thought or self.lead.announces:
+            return None
+        return Evidence.SERIES if self.lead.is_in_sentence or not last.lead.line else None
+
+    def add_blocks(self, leaks: list[Leak], evidence: Evidence | None) -> None:
+        self._weigh_all_prose(is_last=False)
+        self._latest, self._prose, self._unread, self._lead, self.residue = leaks, [], 0, "", None
+        for leak in leaks:
+            leak.leave_as_talk(evidence)
+            leak.gate = leak.gate or self._admit(leak)
+            self.leaks.append(leak)
+            if leak.gate is None or leak.gate in FAILED_CALLS:
+                self._held.append(leak)
+            if leak.gate is not None:
+                self.prose_end = leak.end
+
+    def close(self) -> None:
+        self._weigh_all_prose(is_last=True)
+        ends_in_a_call = bool(self._latest) and self._latest[-1].gate is None and self._latest[-1].end >= self.prose_end
+        for leak in self.leaks:
+            if leak.is_talked_over and leak.gate is None and not ends_in_a_call:
+                leak.leave_as_talk(Evidence.PARAGRAPH)
+
+    def _weigh_prose(self) -> None:
+        """Lets the text flow again as soon as no more of it could make a call of the markup."""
+        waiting = [
+            leak for leak in self._latest if leak in self._held[-len(self._latest) :] and not leak.is_talked_over
+        ]
+        for leak in waiting:
+            if leak.in_thought:
+                leak.gate = leak.gate or Gate.DRAFT
+            elif leak.gate is None and not intent.is_paragraph("".join(self._prose)):
+                continue
+            elif leak.gate is None and (leak.lead.announces or not leak.lead.text.strip()):
+                leak.is_talked_over = True
+                continue
+            elif leak.gate is None:
+                leak.leave_as_talk(Evidence.PARAGRAPH)
+            self._held.remove(leak)
+
+    def _weigh_all_prose(self, *, is_last: bool) -> None:
+        prose = "".join(self._prose)
+        for leak in self._latest:
+            if leak.gate is None and not leak.in_thought:
+                evidence = intent.after(leak.lead, prose)
+                if is_last or evidence is Evidence.QUESTION:
+                    leak.leave_as_talk(evidence)
+
+    def _doubt_values_that_end_in(self, closer: str) -> None:
+        """A value's closer that turns up in the prose shows that the value may have been cut short."""
+        if self.leaks and self.prose_end > self.leaks[-1].end:
+            for leak in self._latest:
+                if leak.gate is None and any(re.search(each.pattern, closer) for each in leak.block.value_closers):
+                    leak.gate = Gate.UNREADABLE

@@ -1,0 +1,107 @@
+"""The hosts that count as model providers. TLS to any other is never decrypted."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from ipaddress import ip_address
+
+_VERTEX_REGIONS = (
+    *("us-central1", "us-east1", "us-east4", "us-east5", "us-south1", "us-west1", "us-west2", "us-west3", "us-west4"),
+    *(
+        "northamerica-northeast1",
+        "northamerica-northeast2",
+        "southamerica-east1",
+        "southamerica-west1",
+        "africa-south1",
+    ),
+    *("europe-central2", "europe-north1", "europe-southwest1", *(f"europe-west{n}" for n in (1, 2, 3, 4, 6, 8, 9, 12))),
+    *("asia-east1", "asia-east2", "asia-northeast1", "asia-northeast2", "asia-northeast3", "asia-south1"),
+    *("asia-southeast1", "asia-southeast2", "australia-southeast1", "australia-southeast2"),
+    *("me-central1", "me-central2", "me-west1"),
+)
+
+PROVIDERS = (
+    "ai-gateway.vercel.sh",
+    "aiplatform.googleapis.com",
+    "aiplatform.eu.rep.googleapis.com",
+    "aiplatform.us.rep.googleapis.com",
+    "api-inference.modelscope.cn",
+    "api.anthropic.com",
+    "api.business.githubcopilot.com",
+    "api.cerebras.ai",
+    "api.deepinfra.com",
+    "api.deepseek.com",
+    "api.enterprise.githubcopilot.com",
+    "api.fireworks.ai",
+    "api.githubcopilot.com",
+    "api.groq.com",
+    "api.individual.githubcopilot.com",
+    "api.kilo.ai",
+    "api.kimi.com",
+    "api.minimax.io",
+    "api.minimaxi.com",
+    "api.mistral.ai",
+    "api.moonshot.ai",
+    "api.moonshot.cn",
+    "api.novita.ai",
+    "api.openai.com",
+    "api.siliconflow.cn",
+    "api.siliconflow.com",
+    "api.stepfun.ai",
+    "api.stepfun.com",
+    "api.studio.nebius.com",
+    "api.synthetic.new",
+    "api.tensorix.ai",
+    "api.together.ai",
+    "api.together.xyz",
+    "api.tokenfactory.nebius.com",
+    "api.x.ai",
+    "api.xiaomimimo.com",
+    "api.z.ai",
+    "chatgpt.com",
+    "cloudcode-pa.googleapis.com",
+    "codestral.mistral.ai",
+    "coding-intl.dashscope.aliyuncs.com",
+    "coding.dashscope.aliyuncs.com",
+    "dashscope-intl.aliyuncs.com",
+    "dashscope.aliyuncs.com",
+    "eu.api.openai.com",
+    "generativelanguage.googleapis.com",
+    "inference.baseten.co",
+    "integrate.api.nvidia.com",
+    "llm.chutes.ai",
+    "models.github.ai",
+    "ollama.com",
+    "open.bigmodel.cn",
+    "open.cherryin.ai",
+    "open.cherryin.cc",
+    "open.cherryin.net",
+    "opencode.ai",
+    "openrouter.ai",
+    "router.huggingface.co",
+    "router.requesty.ai",
+    "token-plan-ams.xiaomimimo.com",
+    "token-plan-cn.xiaomimimo.com",
+    "token-plan-sgp.xiaomimimo.com",
+    "token-plan.ap-southeast-1.maas.aliyuncs.com",
+    "token-plan.cn-beijing.maas.aliyuncs.com",
+    "us.api.openai.com",
+    "*.cognitiveservices.azure.com",
+    "*.openai.azure.com",
+    "*.services.ai.azure.com",
+    # A CA cannot be limited to a part of a label, so a glob here would let it vouch for all of googleapis.com.
+    *(f"{region}-aiplatform.googleapis.com" for region in _VERTEX_REGIONS),
+)
+_NAMES = frozenset(PROVIDERS)
+_GLOBS = tuple(host for host in PROVIDERS if "*" in host)
+
+
+def is_provider(host: str | None, own: Iterable[str]) -> bool:
+    name = (host or "").lower().rstrip(".")
+    return bool(name) and (name in _NAMES or any(fnmatchcase(name, glob) for glob in (*own, *_GLOBS)))
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().rpartition(".")[2] == "localhost"

@@ -1,0 +1,118 @@
+"""The options: one table of what each takes."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from ..arguments.aliases import Group, spelling
+from ..common.settings import BadOption, Patterns, Settings
+from ..leaks.grammars import ALL_NAMES, DEFAULT_NAMES
+from ..request import fixes
+from ..turn.verdict import Kind
+
+PREFIX = "toolrepair_"
+
+_SWITCH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Option:
+    help: str
+    takes: str
+    default: str | list[str]
+    parse: Callable[[Any], object]
+
+
+def _words(values: Sequence[str]) -> list[str]:
+    return [word for value in values for word in re.split(r"[\s,]+", value) if word]
+
+
+def _choice(about: str, *choices: str) -> Option:
+    return Option(
+        about, ", ".join(choices[:-1]) + f" or {choices[-1]}", choices[0], {c: c for c in choices}.__getitem__
+    )
+
+
+def _switch(about: str, default: str = "false") -> Option:
+    return Option(about, "true or false", default, lambda value: _SWITCH[value.lower()])
+
+
+def _regexes(about: str, *default: str) -> Option:
+    def parse(values: Sequence[str]) -> Patterns:
+        return tuple(re.compile(value, re.IGNORECASE) for value in values if value)
+
+    return Option(about, "regular expressions", list(default), parse)
+
+
+def _selection(about: str, names: Sequence[str], usual: frozenset[str]) -> Option:
+    def parse(values: Sequence[str]) -> frozenset[str]:
+        words = _words(values)
+        chosen = set(usual if words and words[0][0] in "+-" else ())
+        sets = {name: {name} for name in names} | {"default": set(usual), "all": set(names), "none": set()}
+        for word in words:
+            named = sets[word.lstrip("+-")]
+            chosen = chosen - named if word[0] == "-" else chosen | named
+        return frozenset(chosen)
+
+    return Option(
+        about, f"default, all, none, or names with an optional + or -: {', '.join(names)}", ["default"], parse
+    )
+
+
+def _hosts(values: Sequence[str]) -> tuple[str, ...]:
+    hosts = tuple(word.lower().rstrip(".") for word in _words(values))
+    if not all(re.fullmatch(r"[\w*?.-]+|[\da-f]*:[\da-f]*:[\da-f:.]*", host) for host in hosts):
+        raise ValueError
+    return hosts
+
+
+def _aliases(values: Sequence[str]) -> tuple[Group, ...]:
+    if not all(re.fullmatch(r"[^=,]+=[^=,]+(,[^=,]+)*", value) for value in values if value):
+        raise ValueError
+    return tuple(tuple(map(spelling, re.split("[=,]", value))) for value in values if value)
+
+
+_TABLE = {
+    "enabled": _switch("Repair tool calls.", "true"),
+    "hosts": Option(
+        "Provider hosts, beside the built-in ones.", "host names or globs, with no scheme or port", [], _hosts
+    ),
+    "decrypt_all": _switch("Decrypt TLS to every host, not only to providers."),
+    "models": _regexes("Repair only the models that match; all, if none is given."),
+    "leaks": _choice("What to do with calls that leak into the text.", "recover", "strip", "off"),
+    "grammars": _selection("The markup to recover.", ALL_NAMES, DEFAULT_NAMES),
+    "unknown_tools": _choice("What to do with a leaked call to a tool not on offer.", "keep", "recover"),
+    "cut_calls": _choice("What to do with a native call that is cut off.", "withhold", "pass"),
+    "empty_tool_stop": _choice("What a tool-use stop with no call becomes.", "retry", "stop"),
+    "ask_again": _selection("The replies after which the model is asked again.", list(Kind), frozenset(Kind)),
+    "aliases": Option("More names for a field or a tool.", "NAME=ALIAS,ALIAS,...", [], _aliases),
+    "rewrites": _selection("The fixes that may be applied to requests.", fixes.NAMES, frozenset(fixes.NAMES)),
+    "anchor_models": _regexes("Models that copy regex anchors into values.", "kimi-k2", "minimax", "glm"),
+    "prompt_tools_models": _regexes("Models that always get their tools in the prompt."),
+    "observe": _switch("Report everything, and change nothing."),
+    "log": Option("A file that gets one JSON line per reply.", "a path", "", str),
+    "debug": _switch("Show and log the arguments before and after each repair."),
+}
+OPTIONS = {PREFIX + name: option for name, option in _TABLE.items()}
+
+
+def option_named(name: str) -> Option:
+    if name not in OPTIONS:
+        alike = get_close_matches(name, OPTIONS, 1, 0.8)
+        raise BadOption(f"there is no option {name!r}" + (f"; did you mean {alike[0]}?" if alike else ""))
+    return OPTIONS[name]
+
+
+def parse_settings(given: Mapping[str, Sequence[str]]) -> Settings:
+    """Settings from each option's values as they were typed. The last one counts where an option takes only one."""
+    parsed: dict[str, Any] = {name: option.parse(option.default) for name, option in _TABLE.items()}
+    for name, values in given.items():
+        option = option_named(name)
+        value = list(values) if isinstance(option.default, list) else values[-1]
+        try:
+            parsed[name.removeprefix(PREFIX)] = option.parse(value)
+        except (KeyError, ValueError, re.error):
+            raise BadOption(f"{name} takes {option.takes}; got {', '.join(map(repr, values))}") from None
+    return Settings(**parsed)

@@ -1,0 +1,47 @@
+"""Tells the user about each exchange: on its flow, in the console and in the log."""
+
+import logging
+from collections.abc import Callable
+
+from ..common.findings import FIXED, UNFIXED, Outcome
+from ..report.console import comment, console_lines
+from ..report.logfile import LogFile
+from ..report.record import log_record
+from ..report.report import Report
+from .live import Live
+from .stored import REPORT_KEY
+
+logger = logging.getLogger("toolrepair")
+
+
+class Publisher:
+    def __init__(self, session: str, on_report: Callable[[Report], None]) -> None:
+        self.log: LogFile | None = None
+        self._session = session
+        self._on_report = on_report
+        self._warned: set[str] = set()
+
+    def publish(self, live: Live, report: Report) -> None:
+        flow, exchange = live.flow, live.exchange
+        if not (report.findings or report.answers):
+            return  # It offered no tools, or the agent hung up.
+        outcomes, debug = {finding.outcome for finding in report.findings}, exchange.setup.settings.debug
+        if report.findings:
+            flow.metadata[REPORT_KEY] = report.to_plain()
+            flow.comment = flow.comment or comment(report)
+        elif exchange.setup.keeps_bodies and REPORT_KEY not in flow.metadata:  # A repaired flow keeps its story.
+            flow.metadata[REPORT_KEY] = report.to_plain()
+        if outcomes & (FIXED | UNFIXED):
+            flow.marked = flow.marked or (":warning:" if outcomes & UNFIXED else ":wrench:")
+        for is_warning, line in console_lines(report, debug=debug):
+            logger.log(logging.WARNING if is_warning else logging.INFO, "%s", line)
+        if Outcome.RECOVERED in outcomes and exchange.request.server_keeps_history:
+            self.warn_once("with previous_response_id the server keeps the history, and will not know a recovered call")
+        if self.log:
+            self.log.append(log_record(report, self._session, debug=debug))
+        self._on_report(report)
+
+    def warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            logger.warning("toolrepair: %s", warning)

@@ -1,0 +1,17 @@
+"""What toolrepair leaves on a flow, and so in a flow file."""
+
+REPORT_KEY = "toolrepair"
+ORIGINAL_KEY = "toolrepair_original"  # The provider's first reply, if the agent got another.
+ATTEMPTS_KEY = "toolrepair_attempts"  # Each request and response, if the provider had more than the agent's own.
+# A HAR file keeps no metadata, so this header of the response says that its body is not the provider's.
+CHANGED_HEADER = "x-toolrepair-changed"
+
+_REQUEST_ID_HEADERS = (
+    *("x-request-id", "request-id", "x-generation-id", "apim-request-id", "x-amzn-requestid"),
+    *("x-ds-trace-id", "mistral-correlation-id", "x-log-id", "trace-id", "x-trace-id", "cf-ray"),
+)
+
+
+def request_id_in(headers: dict[str, str]) -> str:
+    """For headers whose names are in lower case."""
+    return next((headers[name] for name in _REQUEST_ID_HEADERS if name in headers), "")

@@ -1,0 +1,1 @@
+"""Mends the requests that a provider refuses, and remembers what worked."""

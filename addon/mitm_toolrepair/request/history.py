@@ -1,0 +1,149 @@
+"""Fixes for calls, results and their ids. Each new value depends only on what came before it, so caches hold."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from ..arguments.lenient import read_one
+from ..common.jsonio import dumps, encode
+from ..turn.ids import Ids
+from ..wire.conversation import ASSISTANT, TOOL, USER, Kind, Message, Part
+from ..wire.fragments import is_object
+from .case import Case
+
+NO_RESULT = "No result was recorded for this call. It may not have run."
+
+_PLAIN_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
+
+
+@dataclass(eq=False)
+class Pair:
+    caller: Message
+    place: int  # Of the call, in the caller's parts.
+    result: Message | None = None
+
+    @property
+    def call(self) -> Part:
+        return self.caller.parts[self.place]
+
+
+@dataclass
+class Pairing:
+    pairs: list[Pair] = field(default_factory=list)
+    orphans: list[Message] = field(default_factory=list)
+
+
+def _answers(result: Part, call: Part) -> bool:
+    return result.id == call.id if result.id and call.id else result.name in ("", call.name)
+
+
+def pair_up(messages: list[Message]) -> Pairing:
+    """A result belongs to the first open call that fits it, in the latest turn that has one."""
+    pairing, open_turns = Pairing(), list[list[Pair]]()
+    for message in messages:
+        if message.role == TOOL:
+            fitting = (pair for turn in reversed(open_turns) for pair in turn if _answers(message.parts[0], pair.call))
+            if pair := next(fitting, None):
+                pair.result = message
+                open_turns = [rest for turn in open_turns if (rest := [each for each in turn if each is not pair])]
+            else:
+                pairing.orphans.append(message)
+        elif turn := [Pair(message, place) for place, part in enumerate(message.parts) if part.kind is Kind.CALL]:
+            pairing.pairs += turn
+            open_turns.append(turn)
+    return pairing
+
+
+def answer_calls(case: Case) -> None:
+    """Each call's result follows it directly."""
+    messages = case.conversation.messages
+    by_caller: dict[int, list[Pair]] = {}
+    for pair in pair_up(messages).pairs:
+        by_caller.setdefault(id(pair.caller), []).append(pair)
+    places = {id(message): place for place, message in enumerate(messages)}
+    paired = {id(pair.result) for pairs in by_caller.values() for pair in pairs}
+    ordered = []
+    for message in messages:
+        if id(message) in paired:
+            continue
+        pairs = by_caller.get(id(message), [])
+        results = [pair.result or _no_result(pair.call) for pair in pairs]
+        is_whole = all(pair.result for pair in pairs)
+        ordered += [message, *(sorted(results, key=lambda result: places[id(result)]) if is_whole else results)]
+    case.conversation.messages = ordered
+
+
+def _no_result(call: Part) -> Message:
+    return Message(TOOL, [Part(Kind.RESULT, NO_RESULT, call.id, call.name, is_error=True)])
+
+
+def result_as_text(result: Part, label: str) -> list[Part]:
+    return [Part(Kind.TEXT, label.replace("{text}", result.text)), *result.attachments]
+
+
+def quote_orphans(case: Case) -> None:
+    if case.request.server_keeps_history:
+        return  # The call is in the part that the server has.
+    for orphan in pair_up(case.conversation.messages).orphans:
+        parts = result_as_text(orphan.parts[0], "[The output of an earlier tool call, not words of the user]\n{text}")
+        orphan.role, orphan.parts, orphan.raw = USER, parts, {}
+
+
+def mend_arguments(case: Case) -> None:
+    conversation = case.conversation
+
+    def mended(call: Part) -> Part:
+        given = call.arguments
+        if conversation.has_text_arguments and isinstance(given, str) and is_object(given):
+            return call
+        value = read_one(given) if isinstance(given, str) else given
+        value = value if isinstance(value, dict) else {}
+        return replace(call, arguments=dumps(value) if conversation.has_text_arguments else value)
+
+    for message in conversation.messages:
+        if message.role == ASSISTANT:
+            message.parts = [mended(part) if part.kind is Kind.CALL else part for part in message.parts]
+
+
+def _map_ids(case: Case, new_id: Callable[[Part, int], str]) -> None:
+    if not case.conversation.has_call_ids or case.request.server_keeps_history:
+        return
+    for position, pair in enumerate(pair_up(case.conversation.messages).pairs):
+        call_id = new_id(pair.call, position)
+        pair.caller.parts[pair.place] = replace(pair.call, id=call_id)
+        if pair.result:
+            pair.result.parts[0] = replace(pair.result.parts[0], id=call_id)
+
+
+def _hash_ids_unless(form: re.Pattern[str], case: Case) -> None:
+    used: set[str] = set()
+
+    def new_id(call: Part, position: int) -> str:
+        call_id = call.id
+        while not form.fullmatch(call_id) or call_id in used:
+            call_id = hashlib.sha256(encode(f"{call_id} {position}")).hexdigest()[:9]
+        used.add(call_id)
+        return call_id
+
+    _map_ids(case, new_id)
+
+
+def plain_ids(case: Case) -> None:
+    _hash_ids_unless(_PLAIN_ID, case)
+
+
+def short_ids(case: Case) -> None:
+    _hash_ids_unless(_SHORT_ID, case)
+
+
+def trained_ids(case: Case) -> None:
+    """The form that the model was trained on."""
+    ids = Ids(case.request.model)
+
+    def new_id(call: Part, position: int) -> str:
+        is_good = ids.fits(call.id, call.name) and ids.claim(call.id)
+        return call.id if is_good else ids.new(call.name, f"{call.id} {position}")
+
+    _map_ids(case, new_id)

@@ -1,0 +1,66 @@
+"""For a model with no tool support: the tools go into the system prompt, and past calls and results become text."""
+
+from ..arguments.tools import FREE_TEXT_SCHEMA
+from ..common.jsonio import as_text, dumps_spaced, loads_or
+from ..wire.conversation import SYSTEM, TOOL, USER, Declaration, Kind, Message, Part
+from .case import Case
+from .history import result_as_text
+
+# This is the grammar of Hermes, which more open models know than any other.
+_INSTRUCTIONS = """\
+You can call these tools. Each line describes one, with a JSON Schema for its arguments.
+<tools>
+{tools}
+</tools>
+
+To call a tool, write its name and arguments as JSON between these tags, and then end your reply:
+<tool_call>
+{{"name": TOOL_NAME, "arguments": ARGUMENTS_OBJECT}}
+</tool_call>
+The result comes in the next message, between <tool_response> tags. When you need no tool, answer in plain text."""
+
+
+def _described(tool: Declaration) -> str:
+    name = ".".join(filter(None, (tool.namespace, tool.name)))
+    schema = FREE_TEXT_SCHEMA if tool.is_free_text else tool.schema or {"type": "object", "properties": {}}
+    about = {"name": name, "description": as_text(tool.holder.get("description")), "parameters": schema}
+    return dumps_spaced({"type": "function", "function": about})
+
+
+def _call_as_text(call: Part) -> Part:
+    arguments = loads_or(call.arguments, call.arguments) if isinstance(call.arguments, str) else call.arguments
+    return Part(
+        Kind.TEXT, f"<tool_call>\n{dumps_spaced({'name': call.name, 'arguments': arguments or {}})}\n</tool_call>"
+    )
+
+
+def _history_as_text(messages: list[Message]) -> list[Message]:
+    written: list[Message] = []
+    for previous, message in zip([None, *messages], messages, strict=False):
+        if message.role == TOOL:
+            parts = result_as_text(message.parts[0], "<tool_response>\n{text}\n</tool_response>")
+            if previous and previous.role == TOOL:
+                written[-1].parts += parts
+            else:
+                written.append(Message(USER, parts))
+            continue
+        if message.of(Kind.CALL):
+            kept = [part for part in message.parts if part.kind is not Kind.TEXT or part.text]
+            message.parts = [_call_as_text(part) if part.kind is Kind.CALL else part for part in kept]
+        written.append(message)
+    return written
+
+
+def tools_in_prompt(case: Case) -> None:
+    conversation = case.conversation
+    tools, forced = conversation.declarations(), conversation.forced
+    conversation.remove_tools()
+    conversation.messages = messages = _history_as_text(conversation.messages)
+    if not tools or case.request.allowed == frozenset():
+        return
+    text = _INSTRUCTIONS.format(tools="\n".join(map(_described, tools)))
+    if forced is not None:
+        text += f"\nIn this reply you must call {forced or 'a tool'}."
+    if not messages or messages[0].role != SYSTEM:
+        messages.insert(0, Message(SYSTEM, [], is_preamble=True))
+    messages[0].parts.append(Part(Kind.TEXT, text))

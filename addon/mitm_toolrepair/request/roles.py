@@ -1,0 +1,62 @@
+"""Fixes for roles and empty messages. They add messages and never join two, so a longer history begins the same."""
+
+from itertools import takewhile
+
+from ..wire.conversation import ASSISTANT, DEVELOPER, SYSTEM, TOOL, USER, Kind, Message, Part, said
+from .case import Case
+
+_INSTRUCTS = (SYSTEM, DEVELOPER)
+_FILLERS = {USER: "Continue.", ASSISTANT: "OK."}
+_NOTHING = "(empty)"
+
+
+def developer_as_system(case: Case) -> None:
+    for message in case.conversation.messages:
+        if message.role == DEVELOPER:
+            message.role = SYSTEM
+
+
+def one_system_message(case: Case) -> None:
+    """A late one stays where it is: at the top, each new one would change the whole prefix."""
+    messages = case.conversation.messages
+    leading = list(takewhile(lambda message: message.role in _INSTRUCTS, messages))
+    rest = messages[len(leading) :]
+    for message in rest:
+        if message.role in _INSTRUCTS:
+            message.role = USER
+    parts = [part for message in leading for part in message.parts]
+    merged = [Message(SYSTEM, parts, leading[0].raw, is_preamble=True)] if leading else []
+    case.conversation.messages = merged + rest
+
+
+def alternate(case: Case) -> None:
+    """A user speaks first, and the model between any two turns of a user or a tool."""
+    ordered: list[Message] = []
+    previous = ""
+    for message in case.conversation.messages:
+        if message.role == USER and previous in (USER, TOOL):
+            shares_message = previous == TOOL and bool(message.raw) and ordered[-1].raw is message.raw
+            ordered += [] if shares_message else [said(ASSISTANT, _FILLERS[ASSISTANT])]
+        elif message.role == ASSISTANT and previous in ("", ASSISTANT) and not case.request.server_keeps_history:
+            ordered.append(said(USER, _FILLERS[USER]))
+        ordered.append(message)
+        previous = message.role if message.role in (USER, ASSISTANT, TOOL) else previous
+    case.conversation.messages = ordered if previous else [*ordered, said(USER, _FILLERS[USER])]
+
+
+def _is_blank(part: Part) -> bool:
+    return part.kind is Kind.TEXT and not part.text.strip() and not part.signature
+
+
+def drop_empty(case: Case) -> None:
+    kept = []
+    for message in case.conversation.messages:
+        message.parts = [part for part in message.parts if not _is_blank(part)]
+        for result in message.of(Kind.RESULT):
+            if not (result.text or result.attachments):
+                message.parts = [Part(Kind.RESULT, _NOTHING, result.id, result.name)]
+        if any(part.kind is not Kind.THOUGHT for part in message.parts):
+            kept.append(message)
+        elif message.role == USER:
+            kept.append(said(USER, _NOTHING))
+    case.conversation.messages = kept

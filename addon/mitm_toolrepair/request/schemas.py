@@ -1,0 +1,203 @@
+"""Fixes for tools' schemas. A constraint that leaves a schema goes into its description."""
+
+import re
+from collections.abc import Iterator
+from copy import deepcopy
+
+from ..arguments.schema import TYPE_NAMES, resolve
+from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps
+from ..wire.events import Object
+from .case import Case
+from .walk import DEFINITIONS, UNIONS, nodes
+
+_MOST_INLINED = 200  # References in one schema. Each may hold more, so without a bound the size could explode.
+_CORE = frozenset({"type", "description", "properties", "required", "items", "enum", "anyOf"})
+_SAYS_NOTHING = frozenset({"$schema", "$id", "$comment", "title", *DEFINITIONS})
+_OPENAPI = _CORE | {"format", "title", "nullable", "default", "example", "pattern", "minimum", "maximum"}
+_OPENAPI |= {"minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties", "propertyOrdering"}
+_EXOTIC_PATTERN = re.compile(r"\(\?[=!<]|\\[pPb1-9]")
+
+
+def _roots(case: Case) -> list[Object]:
+    return [tool.schema for tool in case.conversation.declarations() if isinstance(tool.schema, dict)]
+
+
+def _all_nodes(case: Case) -> Iterator[Object]:
+    return (node for root in _roots(case) for node in nodes(root))
+
+
+def _describe(node: Object, sentence: str) -> None:
+    if sentence not in as_text(node.get("description")):
+        node["description"] = f"{as_text(node.get('description'))} {sentence}".strip()
+
+
+def _move_to_description(node: Object, key: str) -> None:
+    _describe(node, f"({key}: {dumps(node.pop(key))})")
+
+
+def _inline(node: Object, root: Object) -> None:
+    """The node's own keywords win, but both descriptions stay."""
+    target = deepcopy(as_dict(resolve(root, node.pop("$ref"))))
+    if "description" in node and isinstance(target.get("description"), str):
+        _describe(node, target["description"])
+    node.update({key: value for key, value in target.items() if key not in node and key not in DEFINITIONS})
+
+
+def _inline_references(root: Object, *, everywhere: bool) -> None:
+    original, budget = deepcopy(root), _MOST_INLINED
+    for node in nodes(root):
+        while isinstance(pointer := node.get("$ref"), str):
+            target = resolve(original, pointer)
+            is_plain = (pointer == "#" or pointer.startswith("#/$defs/")) and "type" not in node and target is not None
+            if is_plain and not everywhere:
+                break
+            is_recursive = any(each.get("$ref") == pointer for each in nodes(target))
+            budget -= 1
+            if is_recursive and not everywhere and pointer.startswith("#/$defs/"):
+                del node["type"]
+            elif target is None or is_recursive or budget < 0:
+                _move_to_description(node, "$ref")
+                node |= {"type": target["type"]} if "type" in as_dict(target) else {}
+            else:
+                _inline(node, original)
+
+
+def inline_references(case: Case) -> None:
+    for root in _roots(case):
+        _inline_references(root, everywhere=False)
+
+
+def _flatten(node: Object, root: Object, depth: int = 0) -> None:
+    """Every branch's properties, each required only if it is required whichever branch is taken."""
+    if isinstance(node.get("$ref"), str):
+        _inline(node, root)
+    for key in UNIONS if depth < len(UNIONS) else ():
+        branches = dicts(node.pop(key, None))
+        properties = as_dict(node.get("properties"))
+        for branch in branches:
+            _flatten(branch, root, depth + 1)
+            if isinstance(branch.get("description"), str):
+                _describe(node, branch["description"])
+            for name, field in as_dict(branch.get("properties")).items():
+                properties[name] = _either(properties[name], field) if name in properties else field
+        lists = [
+            [n for n in as_list(each.get("required")) if isinstance(n, str)]
+            for each in branches
+            if each.get("type") != "null"
+        ]
+        always = [name for names in lists for name in names if key == "allOf" or all(name in other for other in lists)]
+        if any(set(names) - set(always) for names in lists):
+            _describe(node, f"Give one of these sets of fields: {' or '.join(map(dumps, lists))}.")
+        node |= {"properties": properties} if branches else {}
+        node |= {"required": list(dict.fromkeys([*as_list(node.get("required")), *always]))} if always else {}
+
+
+def _either(first: Json, second: Json) -> Json:
+    options = first["anyOf"] if list(as_dict(first)) == ["anyOf"] else [first]
+    return first if second in options else {"anyOf": [*options, second]}
+
+
+def plain_roots(case: Case) -> None:
+    for tool in case.conversation.declarations():
+        if tool.is_free_text or (tool.schema is None and case.conversation.full_schema_key):
+            continue
+        root = tool.holder[tool.schema_key] = as_dict(tool.schema)
+        _flatten(root, deepcopy(root))
+        for key in [key for key in root if key in ("enum", "const", "not")]:
+            _move_to_description(root, key)
+        if root.get("type") not in ("object", "OBJECT"):
+            root |= {"type": "object", "properties": as_dict(root.get("properties"))}
+
+
+def types_into_branches(case: Case) -> None:
+    for root in _roots(case):
+        for node in nodes(root):
+            if node is not root and "type" in node and (branches := dicts(node.get("anyOf"))):
+                kind = node.pop("type")
+                for branch in branches:
+                    branch |= {} if branch.keys() & {"type", "$ref"} else {"type": kind}
+
+
+def _usual_type(name: Json, *, keeps_case: bool) -> Json:
+    return name if keeps_case or not isinstance(name, str) else TYPE_NAMES.get(name.lower(), name)
+
+
+def usual_forms(case: Case) -> None:
+    """The spellings that every server's parser knows."""
+    keeps_case = bool(case.conversation.full_schema_key)
+    for node in _all_nodes(case):
+        if isinstance(kind := node.get("type"), list):
+            node["type"] = [_usual_type(each, keeps_case=keeps_case) for each in kind]
+        elif kind:
+            node["type"] = _usual_type(kind, keeps_case=keeps_case)
+        is_array = any(str(each).lower() == "array" for each in as_list(node.get("type")) or [node.get("type")])
+        if isinstance(node.get("items"), bool) or (is_array and node.get("items") is None):
+            node["items"] = {}
+        for key in ("required", "properties", "enum"):
+            if key in node and not isinstance(node[key], list | dict):
+                del node[key]
+        _usual_properties(node)
+
+
+def _usual_properties(node: Object) -> None:
+    properties = as_dict(node.get("properties"))
+    for name, field in properties.items():
+        if isinstance(field, bool):
+            properties[name] = {} if field else {"description": "Do not give this field."}
+        elif as_dict(field).get("required") is True and name not in as_list(node.get("required")):
+            node["required"] = [*as_list(node.get("required")), name]
+    for key in UNIONS:
+        if isinstance(node.get(key), list):
+            node[key] = [{} if branch is True else branch for branch in node[key] if branch is not False]
+
+
+def _is_openapi(node: Object) -> bool:
+    has_plain_values = isinstance(node.get("type", ""), str) and all(
+        isinstance(v, str) for v in as_list(node.get("enum"))
+    )
+    return has_plain_values and node.keys() <= _OPENAPI
+
+
+def full_json_schema(case: Case) -> None:
+    key = case.conversation.full_schema_key
+    for tool in case.conversation.declarations() if key else ():
+        if tool.schema_key == "parameters" and not all(map(_is_openapi, nodes(tool.schema))):
+            tool.holder[key] = tool.holder.pop(tool.schema_key)
+            for node in nodes(tool.holder[key]):
+                node |= {"enum": [node.pop("const")]} if "const" in node else {}  # It is ignored there.
+                node |= {"type": node["type"].lower()} if isinstance(node.get("type"), str) else {}
+
+
+def describe_patterns(case: Case) -> None:
+    for node in _all_nodes(case):
+        pattern = node.get("pattern")
+        if isinstance(pattern, str) and (pattern[:1] + pattern[-1:] != "^$" or _EXOTIC_PATTERN.search(pattern)):
+            _move_to_description(node, "pattern")
+
+
+def describe_enums(case: Case) -> None:
+    for node in _all_nodes(case):
+        if any(isinstance(option, str) and ("/" in option or not option) for option in as_list(node.get("enum"))):
+            _move_to_description(node, "enum")
+
+
+def not_strict(case: Case) -> None:
+    for tool in case.conversation.declarations():
+        if tool.holder.get("strict"):
+            tool.holder["strict"] = False
+
+
+def core_keywords(case: Case) -> None:
+    for root in _roots(case):
+        _inline_references(root, everywhere=True)
+        for node in nodes(root):
+            node |= {"anyOf": node.pop("oneOf")} if "oneOf" in node and "anyOf" not in node else {}
+            node |= {"enum": [node.pop("const")]} if "const" in node and "enum" not in node else {}
+            if kinds := as_list(node.get("type")):
+                _move_to_description(node, "type")
+                node["type"] = next((kind for kind in kinds if kind != "null"), "string")
+            for key in list(node):
+                if key in _SAYS_NOTHING:
+                    del node[key]
+                elif key not in _CORE or (key == "enum" and not all(isinstance(v, str) for v in as_list(node[key]))):
+                    _move_to_description(node, key)

@@ -1,0 +1,178 @@
+"""Settles the markup of one answer: which calls it gives, what is cut out, and why the rest stays text."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ..common.findings import Finding, Outcome, Repair
+from ..common.limits import LimitExceeded
+from ..common.settings import Settings
+from ..leaks.envelopes import REHEARSAL_KEY
+from ..leaks.grammars import FENCED
+from ..leaks.intent import Evidence
+from ..leaks.ledger import FAILED_CALLS, Gate, Leak
+from ..leaks.markers import OPENS_A_CALL, with_roles
+from ..leaks.scanner import Scanner
+from . import gates
+from .channel import Channel, Range
+from .gates import Candidate
+from .model import TEXT, Call, Request, Stop
+
+_OUTCOMES = {Gate.INCOMPLETE: Outcome.CUT_OFF, Gate.UNREADABLE: Outcome.UNREPAIRABLE}
+_CLOSING_TAG = re.compile(r"</([^<>]++)>")
+
+
+@dataclass
+class Settled:
+    calls: list[Candidate] = field(default_factory=list)
+    drafts: list[Candidate] = field(default_factory=list)  # In reasoning, directly before a real call.
+    cuts: dict[Channel, list[Range]] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    failed: list[Leak] = field(default_factory=list)  # The answer ends in these, and they were meant as calls.
+    open_from: int | None = None  # The answer ends in openers, with no call after them.
+    is_only_fenced: bool = False
+    shows_markup: bool = False
+
+
+class Markup:
+    """The text and the reasoning of one answer."""
+
+    def __init__(self, request: Request, settings: Settings) -> None:
+        self.channels: list[Channel] = []
+        self._request = request
+        self._settings = settings
+        self._current: dict[str, Channel] = {}
+        self._candidates: dict[Leak, list[Candidate]] = {}
+
+    @property
+    def answer(self) -> Channel | None:
+        return self._current.get(TEXT)
+
+    def channel(self, kind: str) -> Channel:
+        if kind not in self._current:
+            reads_fenced = FENCED in self._settings.grammars
+            scanner = Scanner(self._request.tools, self._admit, is_reasoning=kind != TEXT, reads_fenced=reads_fenced)
+            self._current[kind] = Channel(kind, None if self._settings.leaks == "off" else scanner)
+            self.channels.append(self._current[kind])
+        return self._current[kind]
+
+    def settle_others(self, active: Channel) -> None:
+        """One channel must not hold up another for longer than it has to."""
+        if len(self._current) == 1:
+            return
+        if self.answer and self.answer is not active:
+            active.text_before = self.answer.length
+        for kind, channel in list(self._current.items()):
+            if channel is active or channel.scanner is None:
+                continue
+            if self._is_answered(channel):
+                channel.scanner.close()
+                channel.held_from = None
+                del self._current[kind]
+            elif channel.held_from == 0 and channel.scanner.is_blank:
+                channel.held_from = None
+
+    def _is_answered(self, channel: Channel) -> bool:
+        """Whether it is reasoning that words of the answer have followed, so that it holds only drafts."""
+        scanner = self.answer.scanner if self.answer and self.answer is not channel else None
+        return scanner is not None and scanner.ledger.prose_end > channel.text_before
+
+    def _admit(self, leak: Leak) -> Gate | None:
+        admitted = gates.admit(leak, self._request, self._settings)
+        if isinstance(admitted, Gate):
+            return admitted
+        self._candidates[leak] = admitted
+        return None
+
+    def settle(self, stop: Stop | None, *, has_native_call: bool) -> Settled:
+        scanned = [(channel, channel.scanner) for channel in self.channels if channel.scanner]
+        for _, scanner in scanned:
+            scanner.close(is_cut_short=stop is Stop.LENGTH)
+        for channel, scanner in scanned:
+            for leak in scanner.ledger.leaks:
+                if has_native_call and leak.in_thought and REHEARSAL_KEY in leak.block.core:
+                    leak.gate = leak.gate or Gate.DRAFT
+                leak.gate = leak.gate or self._last_gate(leak, channel, scanner, stop)
+        live = [leak for _, scanner in scanned for leak in scanner.ledger.leaks if leak.gate is None]
+        has_real_call = has_native_call or any(not leak.in_thought for leak in live)
+        settled = Settled()
+        for channel, scanner in scanned:
+            removed = [leak for leak in scanner.ledger.leaks if leak.gate is None]
+            # Two fields can mirror one reasoning, so only the first gives calls.
+            is_outdone = has_real_call or bool(settled.calls)
+            for leak in removed:
+                (settled.drafts if leak.in_thought and is_outdone else settled.calls).extend(self._candidates[leak])
+            settled.cuts[channel] = [(leak.start, leak.end) for leak in removed]
+            settled.findings += [self._left(leak, leak.gate) for leak in scanner.ledger.leaks if leak.gate]
+            self._strip_residue(channel, scanner, settled, beside_a_call=has_real_call or bool(removed))
+            if channel.kind == TEXT:
+                self._read_the_ending(channel, scanner, settled)
+        return settled
+
+    def _last_gate(self, leak: Leak, channel: Channel, scanner: Scanner, stop: Stop | None) -> Gate | None:
+        """Those that only the end of the reply can show."""
+        is_last = leak.start >= scanner.ledger.prose_end and not self._is_answered(channel)
+        if stop is Stop.REFUSED:
+            return Gate.REFUSED
+        if leak.in_thought:
+            return Gate.DRAFT if not is_last or stop is Stop.LENGTH else None
+        is_talked_of = not is_last and scanner.ledger.leaks[-1].end < scanner.ledger.prose_end
+        if is_talked_of and any(map(self._was_made_before, self._candidates[leak])):
+            leak.evidence = Evidence.REPEAT
+            return Gate.MENTION
+        return None
+
+    def _was_made_before(self, candidate: Candidate) -> bool:
+        call = Call.of(candidate.tool, candidate.arguments)
+        return any(past.name == call.name and past.value == call.value for past in self._request.past_calls())
+
+    def _left(self, leak: Leak, gate: Gate) -> Finding:
+        name = leak.block.calls[0].name
+        tool = self._request.tools.find(name)
+        outcome = Outcome.LEFT if leak.in_thought and gate is Gate.UNREADABLE else _OUTCOMES.get(gate, Outcome.LEFT)
+        return Finding(outcome, [gates.reason(gate, leak)], tool.name if tool else name, leak.block.core)
+
+    def _strip_residue(self, channel: Channel, scanner: Scanner, settled: Settled, *, beside_a_call: bool) -> None:
+        """Markers that end the channel go if they can only be left over from a call."""
+        residue = scanner.ledger.residue
+        if residue is None or residue.lead.is_in_sentence or channel.is_signed or self._is_answered(channel):
+            return
+        before, markers = channel.text[: residue.start], channel.text[residue.start :]
+        names = _CLOSING_TAG.findall(markers)
+        closes_nothing = bool(names) and not any(f"<{name}" in before for name in names)
+        if beside_a_call or (residue.only_closers and closes_nothing and not scanner.ledger.leaks):
+            settled.cuts[channel].append((residue.start, scanner.length))
+            repair = Repair("residue", "removed markers that belong to no call")
+            settled.findings.append(Finding(Outcome.STRIPPED, [repair], before=markers))
+
+    def _read_the_ending(self, channel: Channel, scanner: Scanner, settled: Settled) -> None:
+        ledger = scanner.ledger
+        end = ledger.prose_end
+        for leak in reversed(ledger.leaks):
+            if leak.gate not in FAILED_CALLS or leak.in_thought or channel.text[leak.end : end].strip():
+                break
+            settled.failed.insert(0, leak)
+            end = leak.start
+        if ledger.residue and ledger.residue.has_opener and not ledger.residue.lead.is_in_sentence:
+            settled.open_from = ledger.residue.start
+        in_code = self._markup_in_code(channel, scanner) if scanner.markdown.has_code else []
+        for leak in in_code:
+            is_fenced = leak.block.families == [FENCED]
+            settled.is_only_fenced |= is_fenced and isinstance(self._admit_fenced(leak), list)
+            settled.findings.append(self._left(leak, Gate.GRAMMAR_OFF if is_fenced else Gate.IN_CODE))
+        settled.shows_markup = bool(ledger.leaks) and ledger.leaks[-1].end >= ledger.prose_end
+
+    def _admit_fenced(self, leak: Leak) -> list[Candidate] | Gate:
+        admitted = gates.admit(leak, self._request, self._settings)
+        return [] if admitted is Gate.GRAMMAR_OFF else admitted
+
+    def _markup_in_code(self, channel: Channel, scanner: Scanner) -> list[Leak]:
+        text = channel.text
+        if not (text.lstrip().startswith("```") or with_roles(*OPENS_A_CALL).search(text)):
+            return []
+        blind = Scanner(self._request.tools, lambda _: Gate.IN_CODE, reads_fenced=True, respects_code=False)
+        with suppress(LimitExceeded):  # This look only explains.
+            blind.feed(text)
+            blind.close()
+        seen = {leak.end for leak in scanner.ledger.leaks}
+        return [leak for leak in blind.ledger.leaks if leak.end not in seen and leak.block.families]

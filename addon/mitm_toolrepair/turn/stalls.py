@@ -1,0 +1,80 @@
+"""Recognises a reply that gives the agent no call that it can use, although the model was not finished."""
+
+import re
+
+from ..leaks import cues
+from ..leaks.ledger import Gate
+from .markup import Settled
+from .model import Request, Stop
+from .natives import Result, State
+from .verdict import Kind, Stall
+
+_MOST_NAMES = 200
+_THOUGHT = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*\Z")
+_IN_FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
+_LIST_ITEM = re.compile(r"\s*(?:[-*+>|]|\d+[.)])\s")
+
+_CUT_OFF = "The reply ended inside a tool call, so the call was not run. If it was too long, write it in smaller parts."
+_UNREADABLE = "A tool call in the reply could not be read, so it was not run."
+_NO_ARGUMENTS = "A tool call in the reply had none of the arguments that the tool requires, so it was not run."
+
+
+def words_in(text: str) -> str:
+    """For text that no scanner has read."""
+    return _THOUGHT.sub("", text).strip() if "think" in text else text.strip()
+
+
+def find_stall(request: Request, stop: Stop | None, natives: list[Result], markup: Settled, words: str) -> Stall | None:
+    """For a reply with no usable call. `words` is its answer, without reasoning and failed markup."""
+    if stop is Stop.REFUSED or request.allowed == frozenset():
+        return None
+    if broken := _broken_call(request, natives, markup):
+        return broken
+    if stop is Stop.LENGTH:
+        return None
+    if stop in (Stop.TOOLS, Stop.MALFORMED):
+        return Stall(Kind.NO_CALL, "The reply was meant to hold a tool call, but none arrived.")
+    if not words:
+        return Stall(Kind.EMPTY, "The reply held no text and no tool call.")
+    if request.must_call:
+        return Stall(Kind.NO_CALL, "This request requires a tool call, and the reply held none.")
+    if not (request.wants_json or markup.shows_markup) and _announces(words):
+        return Stall(Kind.ANNOUNCED, "The reply said what comes next, but held no tool call, so nothing was run.")
+    return None
+
+
+def _broken_call(request: Request, natives: list[Result], markup: Settled) -> Stall | None:
+    gates = {leak.gate for leak in markup.failed}
+    rules = {repair.rule for native in natives for repair in native.repairs}
+    if (
+        any(native.state is State.CUT_OFF for native in natives)
+        or Gate.INCOMPLETE in gates
+        or markup.open_from is not None
+    ):
+        return Stall(Kind.CUT_OFF, _CUT_OFF)
+    if Gate.UNKNOWN_TOOL in gates or "no-name" in rules:
+        names = ", ".join(tool.name for tool in request.tools.tools[:_MOST_NAMES])
+        return Stall(
+            Kind.UNUSABLE, f"A call in the reply named no tool on offer, so it was not run. The tools are: {names}."
+        )
+    if Gate.NO_ARGUMENTS in gates or "schema" in rules:
+        return Stall(Kind.UNUSABLE, _NO_ARGUMENTS)
+    if gates or natives:
+        return Stall(Kind.UNUSABLE, _UNREADABLE)
+    if markup.is_only_fenced:
+        return Stall(Kind.UNUSABLE, "The reply showed a tool call in a code block, which is not run.")
+    return None
+
+
+def _announces(words: str) -> bool:
+    """Whether the answer ends by saying what the model will do now, or in a colon."""
+    paragraph = words[-1000:].rpartition("\n\n")[2]
+    line = paragraph.rpartition("\n")[2]
+    is_in_code = len(_IN_FENCE.findall(words)) % 2 or _IN_FENCE.match(line) or line.startswith(("    ", "\t"))
+    if is_in_code or _LIST_ITEM.match(line) or re.search("[?？]", line):
+        return False
+    sentence = cues.last_sentence(line)
+    if cues.announces(sentence):
+        return not cues.DEFERS.search(line)
+    is_addressed = cues.ASKS_THE_USER.search(sentence) or cues.DEFERS.search(sentence)
+    return line.rstrip("*_ ").endswith((":", "：")) and not is_addressed

@@ -1,0 +1,55 @@
+"""How an answer ends: it is delivered, it fails, or the model is asked again."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from .channel import Channel, Remains
+from .model import TEXT, Call, Stop
+
+Texts = dict[Channel, Remains]
+
+
+def joined(texts: Texts, *, reasoning: bool = False) -> str:
+    return "".join(str(remains) for channel, remains in texts.items() if (channel.kind != TEXT) == reasoning)
+
+
+class Kind(StrEnum):
+    """The ways in which a reply stops an agent."""
+
+    EMPTY = "empty"
+    NO_CALL = "no-call"
+    CUT_OFF = "cut-off"
+    UNUSABLE = "unusable"
+    ANNOUNCED = "announced"
+
+
+@dataclass(frozen=True)
+class Stall:
+    kind: Kind
+    fault: str  # For the model and the user alike, so it quotes nothing that the model wrote.
+
+
+@dataclass
+class Deliver:
+    texts: Texts
+    calls: list[Call] = field(default_factory=list)  # Those that the agent has not had yet.
+    changes_calls: bool = False
+    stop: Stop | None = None  # If the agent must get another than the provider's.
+
+
+@dataclass
+class Fail:
+    """The agent gets an error, so that it tries again."""
+
+    texts: Texts
+
+
+@dataclass
+class AskAgain:
+    stall: Stall
+    otherwise: Deliver | Fail
+    texts: Texts  # Without the markup that a second answer replaces.
+    has_words: bool
+
+
+Verdict = Deliver | Fail | AskAgain

@@ -1,0 +1,229 @@
+"""Reads a Messages reply."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ...common.jsonio import Json, as_dict, as_text, dumps, numbered
+from ...turn.model import TEXT, Call, Request
+from ..api import Reader
+from ..events import (
+    MISPLACED,
+    MISPLACED_CALL,
+    NORMAL_FORM,
+    Called,
+    CallPiece,
+    Closed,
+    Continued,
+    Ended,
+    Errored,
+    Event,
+    Object,
+    Opened,
+    OtherOutput,
+    Path,
+    Sealed,
+    Stopped,
+    counted,
+    stop_named,
+    text_at,
+)
+from ..fragments import as_json_text, is_object, join_arguments
+
+PROSE = ("text", "thinking")
+
+_THINKING = "thinking"
+_OWNERS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "thinking"}
+
+
+def is_call(block: Object) -> bool:
+    """A member of one of Anthropic's toolsets is none of the agent's own tools, whatever its name."""
+    return block.get("type") == "tool_use" and not block.get("toolset_name")
+
+
+def _texts(holder: Object, at: Path, part: int) -> list[Event]:
+    return text_at(holder, (*at, "text"), TEXT, part) or text_at(holder, (*at, "thinking"), _THINKING, part)
+
+
+def _other(block: Object) -> list[Event]:
+    if block.get("type") == "redacted_thinking":
+        return [Sealed((), block)]
+    return [] if block.get("type") in (*PROSE, "fallback") else [OtherOutput()]
+
+
+def _call(block: Object, arguments: str) -> Call:
+    return Call(as_text(block.get("name")), arguments, as_text(block.get("id")), original=block)
+
+
+def _stop_and_usage(stop_holder: Object, usage: Json) -> list[Event]:
+    events = counted(usage, "input_tokens", "output_tokens")
+    if reason := stop_holder.get("stop_reason"):
+        events.append(Stopped(stop_named(as_text(reason), "tool_use")))
+    return events
+
+
+class BodyReader(Reader):
+    def read(self, event: Object) -> Sequence[Event]:
+        if "content" not in event:
+            return [Errored()]
+        events: list[Event] = []
+        for part, block in numbered(event.get("content")):
+            if is_call(block):
+                events.append(Called(part, _call(block, dumps(block["input"]) if "input" in block else "")))
+                continue
+            if block.get("signature"):
+                events.append(Sealed((_THINKING,), block))
+            events += _other(block) + _texts(block, ("content", part), part)
+        return [*events, *_stop_and_usage(event, event.get("usage")), Ended()]
+
+
+@dataclass(eq=False)
+class _Block:
+    part: int
+    start: Object
+    fragments: list[str] = field(default_factory=list)  # Of its arguments, or of its thinking.
+    signature: str = ""
+    is_stopped: bool = False
+    is_disowned: bool = False
+
+    @property
+    def kind(self) -> str:
+        return "call" if is_call(self.start) else as_text(self.start.get("type"))
+
+    @property
+    def called(self) -> Called:
+        arguments = join_arguments(self.fragments) or as_json_text(self.start.get("input")) or "{}"
+        return Called(self.part, _call(self.start, arguments), is_disowned=self.is_disowned)
+
+
+class StreamReader(Reader):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._blocks: list[_Block] = []
+        self._by_index: dict[int | None, _Block] = {}
+        self._early: dict[int | None, list[str]] = {}  # Arguments that came before their block.
+        self._latest: _Block | None = None
+        self._next_index = 0
+        self._seen: set[str] = set()
+
+    def read(self, event: Object) -> Sequence[Event]:
+        kind = as_text(event.get("type"))
+        if kind.startswith("content_block_"):
+            is_in_place = "message_start" in self._seen and "message_delta" not in self._seen
+            events = list(self._read_block(kind, event))
+            return events if is_in_place else [*events, MISPLACED]
+        is_repeat = kind in self._seen
+        self._seen.add(kind)
+        match kind:
+            case "message_start":
+                return [MISPLACED] if is_repeat else _stop_and_usage({}, as_dict(event.get("message")).get("usage"))
+            case "message_delta":
+                return _stop_and_usage(as_dict(event.get("delta")), event.get("usage"))
+            case "message_stop":
+                return [Ended()]
+            case "error":
+                return [Errored()]
+        return ()
+
+    def _read_block(self, kind: str, event: Object) -> Iterator[Event]:
+        index = event["index"] if isinstance(event.get("index"), int) else None
+        block = self._by_index.get(index)
+        if kind == "content_block_start":
+            yield from self._start(index, as_dict(event.get("content_block")))
+        elif kind == "content_block_stop":
+            yield from self._stop(block or (self._latest if index is None else None), bool(event.get("incomplete")))
+        else:
+            delta = as_dict(event.get("delta"))
+            yield from (
+                self._arguments(block, index, delta) if "partial_json" in delta else self._delta(block, index, delta)
+            )
+
+    def _start(self, index: int | None, start: Object) -> Iterator[Event]:
+        known, latest = self._by_index.get(index), self._latest
+        if is_call(start):
+            is_repeat = known and known.start == start and not known.fragments
+            is_sequel = (
+                latest and latest.kind == "call" and not start.get("name") and not is_object("".join(latest.fragments))
+            )
+            if owner := known if is_repeat else latest if is_sequel else None:
+                self._by_index[index] = self._latest = owner
+                owner.is_stopped = False
+                yield from (CallPiece(owner.part), MISPLACED_CALL)
+                return
+        if index != self._next_index or (latest and not latest.is_stopped):
+            yield MISPLACED_CALL if latest and latest.kind == "call" and not latest.is_stopped else MISPLACED
+        if latest and latest.kind != "call":
+            latest.is_stopped = True
+        self._by_index[index] = self._latest = block = _Block(len(self._blocks), start)
+        self._blocks.append(block)
+        self._next_index += 1
+        yield Opened(block.part, start, block.kind in PROSE)
+        if block.kind == "call":
+            yield CallPiece(block.part)
+            block.fragments = self._early.pop(index, [])
+            if start.get("input") != {}:
+                yield NORMAL_FORM
+        else:
+            yield from _other(start)
+            yield from self._prose(block, start, ("content_block",))
+
+    def _arguments(self, block: _Block | None, index: int | None, delta: Object) -> Iterator[Event]:
+        fragment = as_json_text(delta["partial_json"])
+        if block is None or block.kind in PROSE:
+            yield MISPLACED_CALL
+            is_open = self._latest and self._latest.kind == "call" and not self._latest.is_stopped
+            block = self._latest if is_open else None
+        if block is None:
+            self._early.setdefault(index, []).append(fragment)
+        elif block.kind != "call":
+            yield Continued(block.part)
+        else:
+            block.fragments.append(fragment)
+            yield CallPiece(block.part)
+            if block is not self._latest or block.is_stopped or not isinstance(delta["partial_json"], str):
+                yield MISPLACED_CALL
+
+    def _delta(self, block: _Block | None, index: int | None, delta: Object) -> Iterator[Event]:
+        kind = _OWNERS.get(as_text(delta.get("type")))
+        if kind and not (block and block.kind == kind):
+            yield MISPLACED
+            if not (self._latest and self._latest.kind == kind and not self._latest.is_stopped):
+                yield from self._start(index, {"type": kind, kind: ""})
+            block = self._latest
+        if block:
+            yield from self._prose(block, delta, ("delta",)) or [Continued(block.part)]
+
+    @staticmethod
+    def _prose(block: _Block, holder: Object, at: Path) -> list[Event]:
+        events = _texts(holder, at, block.part)
+        if block.kind == _THINKING:
+            block.fragments.append(as_text(holder.get("thinking")))
+            if signature := as_text(holder.get("signature")):
+                block.signature += signature
+                events += [Continued(block.part), Sealed((_THINKING,))]
+        return events
+
+    def _stop(self, block: _Block | None, is_incomplete: bool) -> Iterator[Event]:
+        if block is None or block.is_stopped:
+            yield MISPLACED
+            return
+        block.is_stopped, block.is_disowned = True, is_incomplete
+        if is_incomplete:
+            self._next_index -= 1  # The block is left out of the message, and the next takes its index.
+        yield Closed(block.part, {})
+        if block.kind == "call":
+            if block.called.call.arguments != ("".join(block.fragments) or "{}") and block.fragments:
+                yield MISPLACED_CALL
+            yield block.called
+
+    def close(self) -> Sequence[Event]:
+        events: list[Event] = []
+        for block in self._blocks:
+            if block.kind == "call":
+                events.append(block.called)
+            elif block.signature:
+                events.append(
+                    Sealed((), block.start | {"thinking": "".join(block.fragments), "signature": block.signature})
+                )
+            if not block.is_stopped:
+                events.append(MISPLACED_CALL if block.kind == "call" else MISPLACED)
+        return events if {"message_delta", "message_stop"} <= self._seen else [*events, MISPLACED]

@@ -1,0 +1,163 @@
+"""A Messages request."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from ...arguments.tools import Tool
+from ...common.jsonio import Json, as_dict, as_text, dicts, strings_in
+from ...leaks.quotations import Quotations
+from ...turn.model import Request
+from ..conversation import (
+    ASSISTANT,
+    SYSTEM,
+    Conversation,
+    Declaration,
+    Kind,
+    Message,
+    Part,
+    content_of,
+    content_parts,
+    lay_over,
+    result_part,
+    with_results_apart,
+    with_results_joined,
+)
+from ..events import Object
+from ..requests import asks_for_json, past_calls, toolbox
+
+VERTEX_PATH = re.compile(r"/publishers/anthropic/models/(?!count-tokens)(?P<model>[^/:]+):(?:streamR|r)awPredict\Z")
+
+# The agent runs these, though their schemas are Anthropic's. Any other type is run by the server.
+_CLIENT_TOOLS = ("bash_", "text_editor_", "computer_2", "memory_")
+
+
+def _is_custom(tool: Object) -> bool:
+    return tool.get("type") in (None, "custom", "function") or "input_schema" in tool
+
+
+def _offered(body: Object) -> list[Object]:
+    """The tools, after the changes that the conversation has made to them."""
+    known = {as_text(tool.get("name")): tool for tool in dicts(body.get("tools"))}
+    removed: set[str] = set()
+    for message in dicts(body.get("messages")):
+        for block in dicts(message.get("content")):
+            if block.get("type") in ("tool_addition", "tool_removal"):
+                change = as_dict(block.get("tool"))
+                definition = as_dict(change.get("definition"))
+                name = as_text((definition or change).get("name"))
+                known |= {name: definition} if definition else {}
+                removed = removed | {name} if block["type"] == "tool_removal" else removed - {name}
+    return [tool for name, tool in known.items() if name not in removed]
+
+
+def read_request(body: Object, path: str) -> Request:
+    conversation, choice, vertex = (
+        AnthropicConversation(body),
+        as_dict(body.get("tool_choice")),
+        VERTEX_PATH.search(path),
+    )
+    allowed = {"none": frozenset[str](), "tool": frozenset([as_text(choice.get("name"))])}
+    said = [each.get("content") for each in dicts(body.get("messages")) if each.get("role") != ASSISTANT]
+    offered = _offered(body)
+    built_in = [
+        Tool(as_text(tool.get("name"))) for tool in offered if as_text(tool.get("type")).startswith(_CLIENT_TOOLS)
+    ]
+    return Request(
+        model=as_text(body.get("model")) or (vertex["model"] if vertex else ""),
+        tools=toolbox((Declaration(tool, "input_schema") for tool in offered if _is_custom(tool)), built_in),
+        allowed=allowed.get(as_text(choice.get("type"))),
+        must_call=conversation.forced is not None,
+        allows_parallel_calls=not choice.get("disable_parallel_tool_use"),
+        wants_json=asks_for_json(_output_format(body)),
+        is_stream=bool(body.get("stream")),
+        quotations=Quotations(lambda: strings_in([body.get("system"), said])),
+        past_calls=partial(past_calls, conversation),
+    )
+
+
+def _output_format(body: Object) -> Object:
+    return as_dict(as_dict(body.get("output_config")).get("format") or body.get("output_format"))
+
+
+def _part(block: Object) -> Part:
+    match block.get("type"):
+        case "tool_use":
+            return Part(
+                Kind.CALL, "", as_text(block.get("id")), as_text(block.get("name")), block.get("input"), raw=block
+            )
+        case "tool_result":
+            return result_part(block, block.get("tool_use_id"), block.get("content"))
+        case "thinking" | "redacted_thinking":
+            signature = as_text(block.get("signature") or block.get("data"))
+            return Part(Kind.THOUGHT, as_text(block.get("thinking")), signature=signature, raw=block)
+    return content_parts([block])[0]
+
+
+def _parts(content: Json) -> list[Part]:
+    return content_parts(content) if isinstance(content, str) else list(map(_part, dicts(content)))
+
+
+def _block(part: Part) -> Object:
+    match part.kind:
+        case Kind.CALL:
+            return lay_over(part.raw, id=part.id, name=part.name) | {"input": part.arguments}
+        case Kind.RESULT:
+            return lay_over(
+                part.raw or {"type": "tool_result", "content": part.text, "is_error": part.is_error},
+                tool_use_id=part.id,
+            )
+        case Kind.THOUGHT:
+            return part.raw or {"type": "thinking", "thinking": part.text, "signature": ""}
+        case Kind.TEXT:
+            return (part.raw or {"type": "text"}) | {"text": part.text}
+    return part.raw
+
+
+def _content(message: Message) -> Json:
+    if message.raw and message.parts == _parts(message.raw.get("content")):
+        return message.raw.get("content")
+    is_plain = all(part.kind is Kind.TEXT and not part.raw for part in message.parts)
+    return content_of(message.parts) if is_plain else list(map(_block, message.parts))
+
+
+class AnthropicConversation(Conversation):
+    takes_bare_thoughts = True
+    optional_fields = ("metadata", "service_tier", "context_management", "cache_control")
+
+    def _read_messages(self) -> Iterator[Message]:
+        if system := self.body.get("system"):
+            yield Message(SYSTEM, _parts(system), is_preamble=True)
+        for raw in dicts(self.body.get("messages")):
+            yield from with_results_apart(as_text(raw.get("role")), _parts(raw.get("content")), raw)
+
+    def _write_messages(self, messages: list[Message]) -> None:
+        written = []
+        for message in with_results_joined(messages):
+            if message.is_preamble:
+                self.body["system"] = _content(message)
+            else:
+                written.append(message.raw | {"role": message.role, "content": _content(message)})
+        self.body["messages"] = written
+
+    def declarations(self) -> list[Declaration]:
+        return [Declaration(tool, "input_schema") for tool in dicts(self.body.get("tools")) if _is_custom(tool)]
+
+    def output_schemas(self) -> list[Json]:
+        return [_output_format(self.body).get("schema")]
+
+    @property
+    def forced(self) -> str | None:
+        choice = as_dict(self.body.get("tool_choice"))
+        return as_text(choice.get("name")) if choice.get("type") in ("any", "tool") else None
+
+    def force(self, name: str | None) -> None:
+        others = {key: value for key, value in as_dict(self.body.get("tool_choice")).items() if key != "name"}
+        choice = {"type": "tool", "name": name} if name else {"type": "auto" if name is None else "any"}
+        self.body["tool_choice"] = others | choice
+
+    def thoughts_to_return(self, reasoning: str, seals: Sequence[Object]) -> list[Part]:
+        return list(map(_part, seals))
+
+    def stop_thinking(self) -> None:
+        self.body["thinking"] = {"type": "disabled"}

@@ -1,0 +1,158 @@
+"""A Chat Completions request."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import ClassVar
+
+from ...common.jsonio import Json, as_dict, as_int, as_text, dicts, strings_in
+from ...leaks.quotations import Quotations
+from ...turn.model import Request
+from ..conversation import (
+    ASSISTANT,
+    TOOL,
+    Conversation,
+    Declaration,
+    Kind,
+    Message,
+    Part,
+    content_of,
+    content_parts,
+    lay_over,
+    name_of,
+    result_part,
+)
+from ..events import Object
+from ..requests import asks_for_json, past_calls, toolbox
+
+
+def quotations(body: Object) -> Quotations:
+    messages = dicts(body.get("messages"))
+    return Quotations(lambda: strings_in([each.get("content") for each in messages if each.get("role") != ASSISTANT]))
+
+
+def _allowed(choice: Json) -> frozenset[str] | None:
+    if not isinstance(choice, dict):
+        return frozenset() if choice == "none" else None
+    names = set(map(name_of, dicts(as_dict(choice.get("allowed_tools")).get("tools")) or [choice])) - {""}
+    return frozenset(names) if names or choice.get("type") == "none" else None
+
+
+def read_request(body: Object) -> Request:
+    conversation = ChatConversation(body)
+    return Request(
+        model=as_text(body.get("model")),
+        tools=toolbox(conversation.declarations()),
+        allowed=_allowed(body.get("tool_choice")),
+        must_call=conversation.forced is not None,
+        allows_parallel_calls=body.get("parallel_tool_calls") is not False,
+        choices=as_int(body.get("n"), 1),
+        wants_json=asks_for_json(body.get("response_format")),
+        is_stream=bool(body.get("stream")),
+        quotations=quotations(body),
+        past_calls=partial(past_calls, conversation),
+    )
+
+
+def _signature(call: Object) -> str:
+    return as_text(as_dict(as_dict(call.get("extra_content")).get("google")).get("thought_signature"))
+
+
+class ChatConversation(Conversation):
+    has_text_arguments = True
+    takes_bare_thoughts = True
+    needs_every_thought = True
+    signs_calls = True
+    renamed_fields: ClassVar[dict[str, str]] = {
+        "max_completion_tokens": "max_tokens",
+        "max_tokens": "max_completion_tokens",
+    }
+    optional_fields = (
+        *("store", "metadata", "user", "safety_identifier", "service_tier", "prompt_cache_key"),
+        *("prompt_cache_retention", "max_completion_tokens", "call_id", "response_item_id", "extra_content"),
+    )
+    thought_key: ClassVar[str] = "reasoning_content"
+
+    def _read_messages(self) -> Iterator[Message]:
+        for raw in dicts(self.body.get("messages")):
+            yield Message(as_text(raw.get("role")), self._parts(raw), raw)
+
+    def _parts(self, raw: Object) -> list[Part]:
+        if raw.get("role") == TOOL:
+            return [
+                result_part(raw, raw.get("tool_call_id"), raw.get("content"), raw.get("name") or raw.get("tool_name"))
+            ]
+        thought = raw.get(self.thought_key)
+        parts = [Part(Kind.THOUGHT, thought)] if isinstance(thought, str) else []
+        parts += content_parts(raw.get("content"))
+        for call in dicts(raw.get("tool_calls")):
+            arguments = call["function"].get("arguments") if isinstance(call.get("function"), dict) else "{}"
+            parts.append(
+                Part(Kind.CALL, "", as_text(call.get("id")), name_of(call), arguments, _signature(call), (), call)
+            )
+        return parts
+
+    def _write_messages(self, messages: list[Message]) -> None:
+        self.body["messages"] = list(map(self._message, messages))
+
+    def _message(self, message: Message) -> Object:
+        if message.role == TOOL:
+            return self._result(message.parts[0])
+        raw = message.raw | {"role": message.role}
+        before = Message(message.role, self._parts(raw))
+        content = [part for part in message.parts if part.kind in (Kind.TEXT, Kind.OTHER)]
+        if content != content_parts(raw.get("content")):
+            raw["content"] = content_of(content)
+        if (thoughts := message.of(Kind.THOUGHT)) != before.of(Kind.THOUGHT):
+            raw = _set_or_remove(raw, self.thought_key, "".join(part.text for part in thoughts))
+        if (calls := message.of(Kind.CALL)) != before.of(Kind.CALL):
+            raw = _set_or_remove(raw, "tool_calls", list(map(_call, calls)))
+        return raw
+
+    def _result(self, part: Part) -> Object:
+        raw = lay_over(part.raw or {"role": TOOL, "content": part.text}, tool_call_id=part.id)
+        return raw | {key: part.name for key in ("name", "tool_name") if raw.get(key)}
+
+    def declarations(self) -> list[Declaration]:
+        found = []
+        for tool in dicts(self.body.get("tools")):
+            is_custom = tool.get("type") == "custom"
+            if about := as_dict(tool.get("custom" if is_custom else "function")):
+                found.append(Declaration(about, "parameters", is_free_text=is_custom))
+        return found
+
+    def output_schemas(self) -> list[Json]:
+        output = as_dict(self.body.get("response_format"))
+        return [as_dict(output.get("json_schema", output)).get("schema")]
+
+    @property
+    def forced(self) -> str | None:
+        choice = self.body.get("tool_choice")
+        return "" if choice in ("required", "any") else name_of(as_dict(choice)) or None
+
+    def force(self, name: str | None) -> None:
+        if name:
+            self.body["tool_choice"] = {"type": "function", "function": {"name": name}}
+        else:
+            self.body["tool_choice"] = "auto" if name is None else "required"
+
+    def thoughts_to_return(self, reasoning: str, seals: Sequence[Object]) -> list[Part]:
+        """Some providers demand it and some refuse it, so the agent's own habit decides."""
+        return [Part(Kind.THOUGHT, reasoning or " ")] if any(self.parts(Kind.THOUGHT)) else []
+
+    def stop_thinking(self) -> None:
+        self.body.pop("reasoning_effort", None)
+        self.body |= {"thinking": {"type": "disabled"}, "enable_thinking": False}  # Servers know one or the other.
+
+
+def _set_or_remove(raw: Object, key: str, value: Json) -> Object:
+    return raw | {key: value} if value else {name: item for name, item in raw.items() if name != key}
+
+
+def _call(part: Part) -> Object:
+    raw = lay_over(part.raw, id=part.id)
+    if isinstance(raw.get("function"), dict):
+        arguments = {} if part.arguments is None else {"arguments": part.arguments}
+        raw["function"] = raw["function"] | {"name": part.name} | arguments
+    if part.signature != _signature(raw):
+        raw["extra_content"] = as_dict(raw.get("extra_content")) | {"google": {"thought_signature": part.signature}}
+    return raw

@@ -1,0 +1,223 @@
+"""One view of a request's history and tools, in which a fix can edit any format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from typing import ClassVar
+
+from ..common.jsonio import Json, as_dict, as_text, dicts, dumps
+from .events import Object
+
+SYSTEM, DEVELOPER, USER, ASSISTANT, TOOL = "system", "developer", "user", "assistant", "tool"
+
+
+class Kind(Enum):
+    TEXT = auto()
+    THOUGHT = auto()
+    CALL = auto()
+    RESULT = auto()
+    OTHER = auto()  # Such as an image. It is only ever moved.
+
+
+@dataclass(frozen=True)
+class Part:
+    """`raw` is the agent's own object, and is empty for a new part. Writing lays the fields over it."""
+
+    kind: Kind
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    arguments: Json = None
+    signature: str = ""
+    attachments: tuple["Part", ...] = ()  # What a result holds beside its text.
+    raw: Object = field(default_factory=dict)
+    is_error: bool = False  # For a new result.
+
+
+@dataclass
+class Message:
+    """A result is always a message of its own, whatever the format."""
+
+    role: str
+    parts: list[Part]
+    raw: Object = field(default_factory=dict)
+    is_preamble: bool = False  # It is the system prompt, which some formats keep apart.
+
+    def of(self, kind: Kind) -> list[Part]:
+        return [part for part in self.parts if part.kind is kind]
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part.text for part in self.of(Kind.TEXT))
+
+
+def said(role: str, text: str) -> Message:
+    return Message(role, [Part(Kind.TEXT, text)])
+
+
+@dataclass
+class Declaration:
+    """A tool that the agent runs, edited in place."""
+
+    holder: Object
+    schema_key: str
+    namespace: str = ""
+    is_free_text: bool = False
+
+    @property
+    def name(self) -> str:
+        return as_text(self.holder.get("name"))
+
+    @property
+    def schema(self) -> Json:
+        return self.holder.get(self.schema_key)
+
+
+class Conversation(ABC):
+    has_call_ids: ClassVar[bool] = True
+    has_text_arguments: ClassVar[bool] = False  # A past call's arguments are a string of JSON, not an object.
+    takes_bare_thoughts: ClassVar[bool] = False  # Reasoning needs no signature to be sent back.
+    needs_every_thought: ClassVar[bool] = False  # Where it is demanded, it is demanded without calls too.
+    signs_calls: ClassVar[bool] = False
+    full_schema_key: ClassVar[str] = ""  # Where the usual key takes only a subset of JSON Schema.
+    renamed_fields: ClassVar[dict[str, str]] = {}  # Parameters that servers know under two names.
+    optional_fields: ClassVar[tuple[str, ...]] = ()  # Parameters that do not change the answer.
+    tool_fields: ClassVar[tuple[str, ...]] = ("tools", "tool_choice", "parallel_tool_calls")
+
+    def __init__(self, body: Object) -> None:
+        self.body = body
+        self.renamed: dict[str, str] = {}  # The agent's name for each tool that has a new one.
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        return list(self._read_messages())
+
+    def save(self) -> None:
+        """Writes the messages back, if anything has looked at them."""
+        if "messages" in vars(self):
+            self._write_messages(self.messages)
+            del self.messages
+
+    def parts(self, kind: Kind) -> Iterator[Part]:
+        return (part for message in self.messages for part in message.of(kind))
+
+    @abstractmethod
+    def _read_messages(self) -> Iterable[Message]: ...
+
+    @abstractmethod
+    def _write_messages(self, messages: list[Message]) -> None: ...
+
+    @abstractmethod
+    def declarations(self) -> list[Declaration]: ...
+
+    def output_schemas(self) -> list[Json]:
+        return []
+
+    @property
+    def forced(self) -> str | None:
+        """The tool that must be called: empty for any, and None if the model may choose."""
+        return None
+
+    def force(self, name: str | None) -> None:  # noqa: B027
+        """The reverse of `forced`."""
+
+    def keep_only(self, name: str) -> None:
+        self.body["tools"] = [tool for tool in dicts(self.body.get("tools")) if name_of(tool) == name]
+
+    def stop_thinking(self) -> None:  # noqa: B027
+        """For this request."""
+
+    def thoughts_to_return(self, reasoning: str, seals: Sequence[Object]) -> list[Part]:
+        """What of a reply's reasoning must go back with its text."""
+        return []
+
+    def remove_tools(self) -> None:
+        for key in self.tool_fields:
+            self.body.pop(key, None)
+
+    def holders(self) -> Iterator[Object]:
+        """The objects in which a server may refuse a field that it does not know."""
+        self.save()
+        yield self.body
+        for key in ("messages", "input", "contents", "system", "tools"):
+            for item in dicts(self.body.get(key)):
+                yield item
+                yield from (inner for name in ("content", "parts", "tool_calls") for inner in dicts(item.get(name)))
+                yield as_dict(item.get("function"))
+
+
+def name_of(tool: Object) -> str:
+    return as_text(as_dict(tool.get("function") or tool.get("custom") or tool).get("name"))
+
+
+def content_parts(content: Json) -> list[Part]:
+    """Content that is a string, or a list of objects with a `text`."""
+    if isinstance(content, str):
+        return [Part(Kind.TEXT, content)]
+    return [
+        Part(Kind.TEXT, item["text"], raw=item) if isinstance(item.get("text"), str) else Part(Kind.OTHER, raw=item)
+        for item in dicts(content)
+    ]
+
+
+def content_of(parts: list[Part], text_type: str = "text") -> Json:
+    """The reverse. It is a plain string unless a part has more than its text."""
+    if not any(part.raw for part in parts):
+        return "\n\n".join(part.text for part in parts)
+    return [
+        (part.raw or {"type": text_type}) | {"text": part.text} if part.kind is Kind.TEXT else part.raw
+        for part in parts
+    ]
+
+
+def result_part(raw: Object, call_id: Json, content: Json, name: Json = "") -> Part:
+    parts = content_parts(content)
+    text = "\n".join(part.text for part in parts if part.kind is Kind.TEXT)
+    others = tuple(part for part in parts if part.kind is Kind.OTHER)
+    return Part(
+        Kind.RESULT,
+        dumps(content) if isinstance(content, dict) else text,
+        as_text(call_id),
+        as_text(name),
+        None,
+        "",
+        others,
+        raw,
+    )
+
+
+def with_results_apart(role: str, parts: list[Part], raw: Object) -> Iterator[Message]:
+    """For the formats that put results among a user's other parts."""
+    run: list[Part] = []
+    for part in parts:
+        if part.kind is not Kind.RESULT:
+            run.append(part)
+            continue
+        if run:
+            yield Message(role, run, raw)
+        yield Message(TOOL, [part], raw)
+        run = []
+    if run or not parts:
+        yield Message(role, run, raw)
+
+
+def with_results_joined(messages: list[Message]) -> list[Message]:
+    """The reverse: results in a row are one user message, with whatever came in it."""
+    joined: list[Message] = []
+    previous: Message | None = None
+    for message in messages:
+        role = USER if message.role == TOOL else message.role
+        shares_raw = previous is not None and bool(message.raw) and previous.raw is message.raw
+        if previous and joined[-1].role == role and (shares_raw or previous.role == message.role == TOOL):
+            joined[-1].parts += message.parts
+        else:
+            joined.append(Message(role, list(message.parts), message.raw, message.is_preamble))
+        previous = message
+    return joined
+
+
+def lay_over(raw: Object, **fields: Json) -> Object:
+    """A field that is empty is written only where the agent had it."""
+    return raw | {key: value for key, value in fields.items() if value or (raw.get(key))}

@@ -1,0 +1,148 @@
+"""What a reader makes of a provider's reply, in terms that every format shares.
+
+A part is a block, an item or a call, numbered by the reader in the order in which they began.
+"""
+
+import re
+from dataclasses import dataclass
+
+from ..common.jsonio import Json
+from ..turn.model import Call, Stop
+
+Path = tuple[str | int, ...]
+Object = dict[str, Json]
+
+
+@dataclass(slots=True)
+class Opened:
+    part: int
+    body: Object
+    is_prose: bool  # It is worth sending only if words come.
+
+
+@dataclass(slots=True)
+class Continued:
+    """The frame belongs to this part, and brings no new text."""
+
+    part: int
+
+
+@dataclass(slots=True)
+class Closed:
+    part: int
+    body: Object  # Its whole form, where the format gives one.
+
+
+@dataclass(slots=True)
+class Text:
+    channel: str
+    text: str
+    path: Path  # To the text, in the frame's object.
+    part: int = 0
+    choice: int = 0
+
+
+@dataclass(slots=True)
+class Sealed:
+    """The provider has signed or encrypted this reasoning."""
+
+    channels: tuple[str, ...]
+    body: Object | None = None  # What must go with a call that follows it.
+    choice: int = 0
+
+
+@dataclass(slots=True)
+class CallPiece:
+    part: int
+    choice: int = 0
+
+
+@dataclass(slots=True)
+class Called:
+    """A call, as far as it is known. A later one for the same part replaces it."""
+
+    part: int
+    call: Call
+    choice: int = 0
+    is_disowned: bool = False  # The provider says that it is unfinished.
+
+
+@dataclass(slots=True)
+class OtherOutput:
+    """Something for the agent that is neither text nor a call that can be repaired."""
+
+    choice: int = 0
+
+
+@dataclass(slots=True)
+class Stopped:
+    stop: Stop
+    choice: int = 0
+
+
+@dataclass(slots=True)
+class Counted:
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Irregular:
+    """The stream breaks its format. Without a `rule` it is a provider's normal form, which only strict clients mind."""
+
+    rule: str = ""
+    hint: str = ""
+    spoils_calls: bool = True  # They must be written anew.
+
+
+@dataclass(slots=True)
+class Ended:
+    """The closing event."""
+
+
+@dataclass(slots=True)
+class Errored:
+    """The provider sent an error in place of the rest."""
+
+
+Event = (
+    (Opened | Continued | Closed | Text | Sealed | CallPiece | Called | OtherOutput | Stopped | Counted | Irregular)
+    | Ended
+    | Errored
+)
+
+NORMAL_FORM = Irregular()
+_ORDER_HINT = "supplied, dropped or renumbered events of a malformed stream"
+MISPLACED = Irregular("event-order", _ORDER_HINT, spoils_calls=False)
+MISPLACED_CALL = Irregular("event-order", _ORDER_HINT)
+MISSHAPEN_CALL = Irregular("call-shape", "a call's arguments were no string")
+
+_STOP_WORDS = (
+    (Stop.MALFORMED, "malformed"),
+    (Stop.LENGTH, "length|max_.*token|token_limit|context_window"),
+    (
+        Stop.REFUSED,
+        "filter|safe|sensitive|moderat|guard|polic|block|prohibit|recit|refus|error|fail|abort|cancel|time_?out",
+    ),
+    (Stop.REFUSED, "resource|pause|compact|spii|language|image|unexpected|too_many|signature|other|queued|progress"),
+)
+
+
+def stop_named(reason: str, for_tools: str = "") -> Stop:
+    """By the kind of word, since every server has its own. One that is unknown is no refusal."""
+    if reason == for_tools:
+        return Stop.TOOLS
+    return next((stop for stop, words in _STOP_WORDS if re.search(words, reason, re.IGNORECASE)), Stop.PLAIN)
+
+
+def counted(usage: Json, input_key: str, output_key: str) -> list[Event]:
+    if not isinstance(usage, dict):
+        return []
+    counts = [count if isinstance(count := usage.get(key), int) else 0 for key in (input_key, output_key)]
+    return [Counted(*counts)]
+
+
+def text_at(holder: Object, path: Path, channel: str, part: int = 0, choice: int = 0) -> list[Event]:
+    """`path` leads to the text, so its last step is the key in `holder`."""
+    text = holder.get(str(path[-1]))
+    return [Text(channel, text, path, part, choice)] if text and isinstance(text, str) else []

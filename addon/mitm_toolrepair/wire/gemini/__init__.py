@@ -1,0 +1,36 @@
+"""Gemini `generateContent` and `streamGenerateContent`. A body and an event have the same form.
+
+With a Google login, Gemini CLI wraps each request in `request`, and gets each reply in `response`.
+"""
+
+from typing import ClassVar
+
+from ...turn.model import Request
+from ..api import Api, Reader, Writer
+from ..conversation import Conversation
+from ..events import Object
+from ..framing import ArrayItems, Framing, Lines
+from .reader import GeminiReader
+from .request import PATH, GeminiConversation, read_request
+from .writer import GeminiWriter
+
+
+class Gemini(Api):
+    name = "gemini"
+    signature = rb'"candidates":\s*\['
+    json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {b"[": ArrayItems}
+
+    def serves(self, path: str) -> bool:
+        return bool(PATH.search(path))
+
+    def request(self, body: Object, path: str) -> Request:
+        return read_request(body, path)
+
+    def conversation(self, body: Object) -> Conversation:
+        return GeminiConversation(body)
+
+    def reader(self, request: Request, framing: Framing) -> Reader:
+        return GeminiReader(request)
+
+    def writer(self, request: Request, framing: Framing) -> Writer:
+        return GeminiWriter(request, framing)

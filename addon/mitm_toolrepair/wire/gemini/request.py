@@ -1,0 +1,166 @@
+"""A Gemini request."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+
+from ...common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dumps, strings_in
+from ...leaks.quotations import Quotations
+from ...turn.model import Request
+from ..conversation import (
+    ASSISTANT,
+    SYSTEM,
+    USER,
+    Conversation,
+    Declaration,
+    Kind,
+    Message,
+    Part,
+    lay_over,
+    with_results_apart,
+    with_results_joined,
+)
+from ..events import Object
+from ..requests import past_calls, toolbox
+
+PATH = re.compile(r"(?:/models/(?P<model>[^/:]+))?:(?P<method>streamGenerateContent|generateContent)\Z")
+
+_FULL_SCHEMA = "parametersJsonSchema"
+
+
+@cache
+def _snake(name: str) -> str:
+    return re.sub("[A-Z]", lambda letter: "_" + letter[0].lower(), name)
+
+
+def _key(holder: Json, name: str) -> str:
+    """Requests may spell any field in camel case or in snake case."""
+    return _snake(name) if _snake(name) in as_dict(holder) else name
+
+
+def _get(holder: Json, *names: str) -> Json:
+    for name in names:
+        holder = as_dict(holder).get(_key(holder, name))
+    return holder
+
+
+def read_request(wrapper: Object, path: str) -> Request:
+    found, conversation = PATH.search(path), GeminiConversation(wrapper)
+    body, calling = conversation.body, conversation.calling
+    names = frozenset(map(as_text, as_list(_get(calling, "allowedFunctionNames")))) or None
+    said = [each.get("parts") for each in dicts(body.get("contents")) if each.get("role") != "model"]
+    return Request(
+        model=(found and found["model"]) or as_text(wrapper.get("model")),
+        tools=toolbox(conversation.declarations()),
+        allowed=frozenset() if as_text(calling.get("mode")).upper() == "NONE" else names,
+        must_call=conversation.forced is not None,
+        choices=as_int(_get(body, "generationConfig", "candidateCount"), 1),
+        wants_json=_get(body, "generationConfig", "responseMimeType") == "application/json",
+        is_stream=found is not None and found["method"] == "streamGenerateContent",
+        quotations=Quotations(lambda: strings_in([_get(body, "systemInstruction"), said])),
+        past_calls=partial(past_calls, conversation),
+    )
+
+
+def _part(raw: Object) -> Part:
+    signature = as_text(_get(raw, "thoughtSignature"))
+    if call := as_dict(_get(raw, "functionCall")):
+        return Part(
+            Kind.CALL, "", as_text(call.get("id")), as_text(call.get("name")), call.get("args", {}), signature, (), raw
+        )
+    if result := as_dict(_get(raw, "functionResponse")):
+        attachments = tuple(Part(Kind.OTHER, raw=each) for each in dicts(result.get("parts")))
+        text = dumps(result.get("response"))
+        return Part(
+            Kind.RESULT, text, as_text(result.get("id")), as_text(result.get("name")), None, "", attachments, raw
+        )
+    if isinstance(raw.get("text"), str):
+        return Part(Kind.THOUGHT if raw.get("thought") else Kind.TEXT, raw["text"], signature=signature, raw=raw)
+    return Part(Kind.OTHER, signature=signature, raw=raw)
+
+
+def _raw(part: Part) -> Object:
+    if part.raw and part == _part(part.raw):
+        return part.raw
+    raw = dict(part.raw)
+    if part.kind is Kind.CALL:
+        key = _key(raw, "functionCall")
+        raw[key] = lay_over(raw[key], id=part.id) | {"name": part.name, "args": part.arguments}
+    elif part.kind is Kind.RESULT:
+        key = _key(raw, "functionResponse")
+        raw[key] = lay_over(
+            raw.get(key) or {"response": {"error" if part.is_error else "output": part.text}},
+            id=part.id,
+            name=part.name,
+        )
+    elif part.kind is not Kind.OTHER:
+        raw["text"] = part.text
+    key = _key(raw, "thoughtSignature")
+    raw.pop(key, None)
+    return raw | {key: part.signature} if part.signature else raw
+
+
+class GeminiConversation(Conversation):
+    has_call_ids = False
+    signs_calls = True
+    full_schema_key = _FULL_SCHEMA
+    tool_fields = ("tools", "toolConfig", "tool_config")
+
+    def __init__(self, body: Object) -> None:
+        super().__init__(as_dict(body.get("request")) or body)
+
+    @property
+    def calling(self) -> Object:
+        return as_dict(_get(self.body, "toolConfig", "functionCallingConfig"))
+
+    def _read_messages(self) -> Iterator[Message]:
+        if system := as_dict(_get(self.body, "systemInstruction")):
+            yield Message(SYSTEM, list(map(_part, dicts(system.get("parts")))), system, is_preamble=True)
+        for raw in dicts(self.body.get("contents")):
+            role = ASSISTANT if raw.get("role") == "model" else SYSTEM if raw.get("role") == SYSTEM else USER
+            yield from with_results_apart(role, list(map(_part, dicts(raw.get("parts")))), raw)
+
+    def _write_messages(self, messages: list[Message]) -> None:
+        contents = []
+        for message in with_results_joined(messages):
+            content = message.raw | {"parts": list(map(_raw, message.parts))}
+            if message.is_preamble:
+                self.body[_key(self.body, "systemInstruction")] = content
+            elif message.role == USER and message.raw and message.raw.get("role") not in (SYSTEM, "model"):
+                contents.append(content)  # A user's turn may have another role, or none.
+            else:
+                contents.append(content | {"role": "model" if message.role == ASSISTANT else message.role})
+        self.body["contents"] = contents
+
+    def declarations(self) -> list[Declaration]:
+        tools = self.body.get("tools")
+        return [
+            Declaration(each, _key(each, _FULL_SCHEMA) if _get(each, _FULL_SCHEMA) else "parameters")
+            for group in dicts(tools) or [as_dict(tools)]
+            for each in dicts(_get(group, "functionDeclarations"))
+        ]
+
+    def output_schemas(self) -> list[Json]:
+        return [_get(self.body, "generationConfig", key) for key in ("responseSchema", "responseJsonSchema")]
+
+    @property
+    def forced(self) -> str | None:
+        if as_text(self.calling.get("mode")).upper() != "ANY":
+            return None
+        names = as_list(_get(self.calling, "allowedFunctionNames"))
+        return as_text(names[0]) if len(names) == 1 else ""
+
+    def force(self, name: str | None) -> None:
+        calling = self.calling
+        calling.pop(_key(calling, "allowedFunctionNames"), None)
+        calling["mode"] = "AUTO" if name is None else "ANY"
+        if name:
+            calling["allowedFunctionNames"] = [name]
+
+    def thoughts_to_return(self, reasoning: str, seals: Sequence[Object]) -> list[Part]:
+        return list(map(_part, seals))
+
+    def keep_only(self, name: str) -> None:
+        self.body["tools"] = [
+            {"functionDeclarations": [each.holder for each in self.declarations() if each.name == name]}
+        ]

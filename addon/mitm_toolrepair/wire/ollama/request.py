@@ -1,0 +1,37 @@
+"""An Ollama request, which differs little from one for Chat Completions."""
+
+from functools import partial
+from typing import ClassVar
+
+from ...common.jsonio import Json, as_text
+from ...turn.model import Request
+from ..chat.request import ChatConversation, quotations
+from ..events import Object
+from ..requests import past_calls, toolbox
+
+
+def read_request(body: Object) -> Request:
+    conversation = OllamaConversation(body)
+    return Request(
+        model=as_text(body.get("model")),
+        tools=toolbox(conversation.declarations()),
+        wants_json=bool(body.get("format")),
+        is_stream=body.get("stream") is not False,
+        quotations=quotations(body),
+        past_calls=partial(past_calls, conversation),
+    )
+
+
+class OllamaConversation(ChatConversation):
+    has_call_ids = False
+    signs_calls = False
+    has_text_arguments = False
+    renamed_fields: ClassVar[dict[str, str]] = {}
+    thought_key = "thinking"
+
+    def output_schemas(self) -> list[Json]:
+        return [self.body.get("format")]
+
+    @property
+    def forced(self) -> str | None:
+        return None

@@ -1,0 +1,31 @@
+"""OpenAI Responses."""
+
+from ...turn.model import Request
+from ..api import Api, Reader, Writer
+from ..conversation import Conversation
+from ..events import Object
+from ..framing import Framing, Whole
+from .reader import BodyReader, StreamReader
+from .request import ResponsesConversation, read_request
+from .writer import BodyWriter, StreamWriter
+
+
+class Responses(Api):
+    name = "responses"
+    signature = rb'"type":\s*"response\.|"object":\s*"response"'
+    id_prefix = "call_"
+
+    def serves(self, path: str) -> bool:
+        return path.endswith("/responses")
+
+    def request(self, body: Object, path: str) -> Request:
+        return read_request(body)
+
+    def conversation(self, body: Object) -> Conversation:
+        return ResponsesConversation(body)
+
+    def reader(self, request: Request, framing: Framing) -> Reader:
+        return BodyReader(request) if isinstance(framing, Whole) else StreamReader(request)
+
+    def writer(self, request: Request, framing: Framing) -> Writer:
+        return BodyWriter(request) if isinstance(framing, Whole) else StreamWriter(request)

@@ -1,0 +1,82 @@
+"""The kinds of item in a Responses reply, and the events that make up a new one."""
+
+import secrets
+from collections.abc import Iterator
+
+from ...common.jsonio import as_dict, as_text, dicts
+from ...turn.model import Call
+from ..api import Ending
+from ..events import Object
+
+ADDED, DONE = "response.output_item.added", "response.output_item.done"
+ENDS = ("response.completed", "response.incomplete", "response.done")
+PROSE = ("message", "reasoning")
+CALLS = {"function_call": "arguments", "custom_tool_call": "input"}  # And the key of their arguments.
+ARGUMENT_EVENTS = {"function_call": "function_call_arguments", "custom_tool_call": "custom_tool_call_input"}
+# Codex's search for tools has an item type of its own, and stands in the toolbox under this namespace.
+SEARCH_TOOL, SEARCH_NAMESPACE = "tool_search", "client"
+
+TextKey = tuple[str, int]  # The item's list that holds a text, and the place in it.
+
+
+def subject_of(event: Object) -> tuple[str, str]:
+    """For `response.output_text.delta`, `output_text` and `delta`."""
+    subject, _, step = as_text(event.get("type")).removeprefix("response.").rpartition(".")
+    return subject, step
+
+
+def text_key(event: Object) -> TextKey:
+    name = "summary" if "summary_index" in event else "content"
+    position = event.get(f"{name}_index")
+    return name, position if isinstance(position, int) else 0
+
+
+def text_part(item_kind: str, key: TextKey, text: str) -> Object:
+    if item_kind == "message":
+        return {"type": "output_text", "text": text, "annotations": []}
+    return {"type": "summary_text" if key[0] == "summary" else "reasoning_text", "text": text}
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(12)}"
+
+
+def _call_item(call: Call) -> Object:
+    if (call.namespace, call.name) == (SEARCH_NAMESPACE, SEARCH_TOOL):
+        about = {"type": "tool_search_call", "id": new_id("tsc"), "execution": "client", "status": "completed"}
+        return about | {"call_id": call.id, "arguments": call.value}
+    kind = "custom_tool_call" if call.is_free_text else "function_call"
+    item = {key: value for key, value in as_dict(call.original).items() if key not in (*CALLS.values(), "namespace")}
+    if item.get("type") != kind or not item.get("id"):
+        item["id"] = new_id("ctc" if call.is_free_text else "fc")
+    if item.get("status") != "incomplete":
+        item["status"] = "completed"
+    item |= {"type": kind, "call_id": call.id, "name": call.name, CALLS[kind]: call.arguments}
+    return item | {"namespace": call.namespace} if call.namespace else item
+
+
+def new_items(ending: Ending) -> Iterator[Object]:
+    yield from ending.seals
+    if ending.text:
+        content = [text_part("message", ("content", 0), ending.text)]
+        yield {"type": "message", "id": new_id("msg"), "role": "assistant", "status": "completed", "content": content}
+    yield from map(_call_item, ending.calls or [])
+
+
+def events_of(body: Object, index: int) -> Iterator[tuple[str, Object]]:
+    """The whole run of events for a finished item."""
+    kind, at = as_text(body.get("type")), {"item_id": body.get("id"), "output_index": index}
+    empty: Object = {CALLS[kind]: ""} if kind in CALLS else {"content": []} if body.get("content") else {}
+    yield "output_item.added", {"output_index": index, "item": body | empty | {"status": "in_progress"}}
+    if kind in CALLS:
+        arguments = body[CALLS[kind]]
+        yield f"{ARGUMENT_EVENTS[kind]}.delta", at | {"delta": arguments}
+        yield f"{ARGUMENT_EVENTS[kind]}.done", at | {"name": body["name"], CALLS[kind]: arguments}
+    for position, part in enumerate(dicts(body.get("content"))):
+        if part.get("type") in ("output_text", "reasoning_text"):
+            place = at | {"content_index": position}
+            yield "content_part.added", place | {"part": part | {"text": ""}}
+            yield f"{part['type']}.delta", place | {"delta": part.get("text"), "logprobs": []}
+            yield f"{part['type']}.done", place | {"text": part.get("text"), "logprobs": []}
+            yield "content_part.done", place | {"part": part}
+    yield "output_item.done", {"output_index": index, "item": body}

@@ -1,0 +1,182 @@
+"""A Responses request."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+
+from ...arguments.tools import FREE_TEXT_FIELD, Tool
+from ...common.jsonio import Json, as_dict, as_text, dicts, dumps, strings_in
+from ...leaks.quotations import Quotations
+from ...turn.model import Request
+from ..conversation import (
+    ASSISTANT,
+    SYSTEM,
+    TOOL,
+    USER,
+    Conversation,
+    Declaration,
+    Kind,
+    Message,
+    Part,
+    content_of,
+    content_parts,
+    lay_over,
+    result_part,
+)
+from ..events import Object
+from ..requests import asks_for_json, past_calls, toolbox
+from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL
+
+_TOOL_LISTS = ("additional_tools", "tool_search_output")
+_RESULTS = ("function_call_output", "custom_tool_call_output")
+_OTHER = "other"  # The role of an item that is neither said nor called.
+
+
+def _declared_in(tools: Json, namespace: str = "") -> Iterator[Declaration]:
+    for tool in dicts(tools):
+        kind = tool.get("type")
+        if kind == "namespace" and not namespace:
+            yield from _declared_in(tool.get("tools"), as_text(tool.get("name")))
+        elif kind in ("function", "custom"):
+            yield Declaration(tool, "parameters", namespace, is_free_text=kind == "custom")
+
+
+def _allowed(choice: Json) -> frozenset[str] | None:
+    if not isinstance(choice, dict):
+        return frozenset() if choice == "none" else None
+    return frozenset(as_text(each.get("name")) for each in dicts(choice.get("tools")) or [choice])
+
+
+def _role(item: Object) -> str:
+    kind = as_text(item.get("type"))
+    if kind in _RESULTS:
+        return TOOL
+    if kind in CALLS or kind == "reasoning":
+        return ASSISTANT
+    return as_text(item.get("role")) if kind in ("", "message") else _OTHER
+
+
+def _said(body: Object) -> list[str]:
+    items = [
+        item for item in dicts(body.get("input")) if _role(item) != ASSISTANT and item.get("type") != "additional_tools"
+    ]
+    return strings_in([body.get("instructions"), as_text(body.get("input")), items])
+
+
+def read_request(body: Object) -> Request:
+    conversation = ResponsesConversation(body)
+    searches = [
+        Tool(SEARCH_TOOL, tool.get("parameters"), SEARCH_NAMESPACE)
+        for tool in dicts(body.get("tools"))
+        if tool.get("type") == SEARCH_TOOL
+        and tool.get("execution", "client" if tool.get("parameters") else "") == "client"
+    ]
+    return Request(
+        model=as_text(body.get("model")),
+        tools=toolbox(conversation.declarations(), searches),
+        allowed=_allowed(body.get("tool_choice")),
+        must_call=conversation.forced is not None,
+        allows_parallel_calls=body.get("parallel_tool_calls") is not False,
+        wants_json=asks_for_json(as_dict(body.get("text")).get("format")),
+        is_stream=bool(body.get("stream")),
+        server_keeps_history=bool(body.get("previous_response_id") or body.get("conversation")),
+        quotations=Quotations(lambda: _said(body)),
+        past_calls=partial(past_calls, conversation),
+    )
+
+
+def _model_part(item: Object) -> Part:
+    """Each of the model's items is one part of its turn."""
+    kind = item.get("type")
+    if kind == "reasoning":
+        return Part(Kind.THOUGHT, signature=as_text(item.get("encrypted_content")), raw=item)
+    if kind in ("function_call", "custom_tool_call"):
+        arguments = item.get("arguments") if kind == "function_call" else dumps({FREE_TEXT_FIELD: item.get("input")})
+        return Part(Kind.CALL, "", as_text(item.get("call_id")), as_text(item.get("name")), arguments, raw=item)
+    parts = content_parts(item.get("content"))
+    is_text = all(part.kind is Kind.TEXT for part in parts)
+    return Part(Kind.TEXT if is_text else Kind.OTHER, "".join(part.text for part in parts), raw=item)
+
+
+def _model_item(part: Part) -> Object:
+    if part.raw and part == _model_part(part.raw):
+        return part.raw
+    if part.kind is Kind.CALL:
+        arguments = {"arguments": part.arguments} if part.raw.get("type") == "function_call" else {}
+        return lay_over(part.raw, call_id=part.id, name=part.name) | arguments
+    return {
+        "type": "message",
+        "role": ASSISTANT,
+        "content": [{"type": "output_text", "text": part.text, "annotations": []}],
+    }
+
+
+class ResponsesConversation(Conversation):
+    has_text_arguments = True
+    optional_fields = ("metadata", "user", "safety_identifier", "service_tier", "prompt_cache_key", "client_metadata")
+
+    def _read_messages(self) -> Iterator[Message]:
+        if instructions := as_text(self.body.get("instructions")):
+            yield Message(SYSTEM, content_parts(instructions), is_preamble=True)
+        given = self.body.get("input")
+        for role, items in groupby(
+            [{"role": USER, "content": given}] if isinstance(given, str) else dicts(given), _role
+        ):
+            if role == ASSISTANT:
+                yield Message(role, list(map(_model_part, items)))
+            elif role == TOOL:
+                yield from (
+                    Message(role, [result_part(item, item.get("call_id"), item.get("output"))]) for item in items
+                )
+            elif role == _OTHER:
+                yield from (Message(role, [Part(Kind.OTHER, raw=item)], item) for item in items)
+            else:
+                yield from (Message(role, content_parts(item.get("content")), item) for item in items)
+
+    def _write_messages(self, messages: list[Message]) -> None:
+        items: list[Object] = []
+        custom: set[str] = set()
+        for message in messages:
+            if message.is_preamble and not message.of(Kind.OTHER):
+                self.body["instructions"] = message.text
+            elif message.role == ASSISTANT:
+                items += map(_model_item, message.parts)
+                custom |= {part.id for part in message.parts if part.raw.get("type") == "custom_tool_call"}
+            elif message.role == TOOL:
+                part = message.parts[0]
+                stub = {"type": _RESULTS[1] if part.id in custom else _RESULTS[0], "output": part.text}
+                items.append(lay_over(part.raw or stub, call_id=part.id))
+            elif message.role == _OTHER:
+                items.append(message.raw)
+            else:
+                items.append(
+                    (message.raw or {"type": "message"})
+                    | {"role": message.role, "content": content_of(message.parts, "input_text")}
+                )
+        if items != [{"role": USER, "content": self.body.get("input")}]:
+            self.body["input"] = items
+
+    def declarations(self) -> list[Declaration]:
+        lists = [self.body, *(item for item in dicts(self.body.get("input")) if item.get("type") in _TOOL_LISTS)]
+        return [declaration for holder in lists for declaration in _declared_in(holder.get("tools"))]
+
+    def output_schemas(self) -> list[Json]:
+        return [as_dict(as_dict(self.body.get("text")).get("format")).get("schema")]
+
+    @property
+    def forced(self) -> str | None:
+        choice = self.body.get("tool_choice")
+        return "" if choice == "required" else as_text(as_dict(choice).get("name")) or None
+
+    def force(self, name: str | None) -> None:
+        if name:
+            self.body["tool_choice"] = {"type": "function"} | as_dict(self.body.get("tool_choice")) | {"name": name}
+        else:
+            self.body["tool_choice"] = "auto" if name is None else "required"
+
+    def stop_thinking(self) -> None:
+        self.body["reasoning"] = {"effort": "none"}
+
+    def remove_tools(self) -> None:
+        super().remove_tools()
+        self.messages = [message for message in self.messages if message.raw.get("type") != "additional_tools"]
