@@ -1,9 +1,11 @@
+import shutil
+
 import pytest
 
 pytest.register_assert_rewrite("rig")
 
 from rig.provider import Provider, write_certificate  # noqa: E402
-from rig.proxy import mitmdump  # noqa: E402
+from rig.proxy import ADDON, mitmdump, toolrepair  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -29,3 +31,14 @@ def certificate(tmp_path_factory):
 def tls_provider(certificate):
     with Provider(certificate) as server:
         yield server
+
+
+@pytest.fixture
+def lasting_ca(tmp_path):
+    """The folder of the CA, and `toolrepair certs`. It runs from a copy, since a checkout keeps its CA in `certs/`."""
+    source = shutil.copytree(ADDON.parent, tmp_path / "installed")
+
+    def certs(*arguments):
+        return toolrepair(tmp_path, "certs", *arguments, PYTHONPATH=str(source))
+
+    return tmp_path / ".local/share/toolrepair/certs", certs

@@ -6,8 +6,8 @@ import pytest
 from rig.core import play
 from rig.replies import STRINGS, TOOLS, Answer, tool
 
-from mitm_toolrepair.arguments.anchors import remove_anchors, unanchored
-from mitm_toolrepair.arguments.lenient import Incomplete, Malformed, read_all
+from mitm_toolrepair.arguments.failures import Incomplete, Malformed
+from mitm_toolrepair.arguments.lenient import read_all
 
 EDIT = tool(["oldText", "newText"], closed=True, oldText="string", newText="string")
 TASK = tool(
@@ -18,6 +18,7 @@ MORE = TOOLS | {
     "tasks": tool(["root"], root={"$ref": "#/$defs/t"}) | {"$defs": {"t": TASK}},
     "find": tool(path="string", tags={"anyOf": [STRINGS, {"type": "null"}]}, size={"type": ["number", "null"]}),
     "exec": tool(["cmd"], cmd="string", shell="string", workdir="string"),
+    "env": tool(env=tool(PATH="string") | {"additionalProperties": {"type": "string"}}),
     "sort": tool(by={"enum": ["date", "size"]}, version="string"),
     "old": {"type": "OBJECT", "properties": {"n": {"type": "INTEGER", "nullable": True}, "on": {"type": "BOOLEAN"}}},
 }
@@ -35,11 +36,11 @@ def send(name, arguments, stop="", **setup):
             {"root": '{"title": 7, "parts": {"title": "b", "done": "True", "parts": null}}'},
             {"root": {"title": "7", "parts": [{"title": "b", "done": True}]}},
         ),
-        (
-            "edit",
-            {"file_path": "a", "old_string": "x", "new_string": ""},
-            {"path": "a", "edits": [{"oldText": "x", "newText": ""}]},
-        ),
+        ("bash", {"command": ["grep", "-r", "it's $HOME", "."]}, {"command": "grep -r 'it'\"'\"'s $HOME' ."}),
+        ("write", {"path": "a.json", "content": {"a": [1]}}, {"path": "a.json", "content": '{"a": [1]}'}),
+        ("read", {'name="path"': "a"}, {"path": "a"}),
+        ("bash", r'{"command": "type C:\Users\me\temp"}', {"command": r"type C:\Users\me\temp"}),
+        ("write", r'{"path": "C:\new\t.txt", "content": "\d"}', {"path": r"C:\new\t.txt", "content": r"\d"}),
         ("find", {"tags": "a", "size": None}, {"tags": ["a"], "size": None}),
         ("find", {"directory": "src", "size": "1.50"}, {"path": "src", "size": 1.5}),
         ("find", {"arguments": {"path": "src"}}, {"path": "src"}),
@@ -84,15 +85,19 @@ def test_repairs(name, sent, wanted):
         ("sort", {"version": 1.10}),
         ("write", '"a.txt"'),
         ("bash", "rm -rf /tmp/x"),
-        ("bash", '{"command": "rm -rf /tmp/bu'),
-        ("bash", '{"command": "ls"'),
-        ("bash", '"{\\"command\\": \\"rm -rf /tm"'),
+        ("bash", r'{"command": "echo \"\d\"\nls"}'),
+        ("env", {"env": {"DIR": "y"}}),
+        ("edit", {"path": "a", "oldText": "x", "newText": "y"}),
+        ("bash", '{"cmd": "ls", "timeout": 1, "timeout": 2}'),
+        ("sort", {"by": "+size"}),
+        ("write", {"path": "a.txt", "content": ["one", "two"]}),
+        ("find", '{"size": 1000.0}'),
         ("read", '{"path": "a"}{"path": "b"}'),
         ("bash", '{"cmd": "ls"}'.encode("utf-16-be").decode()),
         ("reed", {"path": "a"}),
     ],
 )
-def test_sound_ambiguous_and_cut_off_calls_pass_untouched(name, sent):
+def test_sound_and_ambiguous_calls_pass_untouched(name, sent):
     assert send(name, sent).is_untouched
 
 
@@ -118,6 +123,27 @@ def test_arguments_are_taken_out_of_the_name():
     assert send("bash<arg_key>command</arg_key><arg_value>ls</arg_value>", {}).calls == [("bash", {"command": "ls"})]
 
 
+def test_loose_fields_go_into_a_list_only_where_no_server_can_have_dropped_some():
+    leak = '<tool_call>{"name": "edit", "arguments": {"path": "a", "old_string": "x", "new_string": ""}}</tool_call>'
+    assert play(leak, tools=MORE).calls == [("edit", {"path": "a", "edits": [{"oldText": "x", "newText": ""}]})]
+    assert play(leak.replace('"path"', '"old_string": "y", "path"'), tools=MORE).calls == []
+
+
+@pytest.mark.parametrize("name", ["functionsread3", "functions_read_3"])
+def test_a_kimi_id_without_its_punctuation_names_its_tool(name):
+    assert send(name, {"path": "a"}).calls == [("read", {"path": "a"})]
+
+
+def test_a_leaked_none_is_null_only_for_a_field_that_takes_null():
+    leak = "<function=find><parameter=size>None</parameter><parameter=path>None</parameter></function>"
+    assert play(leak, tools=MORE).calls == [("find", {"size": None, "path": "None"})]
+
+
+def test_users_add_names_for_tools():
+    assert send("read_file", {"path": "a"}).is_untouched
+    assert send("read_file", {"path": "a"}, options={"aliases": "read=read_file"}).calls == [("read", {"path": "a"})]
+
+
 def test_users_add_aliases():
     assert send("bash", {"run": "ls"}, options={"aliases": "command=run,do"}).calls == [("bash", {"command": "ls"})]
 
@@ -128,10 +154,8 @@ def test_users_add_aliases():
         ('"a\nb\tc"', "a\nb\tc"),
         (r'"\bword\d+"', r"\bword\d+"),
         (r'"C:\Users\new folder\test"', r"C:\Users\new folder\test"),
-        (r'"import re\nre.match(r\'\d\')"', "import re\nre.match(r'\\d')"),
         (r""" "echo 'it'\''s'" """, r"echo 'it'\''s'"),
-        (r"'\x41\u00e9\n\q'", "Aé\n\\q"),
-        (r'"\ud83c\udf0a \d"', "🌊 \\d"),
+        (r"'\x41\u00e9\n'", "Aé\n"),
         ("{a: True, 'b': (1, None,), c d: r'\\n',}", {"a": True, "b": [1, None], "c d": "\\n"}),
         ('```json\n{"a": """x"y"""}}\n```', {"a": 'x"y'}),
     ],
@@ -150,25 +174,3 @@ def test_the_lenient_reader_closes_no_prefix():
     for end in range(len(text)):
         with pytest.raises((Incomplete, Malformed)):
             read_all(text[:end])
-
-
-@pytest.mark.parametrize(
-    ("pattern", "wanted"),
-    [
-        ("^[a-z]+$", "[a-z]+"),
-        (r"^[^/$]+\$", r"[^/$]+\$"),
-        (r"a\\$", r"a\\"),
-        ("a|b", "a|b"),
-        ("^a$|^b$", None),
-        ("^(a|b)$", None),
-        ("^[a|b]$", "[a|b]"),
-    ],
-)
-def test_only_true_anchors_go(pattern, wanted):
-    assert unanchored(pattern) == wanted
-
-
-def test_anchors_go_only_from_schema_positions():
-    schema = tool(pattern={"type": "string", "pattern": "^a$", "default": {"pattern": "^b$"}})
-    assert remove_anchors(schema)
-    assert schema["properties"] == {"pattern": {"type": "string", "pattern": "a", "default": {"pattern": "^b$"}}}

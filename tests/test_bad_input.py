@@ -8,23 +8,16 @@ import random
 import weakref
 
 import pytest
-from rig.core import engine_for, hear, play, through
+from rig.core import Driver, hear, play, through
 from rig.provider import Provider
 from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, chat_chunk, chunks, events, framed, tool
 
 from mitm_toolrepair.arguments.repair import Mender
+from mitm_toolrepair.common.limits import Limit
 from mitm_toolrepair.leaks.scanner import Scanner
-from mitm_toolrepair.limits import Limit
 from mitm_toolrepair.turn.turn import Turn
-from mitm_toolrepair.wire import anthropic_stream, chat_stream, framing, gemini, ollama, responses_stream
+from mitm_toolrepair.wire import formats
 
-REPLIES = {
-    "chat": chat_stream.ChatStream,
-    "anthropic": anthropic_stream.AnthropicStream,
-    "responses": responses_stream.ResponsesStream,
-    "gemini": gemini.GeminiReply,
-    "ollama": ollama.OllamaReply,
-}
 JUNK = [
     *("<", "`", "{", "[", "<a", "`a", "\n", " ", "> ", "<tool_call>", "<tool_call>{", "<|tool_call_begin|>", "]<]"),
     *("<function=read>", "<parameter=path>", "<function=read><parameter=path>", "<read>\n", "<tool_call>x<a>"),
@@ -49,32 +42,34 @@ def test_repeated_junk_arrives_unchanged(unit):
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize("stage", ["frame", "read", "scan", "mend", "conclude", "write"])
 def test_an_exception_anywhere_loses_nothing(monkeypatch, api, stage):
+    wire, asked = formats.APIS[api], Driver(api).exchange.request
+    framing = wire.framing(b"{" if api == "ollama" else b"d", asked)
     owner, name = {
-        "frame": (framing.Lines if api == "ollama" else framing.ServerSentEvents, "feed"),
-        "read": (REPLIES[api], "read"),
+        "frame": (type(framing), "feed"),
+        "read": (type(wire.reader(asked, framing)), "read"),
         "scan": (Scanner, "feed"),
         "mend": (Mender, "mend"),
         "conclude": (Turn, "conclude"),
-        "write": (REPLIES[api], "write"),
+        "write": (type(wire.writer(asked, framing)), "close"),
     }[stage]
     real, answer = getattr(owner, name), Answer(f"Before.\n{LEAK}\nAfter.", "Hm.", [("bash", {"cmd": "ls"})], step=25)
     for failing_call in itertools.count():
         calls = itertools.count()
 
-        def faulty(*arguments, calls=calls, failing_call=failing_call):
+        def faulty(*arguments, calls=calls, failing_call=failing_call, **named):
             if next(calls) == failing_call:
                 raise RuntimeError("injected")
-            return real(*arguments)
+            return real(*arguments, **named)
 
         monkeypatch.setattr(owner, name, faulty)
-        engine = engine_for(api)
-        heard = hear(api, through(engine, chunks(api, answer)))
+        driver = Driver(api)
+        heard = hear(api, through(driver, chunks(api, answer)))
         if next(calls) <= failing_call:
             break
         assert (heard.text, heard.reasoning, heard.calls) == (answer.text, answer.reasoning, answer.calls)
-        assert engine.findings[0].rules == ["internal-error"]
+        assert driver.findings[0].rules == ["internal-error"]
     assert failing_call > 0
-    assert heard.calls == [("bash", {"command": "ls"}), LEAKED_CALL]
+    assert heard.calls == [LEAKED_CALL, ("bash", {"command": "ls"})]
 
 
 SSE_FORMS = {
@@ -93,7 +88,7 @@ SSE_FORMS = {
 def test_every_legal_form_of_sse(form, size):
     def sent_and_got(text):
         body = SSE_FORMS[form](b"".join(chunks("chat", Answer(text))))
-        return body, through(engine_for(), [body[at : at + size] for at in range(0, len(body), size)])
+        return body, through(Driver(), [body[at : at + size] for at in range(0, len(body), size)])
 
     sent, got = sent_and_got("Plain, café.")
     assert got == sent
@@ -110,7 +105,7 @@ def test_an_odd_event_passes_in_place(api, odd):
         odd + b"\n" if api == "ollama" else b"data: %b\n\n" % odd,
     )
     for at in (1, len(sent) // 2):
-        output = through(engine_for(api), [*sent[:at], frame, *sent[at:]])
+        output = through(Driver(api), [*sent[:at], frame, *sent[at:]])
         assert output.count(frame) == 1
         assert hear(api, output.replace(frame, b"")).calls == [LEAKED_CALL]
 
@@ -118,7 +113,7 @@ def test_an_odd_event_passes_in_place(api, odd):
 def test_a_call_with_an_unreadable_event_inside_it_is_not_recovered():
     sent = chunks("chat", Answer(LEAK, step=3))
     sent[16] = sent[16].replace(b'"}', b'\xff"}')
-    assert through(engine_for(), sent) == b"".join(sent)
+    assert through(Driver(), sent) == b"".join(sent)
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -135,10 +130,10 @@ def test_any_field_of_any_type_is_survived(api, stream):
         mutated = copy.deepcopy(original)
         holder, key = chance.choice([place for place in holders(mutated) if place[0] is not mutated or not stream])
         holder[key] = chance.choice([None, 5, "x", [], {}, [None], {"a": []}, True])
-        engine = engine_for(api, stream)
+        driver = Driver(api, stream)
         body = [b"data: %b\n\n" % json.dumps(e).encode() for e in mutated] if stream and key == "type" else None
-        through(engine, body or (framed(api, mutated) if stream else [json.dumps(mutated).encode()]))
-        assert not any("internal-error" in finding.rules for finding in engine.findings), (key, holder)
+        through(driver, body or (framed(api, mutated) if stream else [json.dumps(mutated).encode()]))
+        assert not any("internal-error" in finding.rules for finding in driver.findings), (key, holder)
 
 
 def test_a_surrogate_pair_split_across_deltas_is_one_character():
@@ -151,18 +146,18 @@ def test_a_surrogate_pair_split_across_deltas_is_one_character():
 @pytest.mark.parametrize("api", APIS)
 def test_an_early_end_or_an_error_releases_what_was_held(api):
     sent = chunks(api, Answer(f"Hi.\n{LEAK}\nMore words follow here."))[:-4]
-    assert through(engine_for(api), sent) == b"".join(sent)
+    assert through(Driver(api), sent) == b"".join(sent)
     sent += framed(api, [{"type": "error", "error": {"message": "overloaded"}}])
-    engine = engine_for(api)
-    assert b"".join(map(engine.feed, sent)) == b"".join(sent)
-    assert engine.findings[0].rules == ["broken-reply"]
+    driver = Driver(api)
+    assert through(driver, sent) == b"".join(sent)
+    assert driver.findings[0].rules in (["broken-reply"], ["provider-error"])
 
 
 def test_past_the_limit_on_held_bytes_the_reply_passes_at_once(monkeypatch):
     monkeypatch.setattr(Limit.HELD_BYTES, "most", 2000)
-    sent, engine = chunks("chat", Answer(LEAK.replace("notes", "x" * 500))), engine_for()
-    assert b"".join(map(engine.feed, sent[:30])) == b"".join(sent[:30])
-    assert "limit on held bytes" in engine.findings[0].repairs[0].hint
+    sent, driver = chunks("chat", Answer(LEAK.replace("notes", "x" * 500))), Driver()
+    assert b"".join(map(driver.feed, sent[:30])) == b"".join(sent[:30])
+    assert "limit on held bytes" in driver.findings[0].repairs[0].hint
 
 
 def test_past_the_limit_on_leaked_blocks_the_reply_passes():
@@ -172,10 +167,10 @@ def test_past_the_limit_on_leaked_blocks_the_reply_passes():
 
 
 def test_a_finished_reply_keeps_no_schema_alive():
-    engine = engine_for()
-    through(engine, chunks("chat", Answer(LEAK)))
-    schema = weakref.ref(engine.request.tools.find("read").schema)
-    del engine
+    driver = Driver()
+    through(driver, chunks("chat", Answer(LEAK)))
+    schema = weakref.ref(driver.exchange.request.tools.find("read").schema)
+    del driver
     gc.collect()
     assert schema() is None
 

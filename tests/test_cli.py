@@ -1,6 +1,5 @@
 """`toolrepair run`, `serve`, `certs` and `script`, through the real command."""
 
-import json
 import os
 import pty
 import select
@@ -9,29 +8,17 @@ import socket
 import ssl
 import stat
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from rig.agents import agent_command, run_agent
 from rig.core import hear
 from rig.provider import Provider, write_certificate
 from rig.proxy import ADDON, BIN, ROOT, clean_environment, mitmdump, started, toolrepair
 from rig.replies import LEAK, LEAKED_CALL, Answer, request
 
-from mitm_toolrepair import authority
-from mitm_toolrepair.cli import certs, environment, main
-
-AGENT = """
-import sys, urllib.request
-for url in sys.argv[2:]:
-    print(urllib.request.urlopen(url + "/v1/chat/completions", sys.argv[1].encode()).read().decode())
-"""
-
-
-def run_agent(home, urls, *flags, **variables):
-    agent = [sys.executable, "-c", AGENT, json.dumps(request("chat", False)), *urls]
-    ended = toolrepair(home, "run", *flags, "--", *agent, **variables)
-    return [hear("chat", line.encode(), False).calls for line in ended.stdout.splitlines()], ended.stderr
+from mitm_toolrepair.cli.run import environment
+from mitm_toolrepair.proxy import authority
 
 
 @pytest.fixture
@@ -109,16 +96,7 @@ def test_ctrl_c_reaches_the_agent_once_and_the_proxy_survives_it(tmp_path, provi
     provider.script = Answer(LEAK)
     counting = "import signal, time; seen = []; signal.signal(2, lambda *_: seen.append(1)); print('up', flush=True)\n"
     counting += "while not seen: time.sleep(0.05)\ntime.sleep(0.3); print('interrupts', len(seen))\n"
-    command = [
-        "toolrepair",
-        "run",
-        "--",
-        sys.executable,
-        "-c",
-        counting + AGENT,
-        json.dumps(request("chat")),
-        provider.url,
-    ]
+    command = ["toolrepair", "run", "--", *agent_command([provider.url], counting, request("chat"))]
     ours, theirs = pty.openpty()
     environment = clean_environment(tmp_path)
     with subprocess.Popen(command, env=environment, preexec_fn=lambda: os.login_tty(theirs)) as process:
@@ -173,6 +151,8 @@ def test_serve_takes_a_base_url_with_a_path(tmp_path, provider):
         (["run", "--set", "toolrepair_leaks=x", "--", "true"], 2, "takes recover, strip or off"),
         (["run", "--set", "colour=red", "--", "true"], 2, "colour"),
         (["run", "--set", "ssl_insecure=true", "--", "true"], 2, "always verified"),
+        (["run", "--set", "confdir=x", "--", "true"], 2, "cannot honour the option confdir"),
+        (["report", "--since", "noon", "/dev/null"], 2, "takes a time"),
         (["run", "--host", "*", "--", "true"], 2, "cannot be limited"),
         (["serve", "--upstream", "example.test"], 2, "takes a base URL"),
         (["serve", "--port", "BUSY"], 1, "Address already in use"),
@@ -190,23 +170,28 @@ def test_script_and_version(tmp_path):
     assert toolrepair(tmp_path, "--version").stdout.startswith("toolrepair 0.")
 
 
-def test_certs_never_replaces_a_ca_unasked(tmp_path, monkeypatch, capsys):
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["toolrepair", "certs", *arguments])
-        return main.main(), (tmp_path / authority.KEY_FILE).read_bytes()
-
-    monkeypatch.setattr(certs, "certs_folder", lambda: tmp_path)
-    _, first = command()
-    assert f"export NODE_EXTRA_CA_CERTS={tmp_path}" in capsys.readouterr().out
-    assert stat.S_IMODE((tmp_path / authority.KEY_FILE).stat().st_mode) == 0o600
-    assert (command(), command("--host", "new.test")) == ((0, first), (1, first))
-    assert "needs a new CA: toolrepair certs --force --host new.test" in capsys.readouterr().err
-    assert command("--force", "--host", "new.test")[1] != first
-    assert command("--host", "api.new.test")[0] == 0
+def test_certs_never_replaces_a_ca_unasked(lasting_ca):
+    folder, certs = lasting_ca
+    key = folder / authority.KEY_FILE
+    assert f"export NODE_EXTRA_CA_CERTS={folder}" in certs().stdout
+    first = key.read_bytes()
+    assert stat.S_IMODE(key.stat().st_mode) == 0o600
+    assert certs().returncode == 0
+    assert "needs a new CA: toolrepair certs --force --host new.test" in certs("--host", "new.test").stderr
+    assert key.read_bytes() == first
+    certs("--force", "--host", "new.test")
+    assert key.read_bytes() != first and certs("--host", "api.new.test").returncode == 0
 
 
 @pytest.mark.parametrize(
-    ("host", "is_refused"), [("api.openai.com", False), ("a.corp.test", False), ("bank.test", True)]
+    ("host", "is_refused"),
+    [
+        ("api.openai.com", False),
+        ("us-east5-aiplatform.googleapis.com", False),
+        ("a.corp.test", False),
+        ("bank.test", True),
+        ("storage.googleapis.com", True),
+    ],
 )
 def test_the_ca_vouches_for_providers_only(tmp_path, host, is_refused):
     authority.create(tmp_path, ["*.corp.test"], days=1)
@@ -222,7 +207,9 @@ def test_the_ca_vouches_for_providers_only(tmp_path, host, is_refused):
 
 def test_only_entries_that_hide_a_provider_leave_no_proxy():
     given = {"NO_PROXY": "localhost, .openai.com,10.0.0.0/8,intranet.test,llm.test:443"}
-    assert environment.through_proxy(given, 1, ["llm.test"])["no_proxy"] == "10.0.0.0/8,intranet.test"
+    assert environment.through_proxy(given, 1, ["llm.test"])["no_proxy"] == "localhost,10.0.0.0/8,intranet.test"
+    local = environment.through_proxy(given, 1, ["llm.test"], has_local_provider=True)
+    assert local["no_proxy"] == "10.0.0.0/8,intranet.test"
 
 
 def test_only_base_urls_of_models_are_matched():

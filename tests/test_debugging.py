@@ -50,7 +50,7 @@ def test_saved_flows_keep_their_marks_and_comments(session):
     assert [(flow.marked, flow.comment) for flow in flows] == [
         ("", ""),
         (":wrench:", "toolrepair: recovered read (qwen)"),
-        (":warning:", "toolrepair: unrepairable read (schema)"),
+        (":warning:", "toolrepair: unrepairable read (schema); stalled (unusable)"),
     ]
 
 
@@ -87,7 +87,8 @@ def test_observing_reports_everything_and_changes_nothing(tmp_path, provider):
 def test_the_log_has_a_private_line_for_each_reply_and_no_values(session):
     text = (session / "log").read_text()
     healthy, leak, _ = map(json.loads, text.splitlines())
-    assert (healthy["version"], healthy["host"], healthy["api"], healthy["findings"]) == (1, "127.0.0.1", "chat", [])
+    assert (healthy["version"], healthy["host"], healthy["api"], healthy["findings"]) == (2, "127.0.0.1", "chat", [])
+    assert (healthy["status"], healthy["stop"], healthy["session"]) == (200, "stop", leak["session"])
     assert leak["findings"] == [{"outcome": "recovered", "tool": "read", "rules": ["qwen"]}]
     assert "notes.txt" not in text
     assert stat.S_IMODE((session / "log").stat().st_mode) == 0o600
@@ -121,16 +122,29 @@ def test_report_sums_logs_and_counts_torn_lines(session, tmp_path):
     log = (session / "log").read_text()
     (tmp_path / "torn").write_text(log + log[:50], encoding="utf-16")
     report = json.loads(toolrepair(tmp_path, "report", "--json", session / "log", "torn").stdout)
-    counts = {"replies": 6, "faults": 4, "repaired": 2, "unrepairable": 2, "rules": {"qwen": 2, "schema": 2}}
+    counts = {
+        "replies": 6,
+        "faults": 4,
+        "repaired": 2,
+        "unrepairable": 2,
+        "only_observed": 0,
+        "mended": 0,
+        "refused": 0,
+    }
+    counts["rules"] = {"qwen": 2, "schema": 2, "unusable": 2}
+    counts["asked"] = {"times": 4, "helped": 0, "input_tokens": 12, "output_tokens": 32}
     assert (report["models"], report["skipped_lines"]) == ([{"host": "127.0.0.1", "model": "model"} | counts], 1)
     table = toolrepair(tmp_path, "report", "torn").stdout
     assert "66.7%" in table and "Skipped 1 unreadable line." in table
 
 
-@pytest.mark.parametrize("name", ["flows", "har"])
-def test_explain_reads_what_mitmproxy_saves(session, name):
+@pytest.mark.parametrize(
+    ("name", "of_the_leak"), [("flows", "| <function=read>"), ("har", "what the provider sent is lost")]
+)
+def test_explain_reads_what_mitmproxy_saves(session, name, of_the_leak):
     shown = toolrepair(session, "explain", name).stdout
     assert shown.count("== 127.0.0.1, model, chat") == 3
+    assert of_the_leak in shown.split("== 127.0.0.1")[2]
     assert "'path' is a required property" in shown
 
 
@@ -176,7 +190,7 @@ def test_explain_without_tools_says_what_it_could_not_check(tmp_path):
         (b"caf\xe9", "not UTF-8"),
         (b'{"choices": [{"mess', "cut off"),
         (b"HTTP/1.1 401 Unauthorized\r\n\r\n{}", "HTTP 401"),
-        (b'{"log": {"entries": []}}', "no successful reply"),
+        (b'{"log": {"entries": []}}', "no reply from a model"),
         (b"999:9:websocket;", "cannot read"),
     ],
 )

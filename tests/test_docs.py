@@ -5,26 +5,17 @@ import re
 
 import pytest
 from rig.core import play
+from rig.pages import page, rows
 from rig.proxy import ROOT, toolrepair
 from rig.replies import Answer
 
-from mitm_toolrepair.arguments.rules import MEMBER_RULES, ROOT_RULES
-from mitm_toolrepair.leaks.grammars import ALL_NAMES
-from mitm_toolrepair.limits import Limit
-from mitm_toolrepair.settings import OPTIONS
-
-
-def page(name):
-    return (ROOT / name).read_text()
-
-
-def rows(name, heading):
-    """For each row of the table with this heading, the code spans in each cell."""
-    table = page(name).split(heading)[1].split("\n\n")[0].split("\n")[2:]
-    cells = [re.split(r"(?<!\\)\|", row)[1:-1] for row in table]
-    spans = [[re.findall(r"(`+) ?(.+?) ?\1(?!`)", cell.replace("\\|", "|")) for cell in row] for row in cells]
-    return [[[code.replace("⏎", "\n") for _, code in cell] for cell in row] for row in spans]
-
+from mitm_toolrepair.arguments.member_rules import MEMBER_RULES
+from mitm_toolrepair.arguments.value_rules import ROOT_RULES
+from mitm_toolrepair.common.findings import Outcome
+from mitm_toolrepair.common.limits import Limit
+from mitm_toolrepair.leaks.grammars import ALL_NAMES, PATCH
+from mitm_toolrepair.proxy.option_table import OPTIONS
+from mitm_toolrepair.turn.verdict import Kind
 
 GRAMMARS = [(row[0][0], row[2][0]) for row in rows("docs/grammars.md", "| Grammar | Models |")]
 RULES = [(row[0][0], row[1][0], row[2]) for row in rows("docs/rules.md", "| Rule | The model sends |")]
@@ -36,7 +27,7 @@ def test_a_grammars_example_is_recovered_by_that_grammar_alone(grammar, example)
     assert (heard.calls, heard.text, heard.rules) == ([("read", {"path": "a.py"})], "", [grammar])
     switched_off = play(example, options={"grammars": "none"})
     assert switched_off.is_untouched
-    assert switched_off.rules == ["grammar-off"]
+    assert switched_off.rules[0] == "grammar-off"
 
 
 @pytest.mark.parametrize(("rule", "sent", "results"), RULES)
@@ -48,12 +39,29 @@ def test_a_rules_example_gives_its_result(rule, sent, results):
 
 
 def test_the_docs_list_every_grammar_rule_option_and_limit():
-    assert {grammar for grammar, _ in GRAMMARS} == set(ALL_NAMES)
+    assert {grammar for grammar, _ in GRAMMARS} | {PATCH} == set(ALL_NAMES)
     for rule in (*MEMBER_RULES, *ROOT_RULES):
         assert f"`{rule.__name__.replace('_', '-')}`" in page("docs/rules.md")
     assert [row[0][0] for row in rows("docs/reference.md", "| Option |")] == list(OPTIONS)
     for limit in Limit:
         assert f"| {limit.name.lower().replace('_', ' ')} |" in page("docs/limits.md").lower()
+
+
+def test_the_docs_list_every_kind_of_stall_and_every_outcome():
+    assert [row[0][0] for row in rows("docs/stalls.md", "| Kind |")] == list(Kind)
+    assert {name for row in rows("docs/debugging.md", "| Outcome |") for name in row[0]} == set(Outcome)
+
+
+def test_links_lead_to_files_and_headings():
+    for path in (ROOT / "README.md", ROOT / "certs/README.md", *(ROOT / "docs").glob("*.md")):
+        for name, anchor in re.findall(r"\]\((?!https:)([\w./-]+)#?([\w-]*)\)", path.read_text()):
+            target = path.parent / name
+            assert target.exists(), (path.name, name)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            assert anchor in [re.sub("[`']", "", each).lower().replace(" ", "-") for each in headings], (
+                path.name,
+                anchor,
+            )
 
 
 def test_the_readme_shows_the_demos_real_output(tmp_path):

@@ -1,8 +1,8 @@
 """Markup as models really write it: what is recovered, and what must stay text."""
 
 import pytest
-from rig.core import engine_for, hear, play
-from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, chat_chunk, framed, tool
+from rig.core import Driver, hear, play
+from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, chat_chunk, framed, request, tool
 
 LS = ("bash", {"command": "ls"})
 HERMES = '<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>'
@@ -80,6 +80,9 @@ MANGLED = [
     "<start_function_call>call:bash{command:<escape>ls<escape>}<end_function_call>",
     "declaration:default_api:bash{command:ls}",
     "print(default_api.bash(command='ls'))",
+    '<|tool_call>call:bash{command:ls<|"|>}<tool_call|>',
+    '<|tool_call>call:bash{command:<|"|>ls}<tool_call|>',
+    '[Calling tool: bash with arguments: {"command": "ls"}]',
     'to=bash code\n{"command": "ls"}',
     'to=multi_tool_use.parallel {"tool_uses": [{"recipient_name": "functions.bash", "parameters": {"command": "ls"}}]}',
     'assistantcommentary to=functions.bash json{"command": "ls"}',
@@ -143,6 +146,16 @@ STAYS_TEXT = [
     (f"| Hermes | {HERMES} |", "mention"),
     (f"Tags wrap the call. For example:\n\n{HERMES}", "mention"),
     (f"**Example:** {HERMES}", "mention"),
+    (f"I will not run the following command:\n{HERMES}", "mention"),
+    (f"The last call was:\n{HERMES}", "mention"),
+    (f"If you approve, I would run:\n{HERMES}", "mention"),
+    (f"Ein Aufruf sieht zum Beispiel so aus:\n{HERMES}", "mention"),
+    (f"Kuna njia mbili.\n1. {HERMES}", "mention"),
+    (f"# {HERMES}", "mention"),
+    (f"<sample>\n{HERMES}", "mention"),
+    (f"{HERMES}\nJe, niendelee?", "mention"),
+    (f"Hii ni amri.\n{HERMES}\nInaorodhesha faili.\nHaibadilishi chochote.", "mention"),
+    (f"<|channel|>final<|message|>{HERMES}", "mention"),
     (f"Either {HERMES} or {HERMES}", "mention"),
     (f"You get two, {HERMES}{HERMES}, in a row", "mention"),
     (HERMES.replace("bash", "rm_rf"), "unknown-tool"),
@@ -174,7 +187,7 @@ def test_text_that_is_no_call_is_untouched_and_says_why(text, gate):
     for step in (1, 9999):
         heard = play(Answer(text, step=step))
         assert heard.is_untouched
-        assert gate is None or set(heard.rules) == {gate}
+        assert gate is None or {each.rules[0] for each in heard.findings if each.outcome != "stalled"} == {gate}
 
 
 @pytest.mark.parametrize(
@@ -182,6 +195,9 @@ def test_text_that_is_no_call_is_untouched_and_says_why(text, gate):
     [
         LEAK,
         "\n".join(f"{n:>4}\t{line}" for n, line in enumerate(LEAK.split("\n"))),
+        "\n".join(f"docs/a.md:{n}:{line}" for n, line in enumerate(LEAK.split("\n"))),
+        "\n".join(f"Line {n}: # {line}" for n, line in enumerate(LEAK.split("\n"))),
+        LEAK.replace("<", "&lt;").replace(">", "&gt;"),
         "\n".join(f"+{line}" for line in LEAK.split("\n")),
         LEAK.replace("\n", "\\n").replace("<", "\\u003c"),
     ],
@@ -208,13 +224,46 @@ def test_the_models_own_earlier_leak_is_no_quotation():
     ],
 )
 def test_tool_choice_is_respected(api, choice):
-    assert play(LEAK, api, **choice).rules == ["tool-choice"]
+    assert play(LEAK, api, **choice).rules[0] == "tool-choice"
 
 
-def test_a_bare_call_is_an_answer_when_json_output_was_requested():
+@pytest.mark.parametrize(
+    ("api", "asked"),
+    [
+        ("chat", {"response_format": {"type": "json_object"}}),
+        ("anthropic", {"output_config": {"format": {"type": "json_schema", "schema": {}}}}),
+        ("responses", {"text": {"format": {"type": "json_schema", "schema": {}}}}),
+        ("gemini", {"generationConfig": {"responseMimeType": "application/json"}}),
+        ("ollama", {"format": "json"}),
+    ],
+)
+def test_a_bare_call_is_an_answer_when_json_output_was_requested(api, asked):
     text = '{"name": "bash", "arguments": {"command": "ls"}}'
-    assert play(text).calls == [LS]
-    assert play(text, response_format={"type": "json_object"}).is_untouched
+    assert play(text, api).calls == [LS]
+    assert play(text, api, **asked).is_untouched
+
+
+def test_an_earlier_call_with_prose_after_it_is_a_recap():
+    made = {"id": "c", "type": "function", "function": {"name": "bash", "arguments": '{"command": "ls"}'}}
+    history = [{"role": "assistant", "tool_calls": [made]}, {"role": "tool", "tool_call_id": "c", "content": "a"}]
+    assert play(f"{HERMES}\nSawa.", messages=history).is_untouched
+    assert play(f"{HERMES}\nSawa.").calls == play(HERMES, messages=history).calls == [LS]
+
+
+PATCH = "*** Begin Patch\n*** Add File: a.txt\n+hi\n*** End Patch"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [Answer(PATCH), Answer(calls=[("apply_patch", PATCH)]), Answer(calls=[("apply_patch", ["apply_patch", PATCH])])],
+)
+def test_a_patch_reaches_apply_patch(answer):
+    body = request("responses") | {"tools": [{"type": "custom", "name": "apply_patch"}]}
+    assert play(answer, "responses", body=body).calls == [("apply_patch", {"custom": PATCH})]
+
+
+def test_a_patch_stays_text_where_no_tool_takes_it():
+    assert play(PATCH).is_untouched
 
 
 def test_several_bare_calls_are_one_answer():
@@ -235,7 +284,17 @@ def test_a_lost_closer_takes_no_html_out_of_the_value():
     ]
 
 
-@pytest.mark.parametrize("lead", ["Let me run the example:\n", "Here is what it looks like: ", "1. ", "**Calling:** "])
+LEADS_TO_A_CALL = [
+    "Let me run the example:\n",
+    "I will open the example config.\n",
+    "For example, it may be empty. Checking:\n",
+    "That did not work, so let me try again:\n",
+    "**Calling:** ",
+    "我先看一下目录。\n",
+]
+
+
+@pytest.mark.parametrize("lead", LEADS_TO_A_CALL)
 def test_an_ordinary_lead_in_is_no_mention(lead):
     assert play(lead + HERMES).calls == [LS]
 
@@ -286,11 +345,16 @@ class TestBesideOtherParts:
 
     def test_a_copy_of_a_native_call_is_stripped_and_another_call_is_kept(self, api, stream):
         heard = play(Answer(HERMES + LEAK, calls=[LS]), api, stream)
-        assert (heard.calls, heard.text) == ([LS, LEAKED_CALL], "")
+        assert (heard.calls, heard.text) == ([LEAKED_CALL, LS], "")
 
     def test_an_empty_native_call_takes_the_arguments_of_its_copy(self, api, stream):
         assert play(Answer(HERMES, calls=[("bash", {})]), api, stream).calls == [LS]
         assert play(Answer(reasoning=HERMES, calls=[("bash", {})]), api, stream).calls == [LS]
+
+    def test_a_leak_never_replaces_the_arguments_of_a_valid_call(self, api, stream):
+        assert play(Answer(reasoning=HERMES, calls=[("bash", {"command": "pwd"})]), api, stream).calls == [
+            ("bash", {"command": "pwd"})
+        ]
 
     def test_a_garbled_copy_is_no_second_call(self, api, stream):
         assert play(Answer(HERMES.replace("command", "comand"), calls=[LS]), api, stream).calls == [LS]
@@ -316,9 +380,9 @@ def test_options(options, text, calls, left):
 
 def released(deltas, field="content"):
     """What the agent has of the text after each delta."""
-    engine, output, texts = engine_for(tools=TOOLS), b"", []
+    driver, output, texts = Driver(tools=TOOLS), b"", []
     for delta in deltas:
-        output += engine.feed(framed("chat", [chat_chunk({field: delta})])[0])
+        output += driver.feed(framed("chat", [chat_chunk({field: delta})])[0])
         heard = hear("chat", output + b"data: [DONE]\n\n")
         texts.append(heard.text + heard.reasoning)
     return texts
@@ -327,6 +391,17 @@ def released(deltas, field="content"):
 def test_only_what_could_become_markup_is_held():
     deltas = ["If a ", "<", " b, see ", "<tool", "box>.\n", "```\n", "<tool_call>", "\n```\n", "<tool_call>", "{"]
     assert [len(text) for text in released(deltas)] == [5, 5, 14, 14, 25, 29, 40, 45, 45, 45]
+
+
+@pytest.mark.parametrize("lead", ["For example:\n", "It wrote ", "The last call was:\n"])
+@pytest.mark.parametrize("markup", [LEAK, HERMES])
+def test_prose_flows_again_after_a_mention(lead, markup):
+    assert released([lead, markup, "\nThat is the form of it. " * 9])[-1].endswith("of it. ")
+
+
+@pytest.mark.parametrize("key", ["type", "id"])
+def test_a_json_answer_is_not_held_to_its_end(key):
+    assert len(released([f'{{"{key}": "book", ', '"title": "Dune", ' * 9, '"year": 1965, ' * 9])[-1]) > 200
 
 
 def test_reasoning_flows_again_after_a_draft():

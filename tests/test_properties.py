@@ -3,11 +3,11 @@
 import random
 
 import pytest
-from rig.core import engine_for, hear, play, through
+from rig.core import Driver, hear, play, through
 from rig.replies import APIS, STRINGS, Answer, chunks, tool
 from rig.writers import WRITERS
 
-from mitm_toolrepair.leaks.grammars import ALL_NAMES
+from mitm_toolrepair.leaks.grammars import ALL_NAMES, PATCH
 
 ROUNDS = 12
 OPTIONS = {"grammars": "all"}
@@ -69,7 +69,7 @@ def lead_for(family):
 
 
 def test_every_grammar_has_a_writer():
-    assert {family.split()[0] for family in WRITERS} == set(ALL_NAMES)
+    assert {family.split()[0] for family in WRITERS} == set(ALL_NAMES) - {PATCH}  # That is one tool's own form.
 
 
 @every_family
@@ -78,11 +78,55 @@ def test_a_call_comes_back_exactly_under_any_split(family):
         api, lead = chance.choice(APIS), lead_for(family)
         body = b"".join(chunks(api, Answer(lead + markup, step=chance.choice([1, 2, 5, 13, 999]))))
         size = chance.choice([3, 50, len(body)])
-        engine = engine_for(api, tools=TOOLS, options=OPTIONS)
-        streamed = hear(api, through(engine, [body[at : at + size] for at in range(0, len(body), size)]))
+        driver = Driver(api, tools=TOOLS, options=OPTIONS)
+        streamed = hear(api, through(driver, [body[at : at + size] for at in range(0, len(body), size)]))
         whole = play(lead + markup, api, stream=False, tools=TOOLS, options=OPTIONS)
         assert streamed.calls == whole.calls == [("put_note", arguments)], markup
         assert streamed.text == whole.text == lead, markup
+
+
+REALISTIC = [
+    "<project>\n  <arguments>\n    <argument>-Xmx1g</argument>\n    <argument/>\n  </arguments>\n</project>",
+    '<parameters>\n  <parameter name="a">1</parameter>\n  <param name="b">2</param>\n</parameters>\n',
+    "<script><![CDATA[ if (a < b) x(); ]]></script>",
+    '<form>\n  <input name="q">\n  <function>f</function>\n</form>\n<p>Tom &amp; Jerry</p>',
+    'def quote(text):\n    return f"\\"{text}\\"\\n"  # {"a": [1]}\n',
+    "grep -E 'a\\|b' \"$HOME/my files\" | sed 's/it'\\''s/\\1/' > /dev/null",
+    "C:\\Users\\me\\temp\\new file.txt",
+    "# Title\n\n```sh\nls\n```\n",
+    *(
+        f"Models write:\n{WRITERS[other]('put_note', {'body': 'inner'})}\nand stop."
+        for other in ("qwen", "dsml", "glm")
+    ),
+]
+
+
+def calls_in(text, stop="stop"):
+    return play(Answer(text, stop=stop), stream=False, tools=TOOLS, options=OPTIONS).calls
+
+
+@every_family
+def test_a_realistic_value_comes_back_exactly_or_not_at_all(family):
+    recovered = 0
+    for value in REALISTIC:
+        arguments = {"body": value, "title": "T"}
+        text, call = lead_for(family) + WRITERS[family]("put_note", arguments), ("put_note", arguments)
+        recovered += calls_in(text) == [call]
+        for after in ("", "\nDone.", "\n\nThat saves it. The closer was </parameter>, as it is in XML.\nNext?"):
+            assert calls_in(text + after) in ([call], []), text + after
+    assert recovered >= len(REALISTIC) - 1  # A value that holds the family's own markup can have two readings.
+
+
+@every_family
+def test_a_realistic_call_that_is_cut_at_any_point_is_exact_or_no_call(family):
+    chance = random.Random(family)
+    for value in chance.sample(REALISTIC, 2):
+        arguments = {"title": "T", "body": value}
+        text = lead_for(family) + WRITERS[family]("put_note", arguments)
+        for cut in range(1, len(text)):
+            assert calls_in(text[:cut], chance.choice(["stop", "length"])) in ([("put_note", arguments)], []), text[
+                :cut
+            ]
 
 
 @every_family
@@ -119,6 +163,6 @@ def test_repairing_twice_changes_nothing_more(family):
     for chance, _, markup in random_calls(family):
         api = chance.choice(APIS)
         sent = chunks(api, Answer(lead_for(family) + markup, step=30))
-        once = through(engine_for(api, tools=TOOLS, options=OPTIONS), sent)
+        once = through(Driver(api, tools=TOOLS, options=OPTIONS), sent)
         assert once != b"".join(sent)
-        assert through(engine_for(api, tools=TOOLS, options=OPTIONS), [once]) == once
+        assert through(Driver(api, tools=TOOLS, options=OPTIONS), [once]) == once

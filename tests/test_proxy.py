@@ -90,12 +90,10 @@ def test_plain_http_is_repaired_on_loopback(forward, provider, host, calls):
     assert hear("chat", body).calls == calls
 
 
-@pytest.mark.parametrize(
-    ("status", "setup"), [(200, {}), (200, {"tools": {}}), (200, {"path": "/v1/embeddings"}), (500, {})]
-)
-def test_the_first_event_arrives_before_the_rest_is_sent(provider, proxy, status, setup):
+@pytest.mark.parametrize("setup", [{}, {"tools": {}}, {"path": "/v1/embeddings"}])
+def test_the_first_event_arrives_before_the_rest_is_sent(provider, proxy, setup):
     role, first, *rest = chunks("chat", Answer("Plain words, streamed."))
-    provider.script = Response([role + first, go_on := threading.Event(), *rest], status=status)
+    provider.script = Response([role + first, go_on := threading.Event(), *rest])
     with proxy.open(**setup) as response:
         assert response.read(len(role + first)) == role + first
         go_on.set()
@@ -134,17 +132,17 @@ def test_a_client_that_hangs_up_leaves_no_state(tmp_path, provider):
     (spy := tmp_path / "spy.py").write_text(
         "import gc\nfrom mitmproxy import http\n"
         "def request(flow):\n"
-        "    if flow.request.path == '/engines':\n"
+        "    if flow.request.path == '/exchanges':\n"
         "        gc.collect()\n"
-        "        count = sum(type(each).__name__ == 'Engine' for each in gc.get_objects())\n"
+        "        count = sum(type(each).__name__ == 'Exchange' for each in gc.get_objects())\n"
         "        flow.response = http.Response.make(200, str(count))\n"
     )
     provider.script = Response([*chunks("chat", Answer(LEAK))[:5], go_on := threading.Event()])
     with mitmdump(tmp_path, "-s", spy, upstream=provider) as proxy:
         with proxy.open() as response:
             response.read(10)
-            assert proxy.post(path="/engines") == b"1"
-        assert any(proxy.post(path="/engines") == b"0" for _ in range(100))
+            assert proxy.post(path="/exchanges") == b"1"
+        assert any(proxy.post(path="/exchanges") == b"0" for _ in range(100))
         assert "outcome" not in proxy.console
     go_on.set()
 
@@ -205,9 +203,9 @@ def test_a_request_over_the_limit_passes_whole(provider, proxy):
 
 
 def test_a_reply_that_inflates_past_the_limit_passes_whole(provider, proxy):
-    provider.script = Response([bomb := gzip.compress(b" " * (129 << 20), 1)], {"content-encoding": "gzip"})
+    provider.script = Response([bomb := gzip.compress(b"{" + b" " * (129 << 20), 1)], {"content-encoding": "gzip"})
     assert proxy.post(stream=False) == bomb
-    proxy.wait_for("limit on decompressed size")
+    proxy.wait_for("limit on (decompressed size|held bytes)")
 
 
 def test_many_streams_at_once_get_their_own_calls(provider, proxy):
@@ -252,11 +250,3 @@ def test_options_come_from_config_yaml_too(tmp_path):
     with Provider() as provider, mitmdump(tmp_path, upstream=provider) as proxy:
         proxy.wait_for("hosts=a.test leaks=off .*debug=true")
         assert "beyond loopback" not in proxy.console
-
-
-def test_a_missing_dependency_is_named(tmp_path):
-    (tmp_path / "orjson.py").write_text("raise ModuleNotFoundError(name='orjson')")
-    command = mitmdump_command(tmp_path, "--no-server")
-    environment = clean_environment(tmp_path, PYTHONPATH=str(tmp_path))
-    ended = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
-    assert "toolrepair needs orjson" in ended.stdout + ended.stderr

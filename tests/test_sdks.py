@@ -8,10 +8,11 @@ import openai
 import pytest
 from google import genai
 from rig.provider import Response, respond
+from rig.proxy import mitmdump
 from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, request
 
 BROKEN = Answer(f"Let me see.\n{LEAK}", "Hm.", [("bash", {"cmd": "ls", "timeout": None})], step=20)
-CALLS = [("bash", {"command": "ls"}), LEAKED_CALL]
+CALLS = [LEAKED_CALL, ("bash", {"command": "ls"})]
 KEEP_ALIVES = {"chat": '"delta":{}', "anthropic": "ping", "responses": "response.in_progress"}
 KEEP_ALIVES |= {"gemini": '{"text":""}', "ollama": '"content":""}'}
 
@@ -26,7 +27,7 @@ def chat(url, stream):
         else:
             completion = client.chat.completions.create(**given)
         message, calls = completion.choices[0].message, completion.choices[0].message.tool_calls or []
-        assert completion.usage.total_tokens == 11
+        assert completion.usage.prompt_tokens == 3
         assert completion.choices[0].finish_reason == ("tool_calls" if calls else "stop")
         yield message.content, [(call.function.name, json.loads(call.function.arguments)) for call in calls]
         body["messages"] += [
@@ -104,10 +105,30 @@ def test_an_sdk_gets_the_calls_and_sends_their_results(provider, proxy, api, str
     assert b"notes.txt" in history and b"<tool_call>" not in history
 
 
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize(
+    ("first", "text"),
+    [
+        (Answer("Let me read it.", "Hm."), "Let me read it."),
+        (Answer(reasoning="Hm."), "Here."),
+        (Answer(LEAK[:50]), "Here."),
+    ],
+)
+def test_an_sdk_reads_two_replies_as_one_and_goes_on(provider, proxy, api, stream, first, text):
+    provider.answer_in_turn(first, Answer("Here.", "Again.", [LEAKED_CALL]), Answer("It is 42."))
+    agent = AGENTS[api](proxy.url, stream)
+    assert next(agent) == (text, [LEAKED_CALL])
+    assert next(agent) == ("It is 42.", [])
+    history = provider.received[2].body
+    assert history.count(b'"42"') == history.count(b"notes.txt") == 1
+    assert b"Automatic note" in provider.received[1].body and b"Automatic note" not in history
+
+
 def with_a_pause(received):
     response = respond(received, BROKEN)
     inside_the_leak = next(n for n, step in enumerate(response.steps) if b"ction=read" in step or b"<param" in step)
-    response.steps.insert(inside_the_leak + 1, 1.2)
+    response.steps.insert(inside_the_leak + 1, 2.0)
     return response
 
 
@@ -130,9 +151,9 @@ def test_an_sdk_tolerates_keep_alives(provider, proxy, api):
         ("chat", True, "incomplete chunked read|Connection error"),
     ],
 )
-def test_a_tool_stop_with_no_call_is_an_error(provider, proxy, api, stream, error):
+def test_a_tool_stop_with_no_call_is_an_error(provider, tmp_path, api, stream, error):
     provider.script = Answer("I will look.", stop="tools")
-    with pytest.raises(Exception, match=error):
+    with mitmdump(tmp_path, upstream=provider) as proxy, pytest.raises(Exception, match=error):
         next(AGENTS[api](proxy.url, stream))
 
 

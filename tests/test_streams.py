@@ -3,10 +3,8 @@
 import json
 
 import pytest
-from rig.core import engine_for, events_in, hear, play, through
+from rig.core import Driver, events_in, hear, play, through
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, chat_chunk, chunks, events, framed
-
-from mitm_toolrepair.ids import IdField, map_history
 
 A, B = '{"path": "a"}', '{"path": "b"}'
 BOTH = [("read", {"path": "a"}), ("read", {"path": "b"})]
@@ -36,7 +34,7 @@ class TestEveryFormat:
         written = events(api, Answer(LEAK), stream)
         last = [event for event in written if event != "[DONE]"][-1] if stream else written
         last["x_cost"] = 0.25
-        output = through(engine_for(api, stream), framed(api, written) if stream else [json.dumps(written).encode()])
+        output = through(Driver(api, stream), framed(api, written) if stream else [json.dumps(written).encode()])
         assert hear(api, output, stream).calls == [LEAKED_CALL]
         assert b'"x_cost":0.25' in output.replace(b" ", b"")
 
@@ -69,6 +67,7 @@ def chat(*entries, finish="tool_calls"):
         [delta(0, "x", "read", {}), delta(0, arguments=A), delta(1, "y", "read", {"path": "b"})],
         [delta(1, "x", "read"), delta(2, "y", "read"), delta(1, arguments=A), delta(2, arguments=B)],
         [delta(0, "x", "read"), delta(0, "y", "read"), delta(0, "x", None, A), delta(0, "y", None, B)],
+        [delta(0, "functionsread0", "", A), delta(1, "y", "read", B[:4]), delta(2, "z", "", B[4:])],
         [delta(0, "functions.read:0", None, A), delta(1, "y", "read", B), delta(2, "", "", "")],
     ],
 )
@@ -84,7 +83,7 @@ def test_interleaved_chat_calls_are_healthy():
 
 def test_a_thought_signature_stays_with_its_repaired_call():
     stream = chat(delta(None, "x", "read", '{"file": "a"}') | {"extra_content": {"signature": "S"}})
-    assert b'"extra_content":{"signature":"S"}' in through(engine_for(), framed("chat", stream))
+    assert b'"extra_content":{"signature":"S"}' in through(Driver(), framed("chat", stream))
 
 
 @pytest.mark.parametrize(
@@ -106,7 +105,7 @@ def test_a_chat_call_gets_its_stop_reason(stream):
 def test_each_choice_is_repaired_alone():
     stream = [chat_chunk({"content": LEAK[:20]}), chat_chunk({"content": "Plain."}, index=1)]
     stream += [chat_chunk({"content": LEAK[20:]}, "stop"), chat_chunk({}, "stop", index=1), "[DONE]"]
-    output = events_in("chat", through(engine_for(), framed("chat", stream)))[:-1]
+    output = events_in("chat", through(Driver(n=2), framed("chat", stream)))[:-1]
     only = [[event for event in output if event["choices"][0]["index"] == n] + ["[DONE]"] for n in (0, 1)]
     first, second = (hear("chat", b"".join(framed("chat", each))) for each in only)
     assert (first.calls, first.text, second.calls, second.text, second.stop) == (
@@ -120,7 +119,7 @@ def test_each_choice_is_repaired_alone():
 
 def test_mirrored_reasoning_gives_one_call():
     both = {"reasoning": LEAK, "reasoning_details": [{"type": "reasoning.text", "text": LEAK}]}
-    output = through(engine_for(), framed("chat", [chat_chunk(both), chat_chunk({}, "stop"), "[DONE]"]))
+    output = through(Driver(), framed("chat", [chat_chunk(both), chat_chunk({}, "stop"), "[DONE]"]))
     assert hear("chat", output).calls == [LEAKED_CALL]
     assert b"<tool_call>" not in output
 
@@ -197,7 +196,7 @@ def test_server_tools_and_redacted_thinking_pass_in_place():
             {"type": "content_block_stop", "index": index},
         )
     ]
-    output = through(engine_for("anthropic"), framed("anthropic", [start, *blocks, *rest]))
+    output = through(Driver("anthropic"), framed("anthropic", [start, *blocks, *rest]))
     assert output.startswith(b"".join(framed("anthropic", [start, *blocks])))
     assert hear("anthropic", output).calls == [LEAKED_CALL]
 
@@ -242,9 +241,9 @@ def test_responses_tools_are_found_wherever_they_are_declared(stream):
         LEAK + "<function=patch><parameter=diff>+ 1</parameter></function>", calls=[("patch", {"input": "- 2"})]
     )
     assert play(answer, "responses", stream, tools={}, input=items).calls == [
-        ("patch", {"custom": "- 2"}),
         ("files.read", {"path": "notes.txt"}),
         ("patch", {"custom": "+ 1"}),
+        ("patch", {"custom": "- 2"}),
     ]
 
 
@@ -252,17 +251,17 @@ def test_a_gemini_array_stays_an_array_and_keeps_signatures():
     stream = events("gemini", Answer('Hi {"}.\n' + LEAK, calls=[("bash", {"cmd": "ls"})]))
     stream[-1]["candidates"][0]["content"]["parts"][0]["thoughtSignature"] = "S"
     body = json.dumps(stream, indent=1).encode()
-    output = json.loads(through(engine_for("gemini"), [body[at : at + 5] for at in range(0, len(body), 5)]))
+    output = json.loads(through(Driver("gemini"), [body[at : at + 5] for at in range(0, len(body), 5)]))
     heard = hear("gemini", b"".join(framed("gemini", output)))
-    assert (heard.text, heard.calls) == ('Hi {"}.\n', [("bash", {"command": "ls"}), LEAKED_CALL])
-    assert output[-1]["candidates"][0]["content"]["parts"][0]["thoughtSignature"] == "S"
+    assert (heard.text, heard.calls) == ('Hi {"}.\n', [LEAKED_CALL, ("bash", {"command": "ls"})])
+    assert output[-1]["candidates"][0]["content"]["parts"][-1]["thoughtSignature"] == "S"
 
 
 @pytest.mark.parametrize("api", ["anthropic", "responses", "ollama"])
 def test_a_sound_call_does_not_wait_for_the_end(api):
-    engine = engine_for(api)
+    driver = Driver(api)
     *first, _ = chunks(api, Answer(calls=BOTH))
-    assert b"".join(map(engine.feed, first)).count(b'"read"') >= 2
+    assert b"".join(map(driver.feed, first)).count(b'"read"') >= 2
 
 
 def test_new_ids_have_the_models_form_and_avoid_the_history():
@@ -271,17 +270,3 @@ def test_new_ids_have_the_models_form_and_avoid_the_history():
     (call_id,) = play(LEAK, model="devstral-small").ids
     assert len(call_id) == 9 and call_id.isalnum()
     assert play(Answer(calls=BOTH), messages=history).ids[0] != "native0"
-
-
-@pytest.mark.parametrize("model", ["kimi-k2", "mistral-large"])
-def test_history_ids_stay_paired_unique_and_stable(model):
-    def mapped(count):
-        steps = [("c", "read"), ("c", "bash"), ("c", None), ("c", None), ("c", "read"), ("c", None)][:count]
-        fields = [IdField({"id": call_id}, "id", name) for call_id, name in steps]
-        assert map_history(model, fields)
-        return [field.id for field in fields]
-
-    first, second, *_, third, _ = ids = mapped(6)
-    assert ids == [first, second, first, second, third, third]
-    assert len({first, second, third}) == 3
-    assert mapped(4) == ids[:4]

@@ -1,14 +1,68 @@
-"""Runs the engine without a proxy, and reads what it gives as a strict client would."""
+"""Runs an exchange without a proxy, and reads what it gives as a strict client would."""
 
 import json
 from dataclasses import dataclass, field
 
-from mitm_toolrepair.settings import parse_settings
-from mitm_toolrepair.wire.engine import Engine
-from mitm_toolrepair.wire.requests import APIS
+from mitm_toolrepair.exchange.actions import Ask, Break, Open, Send
+from mitm_toolrepair.exchange.attempt import Head
+from mitm_toolrepair.exchange.exchange import Exchange
+from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.setup import Access, Setup, read_request
+from mitm_toolrepair.proxy.option_table import parse_settings
+from mitm_toolrepair.wire.formats import APIS
 
 from . import replies
-from .replies import TOOLS, Answer
+from .replies import TOOLS, Answer, Refused
+
+
+class Driver:
+    """One request of an agent, on a clock that only the test moves. Each step gives the bytes for the agent."""
+
+    def __init__(self, api="chat", stream=True, tools=TOOLS, options=None, memory=None, access=Access.EDIT, **request):
+        given = {f"toolrepair_{name}": [value] for name, value in (options or {}).items()}
+        self.api, self.stream, self.now = api, stream, request.pop("now", 0.0)
+        body = json.dumps(request.pop("body", None) or replies.request(api, stream, tools, **request)).encode()
+        path = replies.path_of(api, stream, request.get("model", "model")).partition("?")[0]
+        setup = Setup(APIS[api], "provider", parse_settings(given), memory or Memory(), access)
+        self.exchange = Exchange(setup, read_request(setup.api, body, path, setup.settings), body)
+        self.requests = [self.exchange.attempts[0].request]
+        self.status, self.is_broken, self.is_waiting = None, False, True
+
+    @property
+    def findings(self):
+        return self.exchange.account.findings
+
+    def _take(self, actions):
+        for action in actions:
+            if isinstance(action, Open):
+                self.status = action.status or self.exchange.attempts[action.attempt].head.status
+            elif isinstance(action, Ask):
+                self.requests.append(action.body)
+                self.is_waiting = True
+            elif isinstance(action, Break):
+                self.is_broken = True
+        return b"".join(action.data for action in actions if isinstance(action, Send))
+
+    def begin(self, status=200):
+        self.is_waiting = False
+        return self._take(self.exchange.begin(Head(status, "", not self.stream), self.now))
+
+    def feed(self, chunk):
+        return (self.begin() if self.is_waiting else b"") + self._take(self.exchange.feed(chunk, self.now))
+
+    def close(self):
+        return (self.begin() if self.is_waiting else b"") + self._take(self.exchange.end(self.now))
+
+    def abort(self):
+        return self._take(self.exchange.abort(self.now))
+
+    def wait(self, seconds):
+        until, output = self.now + seconds, b""
+        while (wake_at := self.exchange.wake_at) is not None and wake_at <= until:
+            self.now = wake_at
+            output += self._take(self.exchange.tick(self.now))
+        self.now = until
+        return output
 
 
 @dataclass
@@ -20,6 +74,9 @@ class Heard:
     stop: str = ""
     findings: list = field(default_factory=list)
     is_untouched: bool = False
+    output: bytes = b""
+    status: int = 200
+    requests: list = field(default_factory=list)  # As the provider got them.
 
     @property
     def calls(self):
@@ -29,27 +86,41 @@ class Heard:
     def rules(self):
         return [rule for finding in self.findings for rule in finding.rules]
 
-
-def engine_for(api="chat", stream=True, tools=TOOLS, options=None, **request):
-    given = {f"toolrepair_{name}": [value] for name, value in (options or {}).items()}
-    body, path = replies.request(api, stream, tools, **request), replies.path_of(api, stream).partition("?")[0]
-    return Engine(APIS[api], APIS[api].request(body, path), parse_settings(given))
+    @property
+    def outcomes(self):
+        return [finding.outcome for finding in self.findings]
 
 
-def through(engine, chunks):
-    return b"".join(map(engine.feed, chunks)) + engine.close()
+def through(driver, chunks):
+    return b"".join(map(driver.feed, chunks)) + driver.close()
+
+
+def _chunks(answer, api, stream):
+    if isinstance(answer, Refused):
+        return [answer.body]
+    if isinstance(answer, list):
+        return replies.framed(api, answer)
+    if isinstance(answer, dict):
+        return [json.dumps(answer).encode()]
+    return replies.chunks(api, answer if isinstance(answer, Answer) else Answer(answer), stream)
 
 
 def play(answer, api="chat", stream=True, **setup):
-    """What the agent makes of an Answer, a text or a list of events."""
-    if isinstance(answer, list):
-        chunks = replies.framed(api, answer)
-    else:
-        chunks = replies.chunks(api, answer if isinstance(answer, Answer) else Answer(answer), stream)
-    engine = engine_for(api, stream, **setup)
-    output = through(engine, chunks)
-    heard = hear(api, output, stream)
-    heard.findings, heard.is_untouched = engine.findings, output == b"".join(chunks)
+    """What the agent makes of an Answer, a text, a body or a list of events, where nobody can be asked again."""
+    return converse([answer], api, stream, **{"access": Access.EDIT} | setup)
+
+
+def converse(script, api="chat", stream=True, **setup):
+    """The same, with a provider that gives a list of answers in turn, or what a function makes of each request."""
+    driver = Driver(api, stream, **{"access": Access.RESEND} | setup)
+    output, sent = b"", []
+    while driver.is_waiting:
+        answer = script(json.loads(driver.requests[-1])) if callable(script) else script[len(sent)]
+        sent.append(_chunks(answer, api, stream))
+        output += driver.begin(answer.status if isinstance(answer, Refused) else 200) + through(driver, sent[-1])
+    heard = hear(api, output, stream) if driver.status == 200 and not driver.is_broken else Heard()
+    heard.findings, heard.is_untouched = driver.findings, output == b"".join(sent[0])
+    heard.output, heard.status, heard.requests = output, driver.status, list(map(json.loads, driver.requests))
     assert "internal-error" not in heard.rules
     return heard
 
@@ -160,7 +231,7 @@ def _gemini_stream(heard, events):
     for candidate in (event["candidates"][0] for event in events):
         assert not heard.stop
         heard.stop = candidate.get("finishReason")
-        for part in candidate["content"]["parts"]:
+        for part in candidate.get("content", {}).get("parts", []):
             heard.text += part.get("text", "") * (not part.get("thought"))
             heard.reasoning += part.get("text", "") * bool(part.get("thought"))
             if call := part.get("functionCall"):

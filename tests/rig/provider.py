@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import h2.config
 import h2.connection
+import h2.errors
 import h2.events
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -20,6 +21,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from . import replies
 
 ABORT = object()
+UNTIL_LEFT = object()  # Stays silent until the other side gives up.
 
 
 @dataclass
@@ -36,13 +38,16 @@ class Received:
 
 @dataclass
 class Response:
-    steps: object  # Bytes to send, seconds to wait, a threading.Event to wait for, or ABORT.
+    steps: object  # Bytes to send, seconds to wait, a threading.Event to wait for, ABORT or UNTIL_LEFT.
     headers: dict = field(default_factory=lambda: {"content-type": "text/event-stream"})
     status: int = 200
 
 
 def respond(received, answer):
     """The answer in the format that the request asks for."""
+    if isinstance(answer, replies.Refused):
+        headers = {"content-type": "application/json", "content-length": str(len(answer.body))}
+        return Response([answer.body], headers, answer.status)
     ends = {"completions": "chat", "messages": "anthropic", "responses": "responses", "chat": "ollama"}
     api = ends.get(received.path.partition("?")[0].rpartition("/")[2], "gemini")
     stream = ":stream" in received.path if api == "gemini" else received.json.get("stream", api == "ollama")
@@ -90,6 +95,12 @@ class _Handler(BaseHTTPRequestHandler):
                 self.close_connection = True
                 self.request.shutdown(socket.SHUT_RDWR)
                 return
+            if step is UNTIL_LEFT:
+                self.close_connection = True
+                with contextlib.suppress(OSError):
+                    self.request.recv(1)
+                self.server.was_left.set()
+                return
             self.wfile.write(b"%x\r\n%b\r\n" % (len(step), step) if is_chunked else step)
         self.wfile.write(b"0\r\n\r\n" * is_chunked)
 
@@ -111,18 +122,29 @@ class _Handler(BaseHTTPRequestHandler):
                     connection.send_headers(
                         event.stream_id, [(":status", str(response.status)), *response.headers.items()]
                     )
-                    for step in _played(response.steps):
-                        connection.send_data(event.stream_id, step)
-                        self.request.sendall(connection.data_to_send())
-                    connection.end_stream(event.stream_id)
+                    self._send_h2(connection, event.stream_id, response.steps)
+                elif isinstance(event, h2.events.StreamReset):
+                    self.server.was_left.set()
             self.request.sendall(connection.data_to_send())
+
+    def _send_h2(self, connection, stream_id, steps):
+        self.request.sendall(connection.data_to_send())
+        for step in _played(steps):
+            if step is ABORT:
+                connection.reset_stream(stream_id, h2.errors.ErrorCodes.INTERNAL_ERROR)
+                return
+            if step is UNTIL_LEFT:
+                return
+            connection.send_data(stream_id, step)
+            self.request.sendall(connection.data_to_send())
+        connection.end_stream(stream_id)
 
     def log_message(self, *_):
         pass
 
 
 class Provider(ThreadingHTTPServer):
-    """`script` is an Answer, a Response, or a function from the request to either."""
+    """`script` is an Answer, a Refused, a Response, or a function from the request to one of these."""
 
     request_queue_size = 512
 
@@ -130,6 +152,7 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), _Handler)
         self.script = replies.Answer("Hello.")
         self.received = []
+        self.was_left = threading.Event()
         self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server_port}"
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -137,6 +160,11 @@ class Provider(ThreadingHTTPServer):
             context.set_alpn_protocols(protocols)
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def answer_in_turn(self, *script):
+        """The last answer is given from then on."""
+        self.received = []
+        self.script = lambda _: script[min(len(self.received), len(script)) - 1]
 
     def answer(self, received):
         self.received.append(received)

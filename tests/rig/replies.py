@@ -42,6 +42,16 @@ class Answer:
         return [(name, given if isinstance(given, str) else json.dumps(given)) for name, given in self.calls]
 
 
+@dataclass
+class Refused:
+    message: str
+    status: int = 400
+
+    @property
+    def body(self):
+        return json.dumps({"error": {"message": self.message}}).encode()
+
+
 def path_of(api, stream=True, model="model"):
     method = "streamGenerateContent?alt=sse" if stream else "generateContent"
     paths = {"chat": "/v1/chat/completions", "anthropic": "/v1/messages", "responses": "/v1/responses"}

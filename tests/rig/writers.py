@@ -38,12 +38,12 @@ def _python(opener, closer):
     return lambda name, arguments: f"{opener}{name}({', '.join(f'{k}={v!r}' for k, v in arguments.items())}){closer}"
 
 
-def _gemma(value):
+def _gemma(value, quote='<|"|>'):
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_gemma(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{_gemma(item, quote)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(map(_gemma, value)) + "]"
-    return f'<|"|>{value}<|"|>' if isinstance(value, str) else _json(value)
+        return "[" + ",".join(_gemma(item, quote) for item in value) + "]"
+    return quote + value + quote if isinstance(value, str) else _json(value)
 
 
 def _arrows(name, arguments):
@@ -135,6 +135,52 @@ WRITERS = {
     "nemotron": _envelope("<TOOLCALL>[", "]</TOOLCALL>"),
     "apertus": _named('<|tools_prefix|>[{"NAME": ', "}]<|tools_suffix|>"),
     "gemini": _python("<tool_code>print(default_api.", ")</tool_code>"),
+    "gemini ctrl46": lambda name, arguments: f"call:default_api:{name}{_gemma(arguments, '<ctrl46>')}",
+    "k2-horizon": _tagged(
+        "<ifm|tool_calls>\n<ifm|tool_call>NAME\n",
+        "<ifm|arg_key>KEY</ifm|arg_key>\n<ifm|arg_value>",
+        "</ifm|arg_value>\n",
+        "</ifm|tool_call>\n</ifm|tool_calls>",
+    ),
+    "inkling": _envelope("<|content_invoke_tool_json|>", "<|end_message|>", "args"),
+    "gigachat": _envelope("<|message_sep|>\n\nfunction call<|role_sep|>\n", ""),
+    "gigachat 3.1": _envelope("<|function_call|>", ""),
+    "gigachat gcml": _tagged(
+        '<｜GCML｜tool_calls>\n<｜GCML｜invoke name="NAME">\n',
+        '<｜GCML｜parameter name="KEY" string="IS_STRING">',
+        "</｜GCML｜parameter>\n",
+        "</｜GCML｜invoke>\n</｜GCML｜tool_calls>",
+    ),
+    "solar": _named("<|tool_calls|><|tool_call:begin|>0<|tool_call:name|>NAME<|tool_call:args|>", "<|tool_call:end|>"),
+    "phi": _envelope("functools[", "]"),
+    "internlm": _envelope("<|action_start|><|plugin|>\n", "<|action_end|>", "parameters"),
+    "dots": _tagged(
+        '<dots_function_call>\n<invoke name="NAME">\n',
+        '<parameter name="KEY">',
+        "</parameter>\n",
+        "</invoke>\n</dots_function_call>",
+    ),
+    "zaya": _tagged(
+        "<zyphra_tool_call>\n<function=NAME>\n",
+        "<parameter=KEY>\n",
+        "\n</parameter>\n",
+        "</function>\n</zyphra_tool_call>",
+    ),
+    "muse": _tagged(
+        '<atem:function_calls>\n<atem:invoke name="NAME">\n',
+        '<atem:parameter name="KEY">',
+        "</atem:parameter>\n",
+        "</atem:invoke>\n</atem:function_calls>",
+    ),
+    "plamo": _named(
+        "<|plamo:begin_tool_request:plamo|><|plamo:begin_tool_name:plamo|>NAME<|plamo:end_tool_name:plamo|>"
+        "<|plamo:begin_tool_arguments:plamo|><|plamo:msg|>",
+        "<|plamo:end_tool_arguments:plamo|><|plamo:end_tool_request:plamo|>",
+    ),
+    "pangu": _envelope("[unused11]\n[", "]\n[unused12]"),
+    "calling-tool": _named("[Calling tool: NAME(", ")]"),
+    "react": _named("Action: NAME\nAction Input: ", ""),
+    "wrapper": _envelope("<acme_tool_call>\n", "\n</acme_tool_call>"),
     "element": _tagged("<NAME>\n", "<KEY>\n", "\n</KEY>\n", "</NAME>"),
     "bare": _envelope("", "", "parameters"),
     "bare python": _python("[", "]"),

@@ -1,0 +1,167 @@
+"""Second requests and timers in a real mitmdump: every HTTP version on either side, and every mode."""
+
+import json
+import shutil
+import socket
+import ssl
+import threading
+from contextlib import contextmanager
+from http.client import IncompleteRead
+
+import httpx
+import pytest
+from rig.core import hear
+from rig.histories import Said, request_with
+from rig.provider import ABORT, UNTIL_LEFT, Provider, Response
+from rig.proxy import ADDON, mitmdump
+from rig.replies import LEAK, LEAKED_CALL, Answer, Refused, chunks, request
+
+from mitm_toolrepair.proxy import authority
+
+ANNOUNCEMENT, CALL = Answer("Let me read the file."), Answer(calls=[LEAKED_CALL])
+PROTOCOLS = {"HTTP/1.1": ["http/1.1"], "HTTP/2": ["h2"]}
+
+
+@pytest.fixture(scope="module", params=PROTOCOLS)
+def server(request, certificate):
+    with Provider(certificate, PROTOCOLS[request.param]) as provider:
+        provider.version = request.param
+        yield provider
+
+
+@pytest.fixture(scope="module", params=["reverse", "regular", "upstream"])
+def route(request, server, certificate, tmp_path_factory):
+    """The proxy, the provider's URL as the agent has it, and the agent's settings."""
+    folder, origin = tmp_path_factory.mktemp("route"), f"https://localhost:{server.server_port}"
+    flags = ("--set", f"ssl_verify_upstream_trusted_ca={certificate}", "--set", "connection_strategy=lazy")
+    with mitmdump(folder / "corporate", "--ignore-hosts", ".", addon=None) as corporate:
+        mode = {"reverse": f"reverse:{origin}", "regular": "regular", "upstream": f"upstream:{corporate.url}"}
+        with mitmdump(folder, *flags, "--mode", mode[request.param], hosts="localhost") as proxy:
+            is_reverse = request.param == "reverse"
+            url = f"https://localhost:{proxy.port}" if is_reverse else origin
+            yield proxy, url, None if is_reverse else proxy.url, folder / authority.CERTIFICATE_FILE
+
+
+@pytest.fixture(params=PROTOCOLS)
+def agent(request, route):
+    _, url, proxy_url, trusted = route
+    context = ssl.create_default_context(cafile=trusted)
+    # An HTTP/2 provider is reached only by a client that offers it, and mitmproxy takes the client's first choice.
+    context.set_alpn_protocols(["h2", "http/1.1"] if request.param == "HTTP/2" else ["http/1.1", "h2"])
+    context.set_alpn_protocols = lambda _: None
+    with httpx.Client(base_url=url, proxy=proxy_url, verify=context, http2=True, timeout=30, trust_env=False) as client:
+        client.version, client.model = request.param, request.node.name
+        yield client
+
+
+@contextmanager
+def asking(agent, stream=True, steps=None):
+    body = request_with("chat", steps or [Said("user", "Hi.")], stream=stream, model=agent.model)
+    with agent.stream("POST", "/v1/chat/completions", json=body) as response:
+        assert response.http_version == agent.version
+        yield response
+
+
+def test_a_request_is_mended_and_the_model_asked_again_on_one_connection(server, agent):
+    for stream, steps in ((True, [Said("developer", "Hi.")]), (False, [Said("user", "Hi."), Said("user", "Go.")])):
+        server.answer_in_turn(Refused("unknown role: developer" if stream else "must alternate"), ANNOUNCEMENT, CALL)
+        with asking(agent, stream, steps) as response:
+            heard = hear("chat", response.read(), stream)
+        assert (heard.text, heard.calls) == (ANNOUNCEMENT.text, [LEAKED_CALL])
+        assert [each.version for each in server.received] == [server.version] * 3
+
+
+@pytest.mark.parametrize("second", [Refused("Busy.", 503), Response([*chunks("chat", CALL)[:3], ABORT])])
+def test_if_the_second_request_fails_the_first_reply_stands(server, agent, second):
+    server.answer_in_turn(ANNOUNCEMENT, second)
+    with asking(agent) as response:
+        assert response.read() == b"".join(chunks("chat", ANNOUNCEMENT))
+    assert len(server.received) == 2
+
+
+def test_keep_alives_come_while_the_provider_is_silent_and_a_hang_up_ends_the_wait(server, agent):
+    server.answer_in_turn(ANNOUNCEMENT, Response([UNTIL_LEFT]))
+    server.was_left.clear()
+    with asking(agent) as response:
+        assert any('"delta":{}' in line for line in response.iter_lines())
+    agent.close()
+    assert server.was_left.wait(20)
+
+
+def test_if_the_second_request_cannot_connect_the_first_reply_stands(tmp_path):
+    sent = chunks("chat", ANNOUNCEMENT)
+
+    def last_answer(_):
+        provider.shutdown()
+        provider.socket.close()
+        return Response(sent, {"content-type": "text/event-stream", "connection": "close"})
+
+    with Provider() as provider, mitmdump(tmp_path, upstream=provider) as proxy:
+        provider.script = last_answer
+        assert proxy.post() == b"".join(sent)
+        proxy.wait_for("outcome=stalled")
+
+
+def test_held_text_is_released_on_an_abort_and_the_abort_arrives(provider, proxy):
+    half = chunks("chat", Answer("Hello.\n" + LEAK))[:9]
+    provider.script = Response([*half, 0.05, ABORT])
+    with pytest.raises(IncompleteRead) as broken:
+        proxy.post()
+    assert broken.value.partial == b"".join(half)
+
+
+def test_a_signed_request_goes_as_it_came(provider, proxy):
+    provider.answer_in_turn(ANNOUNCEMENT)
+    body = json.dumps(
+        request_with("chat", [Said("assistant", "", (("c", "now", {}),)), Said("user", "Hi.")], model="kimi")
+    )
+    proxy.post(body=body.encode(), headers={"authorization": "AWS4-HMAC-SHA256 x", "accept-encoding": "gzip"})
+    assert [(each.body.decode(), each.headers["accept-encoding"]) for each in provider.received] == [(body, "gzip")]
+
+
+def test_an_unknown_mitmproxy_still_gets_repairs_through_the_public_hooks(tmp_path, provider):
+    (script := tmp_path / "unfit.py").write_text(
+        "from mitm_toolrepair.proxy import addon, stream\n"
+        "stream._STREAM_PARTS += ('renamed_in_this_version',)\n"
+        "addons = [addon.ToolRepair()]\n"
+    )
+    with mitmdump(tmp_path, upstream=provider, addon=script) as proxy:
+        provider.answer_in_turn(Answer(LEAK))
+        assert [hear("chat", proxy.post(stream=each), each).calls for each in (True, False)] == [[LEAKED_CALL]] * 2
+        provider.answer_in_turn(ANNOUNCEMENT, CALL)
+        assert (hear("chat", proxy.post()).text, len(provider.received)) == (ANNOUNCEMENT.text, 1)
+        assert proxy.console.count("no request is sent twice") == 1
+
+
+def test_a_request_in_flight_is_repaired_across_a_reload_of_the_script(tmp_path, provider):
+    script = shutil.copytree(ADDON.parent, tmp_path / "addon") / ADDON.name
+    sent = chunks("chat", Answer("Hello.\n" + LEAK))
+    provider.script = Response([*sent[:5], go_on := threading.Event(), *sent[5:]])
+    with mitmdump(tmp_path, upstream=provider, addon=script) as proxy, proxy.open() as response:
+        script.write_text(script.read_text() + "\n")
+        proxy.wait_for(r"(?s)toolrepair \d.*toolrepair \d")
+        go_on.set()
+        assert hear("chat", response.read()).calls == [LEAKED_CALL]
+        proxy.wait_for("outcome=recovered")
+
+
+def test_a_client_that_connects_by_address_and_names_the_host(tmp_path, tls_provider, certificate):
+    authority.create(tmp_path, [], days=90)
+    tls_provider.script = Answer(LEAK)
+    with mitmdump(tmp_path, "--set", f"ssl_verify_upstream_trusted_ca={certificate}") as proxy:
+        tunnel = socket.create_connection(("127.0.0.1", proxy.port))
+        tunnel.sendall(b"CONNECT 127.0.0.1:%d HTTP/1.1\r\n\r\n" % tls_provider.server_port)
+        assert b" 200 " in tunnel.recv(999)
+        context = ssl.create_default_context(cafile=tmp_path / authority.CERTIFICATE_FILE)
+        with context.wrap_socket(tunnel, server_hostname="api.deepseek.com") as secure:
+            body = json.dumps(request("chat", False)).encode()
+            head = b"POST /chat/completions HTTP/1.1\r\nhost: api.deepseek.com\r\nconnection: close\r\n"
+            secure.sendall(b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body))
+            answer = secure.makefile("rb").read()
+    assert hear("chat", answer.partition(b"\r\n\r\n")[2], False).calls == [LEAKED_CALL]
+
+
+def test_claude_on_vertex_is_repaired(provider, proxy):
+    provider.script = Response(chunks("anthropic", Answer(LEAK)))
+    path = "/v1/projects/p/locations/us-east5/publishers/anthropic/models/claude:streamRawPredict"
+    assert hear("anthropic", proxy.post("anthropic", path=path)).calls == [LEAKED_CALL]

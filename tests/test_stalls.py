@@ -1,0 +1,230 @@
+"""Replies that would stop the agent: when the model is asked again, how, and what the agent gets."""
+
+import json
+
+import pytest
+from rig.core import Driver, converse, events_in, hear, play, through
+from rig.histories import history_key
+from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, Refused, chat_chunk, chunks, events, framed
+
+from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.setup import Access
+
+CALL = Answer("Again.", calls=[LEAKED_CALL])
+ANNOUNCEMENT = "Let me read the file."
+HERMES = '{"name": "read", "arguments": {"path": "a"}}'
+
+every_format = pytest.mark.parametrize(("api", "stream"), [(api, stream) for api in APIS for stream in (True, False)])
+
+
+@every_format
+@pytest.mark.parametrize(
+    ("first", "kind", "text"),
+    [
+        (Answer(), "empty", "Again."),
+        (Answer(reasoning="I should read it."), "empty", "Again."),
+        (Answer(f"Reading.\n{LEAK[:50]}", stop="length"), "cut-off", "Reading.\n"),
+        (Answer(f"Reading.\n{LEAK.replace('=read', '=cat')}"), "unusable", "Reading.\n"),
+        (Answer("Reading.", calls=[("read", {})]), "unusable", "Reading."),
+        (Answer(f"```json\n{HERMES}\n```"), "unusable", None),
+        (Answer(ANNOUNCEMENT), "announced", ANNOUNCEMENT),
+    ],
+)
+def test_the_agent_gets_one_good_reply(api, stream, first, kind, text):
+    heard = converse([first, CALL], api, stream)
+    assert (heard.calls, heard.outcomes[-1], heard.rules[-1]) == ([LEAKED_CALL], "rescued", kind)
+    assert heard.text == (text or first.text)
+    assert len(converse([first], api, stream, options={"ask_again": f"-{kind}"}).requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("api", "first", "asked"),
+    [
+        ("chat", Answer("Hm.", stop="tools"), {}),
+        ("anthropic", Answer("Hm.", stop="tools"), {}),
+        ("chat", Answer("It is 4."), {"tool_choice": "required"}),
+        ("gemini", [{"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}], {}),
+    ],
+)
+def test_a_call_that_was_promised_is_asked_for(api, first, asked):
+    heard = converse([first, CALL], api, **asked)
+    assert (heard.calls, heard.rules[-1]) == ([LEAKED_CALL], "no-call")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The import is wrong. Now I'll fix it.",
+        "That failed, so let me try another way.",
+        "Next, the tests:",
+        "I need to check the config first.",
+        "好的，让我先看一下这个文件。",
+    ],
+)
+def test_announcements(text):
+    assert converse([text, CALL]).calls == [LEAKED_CALL]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "All three tests pass.",
+        "Shall I read the file?",
+        "Let me know if you need more.",
+        "I'll run the migration once you confirm.",
+        "I will wait for your answer.",
+        "I won't delete that folder.",
+        "Please paste the error here:",
+        "Next steps:\n- I will add tests",
+        "如果你需要，我可以继续修改。",
+        f"A call looks like this:\n{LEAK}",
+        Answer(ANNOUNCEMENT, stop="length"),
+        Answer(calls=[("read", {"path": "a", "limit": "many"})]),
+        Answer(ANNOUNCEMENT, calls=[LEAKED_CALL]),
+        [chat_chunk({}, "content_filter"), "[DONE]"],
+        [chat_chunk({"refusal": "I cannot."}), chat_chunk({}, "stop"), "[DONE]"],
+    ],
+)
+def test_a_reply_that_is_no_stall_is_asked_for_once(answer):
+    assert converse([answer]).is_untouched
+
+
+@pytest.mark.parametrize(
+    ("api", "setup"),
+    [
+        ("chat", {"tools": {}}),
+        ("chat", {"tool_choice": "none"}),
+        ("chat", {"n": 2}),
+        ("chat", {"access": Access.READ}),
+        ("chat", {"options": {"observe": "true"}}),
+        ("chat", {"messages": [{"role": "assistant", "content": "It is"}]}),
+        ("responses", {"previous_response_id": "r0"}),
+    ],
+)
+def test_some_requests_are_never_sent_twice(api, setup):
+    assert converse([Answer()], api, **setup).is_untouched
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_second_request_is_the_first_and_the_models_turn_and_a_note(api):
+    first, second = converse([f"Reading.\n{LEAK.replace('=read', '=cat')}", CALL], api).requests
+    key = history_key(api)
+    *before, turn, note = second[key]
+    assert second | {key: before} == first
+    assert "Reading." in json.dumps(turn) and turn["role"] in ("assistant", "model")
+    assert "read, write, bash" in json.dumps(note) and "you may stop" in json.dumps(note)
+
+
+def test_signed_reasoning_goes_back_with_the_models_turn():
+    stream = events("anthropic", Answer(ANNOUNCEMENT, "Hm."))
+    stream.insert(
+        3, {"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": "S"}}
+    )
+    turn = converse([stream, CALL], "anthropic").requests[1]["messages"][-2]
+    assert turn["content"][0] == {"type": "thinking", "thinking": "Hm.", "signature": "S"}
+
+
+def test_a_second_call_keeps_its_signature():
+    second = events("gemini", Answer(calls=[LEAKED_CALL]))
+    second[0]["candidates"][0]["content"]["parts"][0]["thoughtSignature"] = "S2"
+    *_, part = events_in("gemini", converse([ANNOUNCEMENT, second], "gemini").output)[-1]["candidates"][0]["content"][
+        "parts"
+    ]
+    assert (part["functionCall"]["name"], part["thoughtSignature"]) == ("read", "S2")
+
+
+def test_the_second_answer_passes_the_same_gates_and_repairs():
+    assert converse([ANNOUNCEMENT, LEAK.replace("=path", "=file")]).calls == [LEAKED_CALL]
+    assert converse([ANNOUNCEMENT, LEAK], said=LEAK).is_untouched
+
+
+def test_the_second_request_goes_through_the_learnt_fixes():
+    history = [{"role": "developer", "content": "Be brief."}, {"role": "user", "content": "Hi."}]
+    heard = converse([Refused("unknown role: developer"), ANNOUNCEMENT, CALL], messages=history)
+    assert (heard.calls, heard.requests[2]["messages"][0]["role"]) == ([LEAKED_CALL], "system")
+
+
+@every_format
+@pytest.mark.parametrize("second", [Answer("I have finished."), Answer(ANNOUNCEMENT), Refused("Busy.", 503)])
+def test_if_the_second_answer_is_no_better_the_first_stands(api, stream, second):
+    heard = converse([ANNOUNCEMENT, second], api, stream)
+    assert (heard.text, heard.calls, heard.status, heard.outcomes) == (ANNOUNCEMENT, [], 200, ["stalled"])
+
+
+def test_an_empty_answer_is_asked_for_twice():
+    assert converse([Answer(), Answer(), CALL]).calls == [LEAKED_CALL]
+    assert len(converse(lambda _: Answer()).requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("api", "counts"),
+    [
+        ("chat", ['"prompt_tokens":3', '"completion_tokens":16', '"total_tokens":19']),
+        ("anthropic", ['"input_tokens":3', '"output_tokens":16']),
+        ("responses", ['"input_tokens":3', '"output_tokens":16', '"total_tokens":19']),
+        ("ollama", ['"eval_count":16']),
+    ],
+)
+@pytest.mark.parametrize("stream", [True, False])
+def test_output_tokens_are_summed_and_input_tokens_are_not(api, stream, counts):
+    output = converse([ANNOUNCEMENT, CALL], api, stream).output.decode().replace(" ", "")
+    assert all(count in output for count in counts)
+
+
+def test_useless_questions_pause_their_kind_for_a_while():
+    memory = Memory()
+
+    def attempt(first=ANNOUNCEMENT, **setup):
+        return converse([first, "Done."], memory=memory, **setup)
+
+    *_, third = attempt(), attempt(), attempt()
+    assert "paused" in third.rules
+    assert [len(each.requests) for each in (attempt(), attempt(Answer()), attempt(model="other"))] == [1, 2, 2]
+    assert len(attempt(now=601.0).requests) == 2
+
+
+@pytest.mark.parametrize("api", ["chat", "anthropic"])
+def test_endless_empty_tool_stops_end_in_an_error_that_no_agent_retries(api):
+    memory = Memory()
+    statuses = [converse(lambda _: Answer(stop="tools"), api, False, memory=memory).status for _ in range(4)]
+    assert statuses == [502, 502, 400, 400]
+    assert converse([CALL], api, memory=memory).calls == [LEAKED_CALL]
+    assert converse(lambda _: Answer(stop="tools"), api, False, memory=memory).status == 502
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_first_text_streams_and_keep_alives_bridge_the_wait(api):
+    driver = Driver(api, access=Access.RESEND)
+    first = through(
+        driver, chunks(api, Answer(ANNOUNCEMENT + " ", step=99) if api != "gemini" else Answer(ANNOUNCEMENT))
+    )
+    waiting = driver.wait(3.5)
+    assert b"Let me" in first and len(events_in(api, waiting)) == 3
+    assert hear(api, first + waiting + through(driver, chunks(api, CALL))).calls == [LEAKED_CALL]
+    assert not driver.wait(9)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_keep_alives_come_only_while_something_is_held(api):
+    driver, sent = Driver(api), chunks(api, Answer(f"Plain words. \n{LEAK}", step=13))
+    at = next(n for n, chunk in enumerate(sent) if b"Plain words." in chunk) + 1
+    b"".join(map(driver.feed, sent[:at]))
+    assert not driver.wait(5)
+    b"".join(map(driver.feed, sent[at : at + 2]))
+    assert len(events_in(api, driver.wait(2.5))) in (2, 3)
+
+
+@pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
+@pytest.mark.parametrize("stop", ["tools", "stop", "length"])
+@pytest.mark.parametrize("cut", ['{"command": "rm -rf build', '{"command": "ls"', '"{\\"command\\": \\"rm -rf /tm"'])
+def test_a_cut_off_call_is_withheld_and_the_calls_before_it_go_out(api, stop, cut):
+    answer = Answer(calls=[LEAKED_CALL, ("bash", cut)], stop=stop)
+    assert play(answer, api).calls == [LEAKED_CALL]
+    assert play(answer, api, options={"cut_calls": "pass"}).raw_calls[1][1] == cut
+
+
+def test_a_cut_off_call_is_withheld_when_the_connection_breaks():
+    driver = Driver()
+    sent = framed("chat", events("chat", Answer("Cleaning.", calls=[("bash", '{"command": "rm -rf build')]))[:-2])
+    output = b"".join(map(driver.feed, sent)) + driver.abort()
+    assert driver.is_broken and b"Cleanin" in output and b"tool_calls" not in output
