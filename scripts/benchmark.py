@@ -3,7 +3,9 @@
 Run it with the test tools' Python: .venv/bin/python scripts/benchmark.py [cpu calls delay junk memory startup]
 """
 
+import itertools
 import json
+import random
 import re
 import statistics
 import subprocess
@@ -19,13 +21,14 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from rig.core import hear
 from rig.provider import Provider, Response, respond
 from rig.proxy import BIN, clean_environment, mitmdump
-from rig.replies import APIS, LEAK, TOOLS, Answer, chat_chunk, chunks, framed, request, tool
+from rig.replies import APIS, LEAK, TOOLS, Answer, chat_chunk, chunks, events, framed, request, tool
 
 TURNS = 15
 PROSE = (
     "The loop reads each line once, and stops when `count < limit` fails. It then returns items[0], or nothing.\n\n"
     "- A cache would help here, since the same file is opened twice.\n- The tests cover both paths.\n\n"
 )
+JUNK = ("<", "< | ", "`", "{", "<tool_call>", "<tool_call>{", "<function=read><parameter=path>", "<a>", "\n", "a. ")
 BARE_ADDON = "def responseheaders(flow):\n    flow.response.stream = True\n"
 
 
@@ -57,11 +60,18 @@ def compare(title, provider, proxies, response, body, repeats=1, api="chat"):
     print(f"{title}: {ratio:.2f} times bare ({ours:.1f} ms against {bare:.1f} ms)")
 
 
+def stamped(api, answer):
+    """As real providers send it: each event has its own time, and padding of its own length."""
+    chance = random.Random(api)
+    stamps = ({"created": 1_800_000_000 + n, "obfuscation": "x" * chance.randrange(16)} for n in itertools.count())
+    return framed(api, [event | next(stamps) if isinstance(event, dict) else event for event in events(api, answer)])
+
+
 def cpu(provider, proxies):
-    paced = [step for chunk in chunks("chat", Answer(PROSE * 10, step=4)) for step in (chunk, 0.003)]
+    paced = [step for chunk in stamped("chat", Answer(PROSE * 10, step=4)) for step in (chunk, 0.003)]
     compare("Prose, paced", provider, proxies, Response(paced), body_of())
     for api in APIS:
-        burst, body = Response(chunks(api, Answer(PROSE * 100, step=4))), json.dumps(request(api)).encode()
+        burst, body = Response(stamped(api, Answer(PROSE * 100, step=4))), json.dumps(request(api)).encode()
         compare(f"Prose, in one burst, {api}", provider, proxies, burst, body, api=api)
     field = {"type": "string", "description": "What this field is for. " * 4, "pattern": "^[a-z]+$"}
     tools = {f"tool_{n}": tool(["a"], a=field, b=field, c=field, d=field) for n in range(100)}
@@ -70,6 +80,9 @@ def cpu(provider, proxies):
         body = body_of(tools=tools, messages=messages, model=model)
         title = f"A request of {len(body) / 1e6:.1f} MB with 100 tools{', rewritten' * (model != 'model')}"
         compare(title, provider, proxies, Response(chunks("chat", Answer("Hello."))), body, repeats=20)
+    for count in (1, 1000):
+        offered = {"read": TOOLS["read"]} | {f"tool_{n}": tool(["a"], a=field) for n in range(1, count)}
+        compare(f"A leak, {count} tools on offer", provider, proxies, Answer(LEAK), body_of(tools=offered), repeats=20)
 
 
 def call_cost(provider, proxy, kind, size, repeats):
@@ -115,11 +128,11 @@ def delay(provider, proxies):
 
 
 def junk(provider, proxies):
-    for unit in ("<", "`", "{", "<tool_call>", "<tool_call>{", "<function=read><parameter=path>", "<a>", "\n"):
+    for unit in JUNK:
         seconds = []
         for size in (50_000, 500_000):
             provider.script = Response(sent := chunks("chat", Answer(unit * (size // len(unit)), step=64)))
-            spent, output = cost(proxies[1], body_of())
+            spent, output = cost(proxies[1], body_of(n=2))  # With two choices, the model is not asked again.
             assert hear("chat", output).text == hear("chat", b"".join(sent)).text
             seconds.append(spent)
         print(f"{unit!r} repeated to 500 kB: {seconds[1]:.2f} s, {seconds[1] / seconds[0]:.1f} times 50 kB")

@@ -14,15 +14,17 @@ import atheris
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 with atheris.instrument_imports(include=["mitm_toolrepair"]):
-    from mitm_toolrepair import jsonio
-    from mitm_toolrepair.arguments.lenient import Incomplete, Malformed, Reader, read_all
+    from mitm_toolrepair.arguments.backslashes import Strings
+    from mitm_toolrepair.arguments.failures import Incomplete, Malformed
+    from mitm_toolrepair.arguments.lenient import Reader, read_all
     from mitm_toolrepair.arguments.tools import Tool, Toolbox
+    from mitm_toolrepair.common import jsonio
+    from mitm_toolrepair.common.limits import LimitExceeded
     from mitm_toolrepair.leaks.markers import MARKERS
     from mitm_toolrepair.leaks.scanner import Scanner
-    from mitm_toolrepair.limits import LimitExceeded
     from mitm_toolrepair.wire import framing as framings
 
-    from rig.core import engine_for, through  # isort: skip
+    from rig.core import Driver, through  # isort: skip
 
 from rig.replies import APIS, LEAK, TOOLS, Answer, chunks
 from rig.writers import WRITERS
@@ -35,7 +37,7 @@ def split(whole, size):
 
 
 def framing(mode, data):
-    """Frames keep every byte, however the body is split, and no body makes the engine fail."""
+    """Frames keep every byte, however the body is split, and no body makes the exchange fail."""
     for kind in (framings.ServerSentEvents, framings.Lines, framings.ArrayItems):
         results = []
         for size in (mode % 7 + 1, len(data) + 1):
@@ -44,23 +46,23 @@ def framing(mode, data):
             assert b"".join(frame.raw for frame in frames) == data
             results.append([frame.data for frame in frames if frame.data])
         assert results[0] == results[1]
-    engine = engine_for(APIS[mode % len(APIS)])
-    through(engine, split(data, 50))
-    assert not any("internal-error" in finding.rules for finding in engine.findings)
+    driver = Driver(APIS[mode % len(APIS)])
+    through(driver, split(data, 50))
+    assert not any("internal-error" in finding.rules for finding in driver.findings)
 
 
 def scan(pieces, is_reasoning):
     tools = Toolbox(Tool(name, schema) for name, schema in TOOLS.items())
-    scanner = Scanner(tools, lambda leak: not leak.is_mention, is_reasoning=is_reasoning, reads_fenced=True)
+    scanner = Scanner(tools, lambda _: None, is_reasoning=is_reasoning, reads_fenced=True)
     released = 0
     for piece in pieces:
-        if not scanner.pass_if_plain(piece):
-            scanner.feed(piece)
+        scanner.feed(piece)
         released = max(released, scanner.length if scanner.held_from is None else scanner.held_from)
     scanner.close()
-    live = [leak for leak in scanner.leaks if leak.is_live and (not leak.in_thought or leak.start >= scanner.prose_end)]
+    ledger = scanner.ledger
+    live = [leak for leak in ledger.leaks if not leak.gate and (not leak.in_thought or leak.start >= ledger.prose_end)]
     assert all(released <= leak.start for leak in live), "markup was let through before it was recognised"
-    return [(leak.start, leak.end, leak.is_live, leak.in_thought, repr(leak.block.calls)) for leak in scanner.leaks]
+    return [(leak.start, leak.end, leak.in_thought, repr(leak.block.calls)) for leak in live]
 
 
 def scanner(mode, data):
@@ -70,7 +72,7 @@ def scanner(mode, data):
 
 
 def read_start(text, final):
-    reader = Reader(text, final=final)
+    reader = Reader(text, Strings(), final=final)
     try:
         return repr(reader.value()), reader.at
     except (Incomplete, Malformed) as error:

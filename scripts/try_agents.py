@@ -3,9 +3,10 @@
     .venv/bin/python scripts/try_agents.py FOLDER [AGENT]...
 
 It installs the agents in FOLDER from npm. They then run in a network namespace that has only loopback, with an empty
-environment, a fresh HOME and a dummy key.
+environment, a fresh HOME and a dummy key. The result is a Markdown table.
 """
 
+import itertools
 import json
 import os
 import shlex
@@ -17,14 +18,17 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from rig.namespace import enter_namespace, is_inside
 from rig.provider import Provider, Response, write_certificate
 from rig.proxy import BIN
-from rig.replies import Answer
+from rig.replies import Answer, Refused
 from rig.writers import WRITERS
 
 HOST, PORT = "llm.test", 8443
 URL = f"https://{HOST}:{PORT}"
 PROMPT = "Run the check."
+HALF_FILE = "notes.txt"
+PATIENCE_SECONDS, TIMED_OUT = 60, 124
 QUIET = {"general": {"enableAutoUpdate": False}, "privacy": {"usageStatisticsEnabled": False}}
 CODEX_CONFIG = f"""
 model = "open-model"
@@ -45,8 +49,9 @@ class Agent:
     tool: str
     variables: dict
     files: dict = field(default_factory=dict)
-    wrong_field: str = "cmd"
+    command_field: str = "command"
     has_tool_stop: bool = True  # Its format has a stop reason for tool use.
+    has_text_arguments: bool = True  # So a native call can be cut off.
 
 
 AGENTS = {
@@ -62,7 +67,7 @@ AGENTS = {
         "exec_command",
         {"TEST_KEY": "dummy"},
         {".codex/config.toml": CODEX_CONFIG},
-        wrong_field="command",
+        command_field="cmd",
         has_tool_stop=False,
     ),
     "opencode": Agent(
@@ -100,6 +105,7 @@ AGENTS = {
         {"GOOGLE_GEMINI_BASE_URL": URL, "GEMINI_API_KEY": "dummy", "GEMINI_CLI_TRUST_WORKSPACE": "true"},
         {".gemini/settings.json": QUIET | {"security": {"auth": {"selectedType": "gemini-api-key"}}}},
         has_tool_stop=False,
+        has_text_arguments=False,
     ),
 }
 
@@ -115,24 +121,65 @@ def install(folder):
         subprocess.run(["npm", "install", "--silent", "--prefix", folder, *packages], env=environment, check=True)
 
 
-def script_for(agent, empty_stops):
+def call(agent, field=""):
     """The shell works out 42, so only a command that ran can put `ran-42` into the history."""
-    leak = "Checking.\n" + WRITERS["qwen"](agent.tool, {agent.wrong_field: "echo ran-$((6*7))"})
+    return agent.tool, {field or agent.command_field: "echo ran-$((6*7))"}
+
+
+def cut_off_write(agent):
+    arguments = {agent.command_field: f"echo 'The first half' > {HALF_FILE}; echo 'and the rest' >> {HALF_FILE}"}
+    if agent.has_text_arguments:
+        return Answer(calls=[(agent.tool, json.dumps(arguments).partition("; echo")[0])], stop="length")
+    return Answer(WRITERS["qwen"](agent.tool, arguments).partition("; echo")[0], stop="length")
+
+
+def once(fault):
+    """The model's first answer is the fault, and any later one is the call."""
+    return lambda agent, body, count: fault(agent) if count == 1 else Answer(calls=[call(agent)])
+
+
+def leak(agent, body, count):
+    wrong_field = "command" if agent.command_field == "cmd" else "cmd"
+    return Answer("Checking.\n" + WRITERS["qwen"](*call(agent, wrong_field)))
+
+
+def no_tool_support(agent, body, count):
+    if body.get("tools"):
+        return Refused("open-model does not support tools")
+    return Answer(WRITERS["qwen hermes"](*call(agent)))
+
+
+def endless_tool_stop(agent, body, count):
+    return Answer("One moment.", stop="tools")
+
+
+FAULTS = {
+    "Leak": leak,
+    "Announcement": once(lambda _: Answer("Let me run the check.")),
+    "Empty reply": once(lambda _: Answer()),
+    "Cut-off write": once(cut_off_write),
+    "Refused request": no_tool_support,
+    "Empty tool stop": once(lambda _: Answer("One moment.", stop="tools")),
+    "Endless tool stops": endless_tool_stop,
+}
+
+
+def script_for(agent, fault):
+    counts = itertools.count(1)
 
     def script(received):
         if not received.body or "count" in received.path:
             return Response([b"{}"], {"content-type": "application/json"}, 404)
-        if b"ran-42" in received.body:
-            return Answer("ALL-FINISHED")
-        if f'"{agent.tool}"'.encode() not in received.body:
-            return Answer("{}")
-        return empty_stops.pop() if empty_stops else Answer(leak)
+        if f'"{agent.tool}'.encode() not in received.body:
+            return Answer("{}")  # A question on the side, such as for a title.
+        answer = fault(agent, received.json, next(counts))
+        return Answer("ALL-FINISHED") if b"ran-42" in received.body and not isinstance(answer, Refused) else answer
 
     return script
 
 
-def finishes(agent, folder, provider, certificate, *, wrapped, empty_stop=False):
-    provider.script = script_for(agent, [Answer("One moment.", stop="tools")] * empty_stop)
+def outcome(agent, folder, provider, certificate, fault, *, is_wrapped):
+    provider.script = script_for(agent, fault)
     provider.received.clear()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         for name, content in agent.files.items():
@@ -141,46 +188,50 @@ def finishes(agent, folder, provider, certificate, *, wrapped, empty_stop=False)
         trust = dict.fromkeys(("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"), str(certificate.with_suffix(".crt")))
         environment = {"PATH": search_path(folder), "HOME": home} | trust | agent.variables
         named = [] if any(URL in value for value in agent.variables.values()) else ["--host", HOST]
-        command = [*(["toolrepair", "run", *named, "--"] * wrapped), *shlex.split(agent.command), PROMPT]
-        ended = subprocess.run(
-            ["timeout", "150", *command], env=environment, cwd=home, stdin=subprocess.DEVNULL, capture_output=True
-        )
-    has_finished = ended.returncode == 0 and b"ALL-FINISHED" in ended.stdout
-    if has_finished != wrapped or not provider.received:
-        print(f"status {ended.returncode}", *(repr(output[-800:]) for output in (ended.stdout, ended.stderr)), sep="\n")
-    assert provider.received, "the agent never reached the provider"
-    return has_finished
+        wrapper = ["toolrepair", "run", *named, "--"] if is_wrapped else []
+        command = ["timeout", str(PATIENCE_SECONDS), *wrapper, *shlex.split(agent.command), PROMPT]
+        ended = subprocess.run(command, env=environment, cwd=home, stdin=subprocess.DEVNULL, capture_output=True)
+        if Path(home, HALF_FILE).exists():
+            return "writes half"
+    assert provider.received, f"the agent never reached the provider: {ended.stdout[-800:]} {ended.stderr[-800:]}"
+    if ended.returncode == 0 and b"ALL-FINISHED" in ended.stdout:
+        return "finishes"
+    if ended.returncode == TIMED_OUT:
+        return "hangs"
+    return "error" if ended.returncode or b"toolrepair" in ended.stdout else "stops"
 
 
-def inside_the_namespace(folder, names):
-    assert {line.split(":")[0].strip() for line in Path("/proc/net/route").read_text().splitlines()[1:]} <= {"lo"}
-    all_as_expected = True
+def print_table(folder, names):
+    """Says whether every agent did as it should behind toolrepair."""
+    is_as_expected = True
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "hosts").write_text(f"127.0.0.1 localhost {HOST}\n")
         subprocess.run(["mount", "--bind", f"{scratch}/hosts", "/etc/hosts"], check=True)
-        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
         certificate = write_certificate(Path(scratch, "provider.pem"), [HOST])
+        print(f"| Alone → with toolrepair | {' | '.join(FAULTS)} |\n|{'---|' * (len(FAULTS) + 1)}")
         with Provider(certificate, ["http/1.1"], PORT) as provider:
             for name in names:
-                setup = (AGENTS[name], folder, provider, certificate)
-                alone, wrapped = finishes(*setup, wrapped=False), finishes(*setup, wrapped=True)
-                retries = finishes(*setup, wrapped=True, empty_stop=True) if AGENTS[name].has_tool_stop else "n/a"
-                print(
-                    f"{name}: alone {alone}, with toolrepair {wrapped}, after an empty tool stop {retries}", flush=True
-                )
-                all_as_expected &= bool(wrapped and retries and not alone)
-    return all_as_expected
+                cells = []
+                for title, fault in FAULTS.items():
+                    if "tool stop" in title and not AGENTS[name].has_tool_stop:
+                        cells.append("n/a")
+                        continue
+                    setup = (AGENTS[name], folder, provider, certificate, fault)
+                    alone, wrapped = outcome(*setup, is_wrapped=False), outcome(*setup, is_wrapped=True)
+                    is_as_expected &= wrapped == ("error" if fault is endless_tool_stop else "finishes")
+                    cells.append(f"{alone} → {wrapped}")
+                print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    return is_as_expected
 
 
 def main():
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    if sys.argv[1] == "--inside":
-        sys.exit(not inside_the_namespace(Path(sys.argv[2]), sys.argv[3:] or AGENTS))
     folder = Path(sys.argv[1]).resolve()
-    install(folder)
-    namespace = ["unshare", "--map-root-user", "--net", "--mount"]
-    sys.exit(subprocess.run([*namespace, sys.executable, __file__, "--inside", folder, *sys.argv[2:]]).returncode)
+    if not is_inside():
+        install(folder)
+    enter_namespace()
+    sys.exit(not print_table(folder, sys.argv[2:] or AGENTS))
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ class Tool:
     parameters: Json = None
     namespace: str = ""
     is_free_text: bool = False  # It takes one raw string, not JSON.
-    is_deferred: bool = False  # It is loaded by a search, and may then be called in a namespace of its own name.
+    is_deferred: bool = False  # It is loaded mid-conversation, and OpenAI then calls it in a namespace of its own name.
 
     @classmethod
     def unlisted(cls, written_name: str) -> "Tool":

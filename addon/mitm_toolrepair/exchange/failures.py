@@ -1,4 +1,4 @@
-"""The error for a reply that promises a call and has none. Agents retry it for ever, so the third in a row is final."""
+"""The error for a reply that promises a call and has none. Agents retry it for ever, so the third on is final."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -33,6 +33,6 @@ class Failures:
             self._memory.set_failures(self._source, self._key, 0)
 
     def add(self) -> tuple[str, int]:
-        """The message and the status for the agent."""
-        self._memory.set_failures(self._source, self._key, 0 if self.is_last_chance else self._so_far + 1)
+        """The message and the status for the agent. Only a good reply ends the row: Claude Code retries a 400 too."""
+        self._memory.set_failures(self._source, self._key, self._so_far + 1)
         return (_GIVE_UP, 400) if self.is_last_chance else (_RETRY, 502)

@@ -3,12 +3,17 @@
 from dataclasses import dataclass, field
 
 from ..common.findings import UNFIXED, Asking, Finding, Outcome, Repair
+from ..leaks.ledger import FAILED_CALLS
 from ..turn.model import Call, Stop
 from ..turn.verdict import AskAgain, Deliver, Kind, Verdict, joined
 from ..wire.events import Object
 from .reading import Reading
 
 _MOST_QUESTIONS = 2
+
+
+def _is_replaced(finding: Finding) -> bool:
+    return finding.outcome in (*UNFIXED, Outcome.FAILED) or finding.rules[0] in FAILED_CALLS
 
 
 @dataclass
@@ -52,7 +57,7 @@ class Questioning:
         stall = Repair(str(self.first.stall.kind), self.first.stall.fault)
         if self.best is None:
             return [*of_first, Finding(Outcome.STALLED, [stall])]
-        faults = [each for each in of_first if each.outcome in UNFIXED or each.outcome is Outcome.FAILED]
+        faults = [each for each in of_first if _is_replaced(each)]
         reasons = [fault.repairs[0] for fault in faults]
         tool, before = (faults[0].tool, faults[0].before) if faults else ("", "")
         rescue = Finding(Outcome.RESCUED, [*reasons, stall], tool, before, "\n".join(map(str, self.best.calls)))

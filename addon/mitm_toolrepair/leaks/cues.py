@@ -148,7 +148,8 @@ ASKS_THE_USER = _any_of([r"\b(?:please|you|your|paste|provide|choose|pick|tell m
 
 _SENTENCE_BREAK = re.compile(r"(?<!\be\.g)(?<!\bz\.B)(?<![.\d])[.!?]+[*_]*\s+|[。！？]+|\n")
 _CLAUSE_BREAK = re.compile(
-    r";\s|；|\s[—–-]\s|—|,? (?:so|but) |, (?:and |then )+|, (?=let|I['’]|I will|now )|，(?:所以|但是?)?(?=让我|我)"
+    r";\s|；|\s[—–-]\s|—|, (?:so|but) | (?:so|but) (?=I\b|we\b|let|now\b)|, (?:and |then )+"
+    r"|, (?=let|I['’]|I will|now )|，(?:所以|但是?)?(?=让我|我)"
 )
 _DECORATION = re.compile(r"^[\s#>*_+-]+|^\d+[.)]\s+|[*_]+(?=\W*$)|`[^`\n]*`")
 

@@ -18,6 +18,7 @@ from .ledger import Gate, Leak, Ledger
 from .markdown import Markdown
 from .markers import FIRST_CHARACTERS, OPENS_A_CALL, SENTENCE_ENDS, TRIGGER, Pattern, Role
 from .shapes import CallReader
+from .values import Setting
 
 _MAY_BEGIN_A_LINE = FIRST_CHARACTERS | {"{", BEGIN_PATCH[0]} | {prefix[0] for prefix in TAG_PREFIXES}
 _MAY_END_PROSE = re.compile(f"[\n`<\\[\\]={SENTENCE_ENDS}]")
@@ -237,7 +238,8 @@ class Scanner:
     def _read_blocks(self, *, is_marked: bool) -> None:
         cursor, ledger = self._cursor, self.ledger
         start = cursor.at
-        reader = CallReader(cursor, self._tools, is_only_shown=ledger.lead.is_in_sentence and not self._in_thought)
+        setting = Setting(ledger.lead.is_in_sentence and not self._in_thought, self._needs_last_word)
+        reader = CallReader(cursor, self._tools, setting)
         may_be_bare = self.answer_start is None and not (self._in_thought or ledger.leaks)
         try:
             found = [blocks.marked(reader) if is_marked else blocks.unmarked(reader, may_be_bare=may_be_bare)]
@@ -273,6 +275,9 @@ class Scanner:
     @property
     def _in_thought(self) -> bool:
         return self._is_reasoning or self._thought is not None
+
+    def _needs_last_word(self) -> bool:
+        return self._in_thought or self.ledger.lead.is_in_sentence or self.ledger.evidence_before() is not None
 
     def _pass_failure(self, reader: CallReader, start: int, *, is_cut_off: bool) -> None:
         cursor = self._cursor

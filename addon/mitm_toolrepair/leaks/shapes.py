@@ -11,6 +11,7 @@ from .grammars import Shape
 from .literals import read_json, read_keywords
 from .markers import OPENS_A_CALL, Pattern, Role
 from .tagged import TaggedReader
+from .values import ALONE, Setting
 
 NAME = Pattern(r"\w[\w.:!/-]{0,200}+")
 FENCE = Pattern(r"```[\w-]{0,20}+(?=\s|[\[{])")
@@ -35,7 +36,7 @@ _BRACKETS = {"(": ")", "[": "]"}
 class CallReader:
     """One attempt at one block. After Malformed, the cursor is where the scanner should go on."""
 
-    def __init__(self, cursor: Cursor, tools: Toolbox, *, is_only_shown: bool = False) -> None:
+    def __init__(self, cursor: Cursor, tools: Toolbox, setting: Setting = ALONE) -> None:
         self.cursor = cursor
         self.tools = tools
         self.wraps: list[Token] = []
@@ -46,7 +47,7 @@ class CallReader:
         self.fence_at: int | None = None
         self.has_content = False  # Anything more than openers has been read.
         self.tool: Tool | None = None
-        self._is_only_shown = is_only_shown
+        self._setting = setting
         self._open_brackets = ""  # Their closers, the innermost first.
 
     @property
@@ -65,7 +66,7 @@ class CallReader:
 
     def _skip_noise_before_opener(self) -> None:
         ahead = self.cursor.fork().skip_space()
-        if not self._is_only_shown and ahead.take(_NOISE_BEFORE_TAG):
+        if not self._setting.is_in_sentence and ahead.take(_NOISE_BEFORE_TAG):
             token = ahead.token()
             if token and token.role is Role.WRAP and not self.cursor.token():
                 self.cursor.at = ahead.at
@@ -247,13 +248,13 @@ class CallReader:
         raise Malformed
 
     def _tagged_reader(self) -> TaggedReader:
-        return TaggedReader(self.cursor, self.tool, self.openers, is_only_shown=self._is_only_shown)
+        return TaggedReader(self.cursor, self.tool, self.openers, self._setting)
 
     def _tagged(self, first: Token | None = None) -> Json:
         self.shape = "tagged"
         reader = self._tagged_reader()
         if first:
             reader.read_after(first)
-        reader.read_to_closer(self.head if self.wraps and not self._is_only_shown else None)
+        reader.read_to_closer(self.head if self.wraps and not self._setting.is_in_sentence else None)
         self.inner += reader.openers
         return reader.arguments

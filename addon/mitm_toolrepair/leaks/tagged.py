@@ -16,13 +16,13 @@ _KEY_WITHOUT_TAG = Pattern(r"[\w-]{1,200}+ ?[>=]")
 class TaggedReader:
     """`outer` are the markers that opened the call, the outermost first."""
 
-    def __init__(self, cursor: Cursor, tool: Tool | None, outer: list[Token], *, is_only_shown: bool) -> None:
+    def __init__(self, cursor: Cursor, tool: Tool | None, outer: list[Token], setting: values.Setting) -> None:
         self.arguments: dict[str, Json] = {}
         self.openers: list[Token] = []
         self._cursor = cursor
         self._tool = tool or Tool("")
         self._outer = outer
-        self._is_only_shown = is_only_shown
+        self._setting = setting
         self._has_inline_value = False  # So this writer does not put values on lines of their own.
 
     def read_to_closer(self, sure_head: Token | None) -> None:
@@ -58,7 +58,7 @@ class TaggedReader:
         if opener.is_empty:
             misplaced = opener.attrs.get("string", "true")
             text = opener.attrs.get("value", "" if misplaced in ("true", "false") else misplaced)
-        elif self._is_only_shown and self._cursor.character in tuple(" `,.;:)"):
+        elif self._setting.is_in_sentence and self._cursor.character in tuple(" `,.;:)"):
             raise Malformed  # The sentence goes on, so the tag was only named.
         else:
             text = self._without_layout(self._read_text(opener, key), opener)
@@ -91,7 +91,7 @@ class TaggedReader:
         def is_new_field(other: str) -> bool:
             return other in self._tool.fields and other != key and other not in self.arguments
 
-        return values.read_value(self._cursor, opener, values.Frame(self._outer, is_new_field, self._is_only_shown))
+        return values.read_value(self._cursor, opener, values.Frame(self._outer, is_new_field, self._setting))
 
     def _read_element(self) -> bool:
         ahead = self._cursor.fork().skip_space()

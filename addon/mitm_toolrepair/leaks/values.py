@@ -16,10 +16,20 @@ from .cursor import Cursor, Token
 from .grammars import TAG_PREFIXES
 from .markers import MARKERS, OPENS_A_CALL, Marker, Role, with_roles
 
-_NAME_OR_NOTHING = re.compile(r"\s*+[\w.:-]*+\s*+")
+_NAME_OR_NOTHING = re.compile(r"(?:\s*\n)?[\w.:-]*+\s*+")
 _FIRST_BREAK = re.compile(r"[ \t]*+\r?\n")
 _ROOT = re.compile(r"\s*+(?:<[?!][^<>]*+>\s*+)*+<([\w:.-]++)[^<>]*+(?<!/)>")
 _LAST_TAG = re.compile(r"</([^<>\n]*+)>?\s*+\Z")
+
+
+class Setting(NamedTuple):
+    """What the text before a block says of it."""
+
+    is_in_sentence: bool = False
+    needs_last_word: Callable[[], bool] = lambda: False  # It cannot run if prose follows.
+
+
+ALONE = Setting()
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,7 @@ class Frame:
 
     openers: list[Token]  # Its wrappers, its head and its separators.
     is_new_field: Callable[[str], bool]  # Whether a key is one of the tool's that has no value yet.
-    is_only_shown: bool  # It will not run, so no text need wait for a better reading.
+    setting: Setting
 
 
 class _End(NamedTuple):
@@ -129,9 +139,11 @@ class _Search:
         is_balanced = not closes_inner_tag or (self._is_whole(run) and not run.count(Role.END_ARG))
         if not is_balanced:
             return None
-        if not closes_inner_tag and (self._frame.is_only_shown or run.sequel in (Sequel.NOTHING, Sequel.MARKUP)):
+        is_last = run.sequel in (Sequel.NOTHING, Sequel.MARKUP)
+        # No text need wait for a better reading of what will not run.
+        if not closes_inner_tag and (is_last or self._frame.setting.needs_last_word()):
             return end
-        if run.sequel in (Sequel.NOTHING, Sequel.MARKUP) or self._doubtful is None:
+        if is_last or self._doubtful is None:
             self._doubtful = end
             is_named = self._cursor.fork(token.start).is_in_a_sentence()
             self._has_rival |= self._is_whole(run) and not (closes_inner_tag or is_named)

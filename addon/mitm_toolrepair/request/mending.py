@@ -118,7 +118,8 @@ class Mending:
         sure = self._start.plus(named, self._named.refused_fields)
         yield sure.plus(harmless)
         # What was applied ahead may itself be the fault.
-        yield Plan(self._named.fixes | (self._ahead & {TOOLS_IN_PROMPT}), self._named.refused_fields).plus(harmless)
+        afresh = Plan(self._named.fixes | (self._ahead & {TOOLS_IN_PROMPT}), self._named.refused_fields)
+        yield afresh.plus(fix for fix in harmless if fix.name not in self._start.fixes)
         for side in Side if _LAX_MODELS.search(model) else reversed(Side):
             lossy = [fix for fix in guesses if fix.cost is Cost.LOSSY and fix.side in (None, side)]
             yield sure.plus(harmless + lossy, self.conversation().optional_fields if side is Side.STRICT else ())

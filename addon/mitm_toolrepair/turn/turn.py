@@ -222,7 +222,7 @@ class Turn:
         stall = stalls.find_stall(self._request, self.stop, natives, markup, words)
         if stall is None:
             return fallback
-        return AskAgain(stall, fallback, self._texts(markup, failed), bool(words) and not markup.is_only_fenced)
+        return AskAgain(stall, fallback, self._texts(markup, failed), bool(words))
 
     def _texts(self, markup: Settled, failed: list[Range] | None = None) -> Texts:
         texts = {}

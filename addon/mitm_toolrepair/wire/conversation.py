@@ -65,6 +65,7 @@ class Declaration:
     schema_key: str
     namespace: str = ""
     is_free_text: bool = False
+    is_deferred: bool = False
 
     @property
     def name(self) -> str:

@@ -11,8 +11,7 @@ from .fragments import as_json_text
 
 def toolbox(declarations: Iterable[Declaration], others: Iterable[Tool] = ()) -> Toolbox:
     declared = [
-        Tool(each.name, each.schema, each.namespace, each.is_free_text, bool(each.holder.get("defer_loading")))
-        for each in declarations
+        Tool(each.name, each.schema, each.namespace, each.is_free_text, each.is_deferred) for each in declarations
     ]
     return Toolbox([*declared, *others])
 

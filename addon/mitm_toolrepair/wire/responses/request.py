@@ -32,13 +32,14 @@ _RESULTS = ("function_call_output", "custom_tool_call_output")
 _OTHER = "other"  # The role of an item that is neither said nor called.
 
 
-def _declared_in(tools: Json, namespace: str = "") -> Iterator[Declaration]:
+def _declared_in(tools: Json, namespace: str = "", *, is_late: bool = False) -> Iterator[Declaration]:
     for tool in dicts(tools):
         kind = tool.get("type")
         if kind == "namespace" and not namespace:
             yield from _declared_in(tool.get("tools"), as_text(tool.get("name")))
         elif kind in ("function", "custom"):
-            yield Declaration(tool, "parameters", namespace, is_free_text=kind == "custom")
+            is_deferred = is_late or bool(tool.get("defer_loading"))
+            yield Declaration(tool, "parameters", namespace, kind == "custom", is_deferred)
 
 
 def _allowed(choice: Json) -> frozenset[str] | None:
@@ -157,8 +158,12 @@ class ResponsesConversation(Conversation):
             self.body["input"] = items
 
     def declarations(self) -> list[Declaration]:
-        lists = [self.body, *(item for item in dicts(self.body.get("input")) if item.get("type") in _TOOL_LISTS)]
-        return [declaration for holder in lists for declaration in _declared_in(holder.get("tools"))]
+        declared, has_begun = list(_declared_in(self.body.get("tools"))), False
+        for item in dicts(self.body.get("input")):
+            if item.get("type") in _TOOL_LISTS:
+                declared += _declared_in(item.get("tools"), is_late=has_begun)
+            has_begun = has_begun or item.get("role") == USER
+        return declared
 
     def output_schemas(self) -> list[Json]:
         return [as_dict(as_dict(self.body.get("text")).get("format")).get("schema")]
