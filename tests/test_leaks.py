@@ -151,6 +151,10 @@ STAYS_TEXT = [
     (f"If you approve, I would run:\n{HERMES}", "mention"),
     (f"Ein Aufruf sieht zum Beispiel so aus:\n{HERMES}", "mention"),
     (f"Kuna njia mbili.\n1. {HERMES}", "mention"),
+    (f"Should I run this?\n{HERMES}", "mention"),
+    (f"Seva inarudisha\n{HERMES}\nbadala ya wito.", "mention"),
+    (f"The raw text was:\n{HERMES}", "mention"),
+    (f"With your permission I'll run:\n{HERMES}", "mention"),
     (f"# {HERMES}", "mention"),
     (f"<sample>\n{HERMES}", "mention"),
     (f"{HERMES}\nJe, niendelee?", "mention"),
@@ -289,6 +293,7 @@ LEADS_TO_A_CALL = [
     "I will open the example config.\n",
     "For example, it may be empty. Checking:\n",
     "That did not work, so let me try again:\n",
+    "Retrying with the correct format:\n",
     "**Calling:** ",
     "我先看一下目录。\n",
 ]

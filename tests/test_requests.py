@@ -119,6 +119,11 @@ def test_a_fix_is_learnt_for_its_model(api, stream):
     assert [attempts("one"), attempts("one"), attempts("two")] == [2, 1, 2]
 
 
+def test_a_learnt_fix_is_not_blamed_for_an_error_that_none_can_cure():
+    converse(needs_results, body=INTERRUPTED, memory=(memory := Memory()))
+    assert converse([Refused("No credit.", 402)], body=INTERRUPTED, memory=memory).rules == ["provider-error"]
+
+
 def test_a_learnt_fix_that_is_refused_is_dropped():
     memory, (_, body) = Memory(), chat(Said("developer", "Be brief."), HI)
 

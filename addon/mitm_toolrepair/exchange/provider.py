@@ -26,8 +26,9 @@ class Provider:
         self._request = request
         self._account = account
         self._mending = self._begin_mending(body)
-        account.request_repairs = self._mending.latest.repairs(ahead=True)
-        self.attempts = [Attempt(0, body if setup.settings.observe else self._mending.latest.body)]
+        self._first = self._mending.latest
+        account.request_repairs = self._first.repairs(ahead=True)
+        self.attempts = [Attempt(0, body if setup.settings.observe else self._first.body)]
 
     def _begin_mending(self, body: bytes) -> Mending:
         setup = self._setup
@@ -93,7 +94,8 @@ class Provider:
 
     def note_defeat(self, refusal: Refusal) -> None:
         verb = "did not help" if len(self.attempts) > 1 else "would be tried"
-        tried = [Repair(each.rule, f"{verb}: {each.hint}") for each in self._mending.latest.repairs(ahead=False)]
+        added = [] if self._mending.latest is self._first else self._mending.latest.repairs(ahead=False)
+        tried = [Repair(each.rule, f"{verb}: {each.hint}") for each in added]
         answer = "an error" if refusal.status == 200 else refusal.status
         repairs = [*tried, Repair("provider-error", f"the provider answered with {answer}")]
         self._account.findings.append(Finding(Outcome.REFUSED, repairs, before=refusal.text, status=refusal.status))

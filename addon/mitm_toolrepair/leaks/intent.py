@@ -87,7 +87,7 @@ class Lead:
         sentence = cues.last_sentence(self.text)
         clause = cues.last_clause(sentence)
         is_finished = clause.endswith((".", "!", "。", "！")) and not clause.endswith("e.g.")
-        if cues.announces(clause) and not cues.DEFERS.search(sentence):
+        if (cues.announces(clause) or cues.DOES.search(clause)) and not cues.DEFERS.search(sentence):
             return None
         if is_finished and not cues.POINTS_AHEAD.search(clause):
             return None
@@ -161,6 +161,8 @@ def after(lead: Lead, prose: str) -> Evidence | None:
         return Evidence.QUESTION
     if is_paragraph(prose) or _CLOSES_WHAT_IT_IS_IN.match(prose):
         return Evidence.PARAGRAPH
+    if lead.text.rstrip()[-1:].isalpha() and aside[0].islower() and not lead.announces and not lead.line:
+        return Evidence.SENTENCE  # It runs on over several lines.
     if cues.announces(cues.last_sentence(aside)):
         return None
     is_set_off = lead.text.strip() and lead.text.endswith("\n\n") and prose.startswith("\n\n")

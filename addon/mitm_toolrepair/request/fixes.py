@@ -67,7 +67,7 @@ _NO_TOOLS = (
     r"(?:n['’o]t|no\b.{0,30}) support\w* (?:for )?(?:tools|(?:tool|function).(?:use|usage|call))\b"
     r"|\b(?:tools|(?:tool|function).(?:use|call\w*))\W* "
     r"(?:is |are )?(?:currently )?(?:not (?:\w+ )?(?:supported|enabled|available)|unsupported|disabled)"
-    r"|enable-auto-tool-choice|--jinja"
+    r"|(?:not |in)capable of (?:tool|function)|enable-auto-tool-choice|--jinja"
     r"|(?:unsupported|unknown|unrecognized) \w+( \w+)?:? ['\"`]?tools\b(?![.\[])|不支持\W*(?:工具|函数|function|tool)"
 )
 
@@ -160,7 +160,7 @@ FIXES = (
         "made the arguments of past calls JSON objects",
         r"arguments|unterminated string|expecting (?:value|property|['\"])|extra data|invalid \\escape"
         r"|control character"
-        r"|looks like object|end of json|json.?decode|item pairs from a mapping",
+        r"|looks like object|eof while parsing|end of json|json.?decode|item pairs from a mapping",
     ),
     Fix(
         "call-unanswered",
