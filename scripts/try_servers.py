@@ -80,7 +80,8 @@ AWKWARD = {
     "required: true": {"tools": {"read": tool(path="string") | {"required": True}}},
     "list as the root's type": {"tools": {"read": READ["read"] | {"type": ["object", "null"]}}},
 }
-TASKS = [("notes.txt", "violet"), ("plan.md", "walrus"), ("todo.txt", "granite")]
+WEATHER = {"get_weather": tool(["city"], city="string")}
+TASKS = [("chat", "Oslo", -7), ("anthropic", "Lima", 23), ("responses", "Cairo", 38)]
 
 
 def install(folder):
@@ -156,27 +157,25 @@ def refusals(folder, environment):
     return all(results)
 
 
-def completes(url, api, path, word):
-    """Whether the model reads the file with the tool, and then answers from the result."""
-    steps = [Said("user", f"Read the file {path} and tell me the secret word in it.")]
-    first = ask(url, api, "large", steps, most_tokens=60)
-    if not first.is_success or hear(api, first.content, False).calls != [("read", {"path": path})]:
+def completes(url, api, city, celsius):
+    """Whether the model calls the tool, and then answers in plain text from the result."""
+    steps, call = [Said("user", f"What is the temperature in {city}?")], ("get_weather", {"city": city})
+    first = ask(url, api, "large", steps, WEATHER, most_tokens=60)
+    if not first.is_success or hear(api, first.content, False).calls != [call]:
         return False
-    steps += [
-        Said("assistant", "", (("c1", "read", {"path": path}),)),
-        Result("c1", "read", f"The secret word is {word}."),
-    ]
-    second = ask(url, api, "large", steps, most_tokens=40)
-    return second.is_success and word in hear(api, second.content, False).text
+    steps += [Said("assistant", "", (("c1", *call),)), Result("c1", "get_weather", f'{{"celsius": {celsius}}}')]
+    second = ask(url, api, "large", steps, WEATHER, most_tokens=40)
+    answer = hear(api, second.content, False).text if second.is_success else ""
+    print(f"{api}: {answer!r}", flush=True)
+    return str(celsius) in answer and "<" not in answer
 
 
 def prompt(folder, environment):
     create_model(folder, environment, "large", folder / LARGE, CHATML)
     with tempfile.TemporaryDirectory() as home, mitmdump(Path(home), upstream=SimpleNamespace(url=OLLAMA)) as proxy:
-        tasks = list(zip(("chat", "anthropic", "responses"), TASKS, strict=True))
-        direct, through = ([completes(url, api, *task) for api, task in tasks] for url in (OLLAMA, proxy.url))
-    print(f"{LARGE}, two turns: {sum(direct)} of {len(tasks)} directly, {sum(through)} through toolrepair")
-    return any(through)
+        direct, through = ([completes(url, *task) for task in TASKS] for url in (OLLAMA, proxy.url))
+    print(f"{LARGE}, two turns: {sum(direct)} of {len(TASKS)} directly, {sum(through)} through toolrepair")
+    return all(through)
 
 
 def main():

@@ -179,6 +179,7 @@ STAYS_TEXT = [
     ('Here it is:\n{"name": "bash", "arguments": {"command": "ls"}}', None),
     ('bash(command="ls")\nThat would list them.', None),
     ('bash("ls")', None),
+    ('The tag is name="bash"><parameter name="command">ls</parameter></invoke>', None),
     ("now", None),
     ("read the file (twice) [sic] {x} <y> to=z call:me", None),
     ("The closer is </tool_call>", None),

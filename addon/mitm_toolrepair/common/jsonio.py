@@ -106,7 +106,7 @@ def dicts(value: Json) -> list[dict[str, Json]]:
 
 def numbered(value: Json) -> list[tuple[int, dict[str, Json]]]:
     """The same, each with its place in the list."""
-    return [(place, item) for place, item in enumerate(as_list(value)) if isinstance(item, dict)]
+    return [pair for pair in enumerate(value) if isinstance(pair[1], dict)] if isinstance(value, list) else []
 
 
 def as_int(value: Json, default: int = 0) -> int:

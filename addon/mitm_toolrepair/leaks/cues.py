@@ -58,7 +58,8 @@ TALK = {
             r"\b(?:if|once|when|after) you\b|\b(?:plan|propose|suggest|intend)(?:s|ed|ned|ning)?\b(?!\W*$)"
             r"|\b(?:later|tomorrow)\b|\bapprov|\bdry.run\b",
             r"\byour (?:permission|confirmation|consent|go-ahead)\b",
-            r"\b(?:(?:should|shall|may|can) I|(?:want|like) me to|soll ich|dois-je|quieres que)\b.*\?|(?:要我|是否).*？",
+            r"\b(?:(?:should|shall|may|can) I|(?:want|like) me to|soll ich|dois-je|quieres que)\b.*\?",
+            r"(?:要我|是否).*？",
             r"\bwürde|\bkönnte|\b(?:kannst|können sie)\b|\w{3,}erais\b|\bpourr(?:ai|ie)|\bvous pouvez\b|\w{3,}[ae]ría\b"
             r"|\bpuedes\b|\bpoderia\b",
             r"\bбы\b|можете|можно|如果你|如果您|你可以|您可以|计划|計劃|打算|建议|予定|できます|계획",

@@ -4,7 +4,7 @@ In a template, `(a,b)` is a choice and `{x}` is one of the `_SLOTS`. The rest is
 any run of bars, `_` for any joint, `"` for any quote or none, and that spaces may pad a tag.
 
 A marker that begins with a sign counts anywhere. One that begins with a letter counts at the start of a line or a
-sentence and after another marker; after `^`, not at the start of a sentence.
+sentence and after another marker; after `^`, any marker counts only at the start of a line or after another.
 """
 
 import re
@@ -87,6 +87,11 @@ class Marker:
     @property
     def first(self) -> str:
         return self.template.removeprefix("^")[0]
+
+    @property
+    def must_be_fresh(self) -> bool:
+        """Whether it counts only at the start of a line, or after another marker."""
+        return self.template.startswith("^")
 
     @cached_property
     def source(self) -> str:
@@ -185,14 +190,14 @@ def _trigger() -> re.Pattern[str]:
     signs = sorted({start[0] for start in starts if start[0] in "<[]="})
     letters = "".join(sorted({start[0] for start in starts if start[0].isalpha()}))
     after_sign = [f"(?<={re.escape(sign)}){_second_characters([s for s in starts if s[0] == sign])}" for sign in signs]
-    after_sentence = [f"(?<=[{SENTENCE_ENDS}]{gap}[{letters}])" for gap in ("", " ")]
+    after_sentence = [f"(?<=[{_SENTENCE_ENDS}]{gap}[{letters}])" for gap in ("", " ")]
     # A plain set comes first, since `re` can skip to one quickly.
     return re.compile(
         f"[\n`{re.escape(''.join(signs))}{letters}](?:(?<=[\n`])|{'|'.join(after_sign + after_sentence)})"
     )
 
 
-SENTENCE_ENDS = ".!?。"
+_SENTENCE_ENDS = ".!?。"
 TRIGGER = _trigger()
 
 

@@ -16,13 +16,11 @@ from .grammars import TAG_PREFIXES
 from .intent import Evidence
 from .ledger import Gate, Leak, Ledger
 from .markdown import Markdown
-from .markers import FIRST_CHARACTERS, OPENS_A_CALL, SENTENCE_ENDS, TRIGGER, Pattern, Role
+from .markers import FIRST_CHARACTERS, OPENS_A_CALL, TRIGGER, Pattern, Role
 from .shapes import CallReader
 from .values import Setting
 
 _MAY_BEGIN_A_LINE = FIRST_CHARACTERS | {"{", BEGIN_PATCH[0]} | {prefix[0] for prefix in TAG_PREFIXES}
-_MAY_END_PROSE = re.compile(f"[\n`<\\[\\]={SENTENCE_ENDS}]")
-_ENDS_A_SENTENCE = re.compile(f"[{SENTENCE_ENDS}] ?\\Z")
 _NEWLINE = re.compile(r"\n")
 _INDENT = re.compile(r"[^\S\n]*+")
 _REST_OF_LINE = Pattern(r"[^\n]{0,40}+")
@@ -55,6 +53,7 @@ class Scanner:
         self._cursor = Cursor()
         self._base = 0  # The channel offset of the cursor's text.
         self._arrived: list[str] = []
+        self._tail = ""  # As much of the text so far as a trigger looks back on.
         self._retry_at = 0
         self._state: Callable[[], None] = self._line_start
         self._undecided_from: int | None = None
@@ -80,7 +79,8 @@ class Scanner:
     def feed(self, text: str) -> None:
         self._arrived.append(text)
         self.length += len(text)
-        if self._quiet_until and not self._quiet_until.search(text):
+        tail, self._tail = self._tail, (self._tail + text)[-2:]
+        if self._quiet_until and not self._quiet_until.search(tail + text, len(tail)):
             return
         if self.length >= self._retry_at:
             self._scan()
@@ -114,8 +114,8 @@ class Scanner:
         if has_words and self.ledger.held_from is None:
             if self._state == self._code:
                 self._quiet_until = _NEWLINE
-            elif self._state == self._prose and not _ENDS_A_SENTENCE.search(cursor.text[-2:]):
-                self._quiet_until = _MAY_END_PROSE
+            elif self._state == self._prose:
+                self._quiet_until = TRIGGER
 
     # The states. Each moves the cursor or the state, or raises Incomplete before it has changed anything.
 
@@ -177,7 +177,9 @@ class Scanner:
     def _candidate(self, *, is_fresh: bool = False) -> None:
         cursor = self._cursor
         token = cursor.token()
-        if token and self._respects_code and self.markdown.skip_inline_code(inside := cursor.fork()):
+        if token and token.marker.must_be_fresh and not is_fresh:
+            self._pass_character()
+        elif token and self._respects_code and self.markdown.skip_inline_code(inside := cursor.fork()):
             self._pass_prose(inside.at)
         elif token and token.role not in _OPENS_A_BLOCK:
             self._pass_marker(token)

@@ -16,8 +16,9 @@ from .live import WAITING, Live, for_new_body, head_of
 
 Commands = layer.CommandGenerator[None]
 
-_private: Any = layers
-_CANCEL: Any = _private.ErrorCode.CANCEL if hasattr(layers, "ErrorCode") else 499
+_codes: Any = getattr(layers, "ErrorCode", None)  # mitmproxy 11 has numbers in their place.
+_CANCEL: Any = _codes.CANCEL if _codes else 499
+_BROKEN: Any = _codes.GENERIC_SERVER_ERROR if _codes else 502
 _STREAM_PARTS = ("make_server_connection", "start_response_stream", "state_stream_response_body", "check_killed")
 _FROM_PROVIDER = (
     layers.ResponseHeaders,
@@ -66,11 +67,18 @@ class RepairLayer(layers.HttpLayer):
         return super().event_to_child(child, event)
 
     def _handle_event(self, event: events.Event) -> Commands:
-        yield from super()._handle_event(event)
+        if type(event) is events.DataReceived and (child := self.connections.get(event.connection)):
+            yield from super().event_to_child(child, event)  # As mitmproxy would, after a row of slow checks.
+        else:
+            yield from super()._handle_event(event)
         while self.unread:
             stream = self.unread.pop()
-            if data := stream.plain_output():
-                yield from super().event_to_child(self.connections[self.context.client], data)
+            data = stream.plain_output()
+            if data and stream.is_chunked:  # Framing it here saves a third of what the repair costs.
+                yield commands.SendData(self.context.client, b"%x\r\n%b\r\n" % (len(data), data))
+            elif data:
+                client = self.connections[self.context.client]
+                yield from super().event_to_child(client, layers.ResponseData(stream.stream_id, data))
             if stream.has_more_to_do:
                 yield from super().event_to_child(stream, _EndOfRead())
 
@@ -78,6 +86,7 @@ class RepairLayer(layers.HttpLayer):
 class RepairStream(layers.HttpStream):
     def __init__(self, context: Any, stream_id: int, parent: RepairLayer) -> None:
         super().__init__(context, stream_id)
+        self.is_chunked = False  # The response has begun, in the chunks of HTTP/1.1.
         self._parent = parent
         self._live: Live | None = None
         self._upstream_id: int | None = stream_id  # None while no response is awaited.
@@ -99,16 +108,16 @@ class RepairStream(layers.HttpStream):
                 self._parent.unread.append(self)
             self._unread.append(event.data)
 
-    def plain_output(self) -> layers.ResponseData | None:
+    def plain_output(self) -> bytes:
         """Repairs what has been collected. Nearly always that gives only bytes to send, which need no layer's help."""
         live = self._live
         if live is None or self._paused:
-            return None
+            return b""
         actions = self._read(live)
         if len(actions) == 1 and type(actions[0]) is Send and not live.exchange.setup.keeps_bodies:
-            return layers.ResponseData(self.stream_id, actions[0].data)
+            return actions[0].data
         self._actions = actions
-        return None
+        return b""
 
     @property
     def has_more_to_do(self) -> bool:
@@ -126,6 +135,7 @@ class RepairStream(layers.HttpStream):
         response = self.flow.response
         if self._live and response and self.flow.request.is_http11 and "content-length" not in response.headers:
             response.headers["transfer-encoding"] = "chunked"
+            self.is_chunked = True
         yield from super().start_response_stream()
 
     def _handle_event(self, event: events.Event) -> Commands:
@@ -205,7 +215,7 @@ class RepairStream(layers.HttpStream):
             return
         self._close(live)
         if isinstance(action, Break):
-            yield from super()._handle_event(layers.ResponseProtocolError(self.stream_id, self._why_broken))
+            yield from super()._handle_event(layers.ResponseProtocolError(self.stream_id, self._why_broken, _BROKEN))
         else:
             yield from super()._handle_event(layers.ResponseEndOfMessage(self.stream_id))
 

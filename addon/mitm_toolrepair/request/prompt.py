@@ -17,7 +17,8 @@ To call a tool, write its name and arguments as JSON between these tags, and the
 <tool_call>
 {{"name": TOOL_NAME, "arguments": ARGUMENTS_OBJECT}}
 </tool_call>
-The result comes in the next message, between <tool_response> tags. When you need no tool, answer in plain text."""
+The result comes in the next message, between <tool_response> tags. \
+Once you have what you need, answer the user in plain text."""
 
 
 def _described(tool: Declaration) -> str:

@@ -14,7 +14,7 @@ from ..leaks.ledger import FAILED_CALLS, Gate, Leak
 from ..leaks.markers import OPENS_A_CALL, with_roles
 from ..leaks.scanner import Scanner
 from . import gates
-from .channel import Channel, Range
+from .channel import Channel, Range, Span
 from .gates import Candidate
 from .model import TEXT, Call, Request, Stop
 
@@ -56,10 +56,15 @@ class Markup:
             self.channels.append(self._current[kind])
         return self._current[kind]
 
-    def settle_others(self, active: Channel) -> None:
+    def add(self, kind: str, text: str) -> Span:
+        channel = self._current.get(kind) or self.channel(kind)
+        span = channel.add(text)
+        if len(self._current) > 1:
+            self._settle_others(channel)
+        return span
+
+    def _settle_others(self, active: Channel) -> None:
         """One channel must not hold up another for longer than it has to."""
-        if len(self._current) == 1:
-            return
         if self.answer and self.answer is not active:
             active.text_before = self.answer.length
         for kind, channel in list(self._current.items()):

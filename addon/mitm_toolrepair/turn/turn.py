@@ -51,10 +51,7 @@ class Turn:
         return self._findings[:_MOST_FINDINGS]
 
     def add_text(self, kind: str, text: str) -> Span:
-        channel = self._markup.channel(kind)
-        span = channel.add(text)
-        self._markup.settle_others(channel)
-        return span
+        return self._markup.add(kind, text)
 
     def sign(self, kind: str) -> None:
         self._markup.channel(kind).is_signed = True

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..common.jsonio import dumps, loads_or
+from ..common.jsonio import dumps, loads
 from .events import Object
 
 BOM = b"\xef\xbb\xbf"
@@ -25,7 +25,10 @@ class Frame:
 
     @property
     def event(self) -> Object | None:
-        event = loads_or(self.data) if self.data else None
+        try:
+            event = loads(self.data) if self.data else None
+        except ValueError:
+            return None
         return event if isinstance(event, dict) else None
 
     def with_event(self, event: Object) -> "Frame":
