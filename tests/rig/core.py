@@ -199,6 +199,7 @@ def _words(item):
 
 
 def _responses_body(heard, body):
+    assert len({item["id"] for item in body["output"]}) == len(body["output"])
     for item in body["output"]:
         if "call_id" in item:
             heard.ids.append(item["call_id"])

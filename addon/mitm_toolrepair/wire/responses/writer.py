@@ -40,6 +40,12 @@ def _is_hollow(item: Object) -> bool:
     return item.get("type") == "message" and all("text" in part and not as_text(part["text"]).strip() for part in parts)
 
 
+def _added_to(items: Sequence[Object], ending: Ending) -> list[Object]:
+    """A server that counts its ids gives a second answer the same ones, and the SDK refuses a repeat."""
+    taken = [item["id"] for item in items if "id" in item]
+    return [item | {"id": new_id("item")} if item.get("id") in taken else item for item in new_items(ending)]
+
+
 class BodyWriter(Writer):
     def close(self, steps: Sequence[Step], endings: Mapping[int, Ending]) -> Iterable[Frame]:
         (step,), ending = steps, endings[0]
@@ -49,7 +55,7 @@ class BodyWriter(Writer):
         kept = [
             item for item in dicts(body.get("output")) if ending.calls is None or as_text(item.get("type")) not in CALLS
         ]
-        body["output"] = [*(item for item in kept if not _is_hollow(item)), *new_items(ending)]
+        body["output"] = [*(item for item in kept if not _is_hollow(item)), *_added_to(kept, ending)]
         _end_response(body, ending)
         return [step.frame.with_event(body)]
 
@@ -223,7 +229,7 @@ class StreamWriter(Writer):
             if part in last_forms:
                 self._is_changed |= item.align(last_forms[part])
                 item.body = last_forms[part]
-        for body in new_items(ending):
+        for body in _added_to([item.body for item in self._output], ending):
             yield from self._write_whole(body)
         is_edited = self._is_changed or ending.calls is not None or bool(self._output and not given)
         if is_edited:
