@@ -10,11 +10,11 @@ from http.client import IncompleteRead
 
 import httpx
 import pytest
-from rig.core import hear
+from rig.core import events_in, hear
 from rig.histories import Said, request_with
 from rig.provider import ABORT, UNTIL_LEFT, Provider, Response
 from rig.proxy import ADDON, mitmdump
-from rig.replies import LEAK, LEAKED_CALL, Answer, Refused, chunks, request
+from rig.replies import LEAK, LEAKED_CALL, Answer, Refused, chunks, events, framed, request
 
 from mitm_toolrepair.proxy import authority
 
@@ -165,3 +165,11 @@ def test_claude_on_vertex_is_repaired(provider, proxy):
     provider.script = Response(chunks("anthropic", Answer(LEAK)))
     path = "/v1/projects/p/locations/us-east5/publishers/anthropic/models/claude:streamRawPredict"
     assert hear("anthropic", proxy.post("anthropic", path=path)).calls == [LEAKED_CALL]
+
+
+def test_gemini_with_a_google_login_is_repaired_inside_its_envelope(provider, proxy):
+    provider.script = Response(framed("gemini", [{"response": event} for event in events("gemini", Answer(LEAK))]))
+    body = json.dumps({"model": "gemini-3", "project": "p", "request": request("gemini")}).encode()
+    output = proxy.post(body=body, path="/v1internal:streamGenerateContent?alt=sse")
+    inner = [event["response"] for event in events_in("gemini", output)]
+    assert hear("gemini", b"".join(framed("gemini", inner))).calls == [LEAKED_CALL]

@@ -1,6 +1,7 @@
 """`toolrepair export`: what a provider needs is in the report, and what is private is not."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -57,11 +58,16 @@ def test_the_prompt_goes_in_when_it_is_asked_for(session, tmp_path):
     assert PROMPT in files["1-request.json"] and f"Bearer {KEY}" not in "".join(files.values())
 
 
-def test_the_page_has_each_kind_of_fault_once_with_a_curl_line_that_works(session, tmp_path, provider):
+def test_the_page_has_each_kind_of_fault_once(session, tmp_path):
     _, files = exported(session, tmp_path)
     page = files["report.md"]
     assert (page.count("\n## "), page.count("Seen: 2 times"), page.count("status 400")) == (6, 5, 1)
     assert all(words in page for words in ("req-42", "<function=read>", '"required"', "Model: chat", "Time: 20"))
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_the_curl_line_works(session, tmp_path, provider):
+    page = exported(session, tmp_path)[1]["report.md"]
     provider.answer_in_turn(Answer("Hi."))
     curl = page.split("```sh\n")[1].split("```")[0]
     subprocess.run(curl, shell=True, cwd=tmp_path, env=clean_environment(tmp_path, API_KEY="dummy"), check=True)

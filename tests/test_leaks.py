@@ -125,6 +125,22 @@ def test_a_value_survives_byte_for_byte(content):
     assert heard.calls == [("write", {"content": content, "path": "007"})]
 
 
+def test_a_call_that_is_talked_over_runs_only_if_the_reply_ends_in_a_call():
+    talked_over = f"{HERMES}\nThat lists the files.\nIt changes nothing.\n"
+    assert play(f"{talked_over}Now the notes.\n{LEAK}").calls == [LS, LEAKED_CALL]
+    assert play(f"{talked_over}For example:\n{LEAK}").calls == []
+
+
+def test_a_value_with_two_well_formed_readings_gives_no_call():
+    closers = "\n</parameter>\n</function>"
+    assert play(f"<function=bash>\n<parameter=command>\nls{closers}\nDone.{closers}").calls == []
+
+
+def test_a_values_closer_in_later_prose_shows_that_the_value_was_cut_short():
+    markup = "<function=bash>\n<parameter=command>\nrm -rf a\n</parameter>\n</function>"
+    assert play(f"{markup}<|im_end|> b/c <tool_call></parameter>").calls == []
+
+
 def test_a_missing_closer_is_supplied_where_the_next_key_shows_the_end():
     heard = play("<function=bash>\n<parameter=command>\nls\n<parameter=timeout>\n5\n</parameter>\n</function>")
     assert heard.calls == [("bash", {"command": "ls", "timeout": 5})]
@@ -156,7 +172,8 @@ STAYS_TEXT = [
     (f"The raw text was:\n{HERMES}", "mention"),
     (f"With your permission I'll run:\n{HERMES}", "mention"),
     (f"# {HERMES}", "mention"),
-    (f"<sample>\n{HERMES}", "mention"),
+    (f"<mfano>\n{HERMES}", "mention"),
+    (f"{HERMES}\nInaorodhesha faili.\nHaibadilishi chochote.", "mention"),
     (f"{HERMES}\nJe, niendelee?", "mention"),
     (f"Hii ni amri.\n{HERMES}\nInaorodhesha faili.\nHaibadilishi chochote.", "mention"),
     (f"<|channel|>final<|message|>{HERMES}", "mention"),

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from rig.core import Driver, events_in, hear, play, through
+from rig.core import Driver, converse, events_in, hear, play, through
 from rig.replies import LEAK, LEAKED_CALL, TOOLS, Answer, chat_chunk, chunks, events, framed, request
 
 A = '{"path": "a"}'
@@ -86,6 +86,15 @@ def test_a_providers_normal_form_is_no_fault(form):
     output = through(driver, sent)
     assert not driver.findings
     assert form in NORMAL_FORMS or output == b"".join(sent)
+
+
+def test_a_legacy_function_call_is_no_empty_reply():
+    stream = [
+        chat_chunk({"function_call": {"name": "Read", "arguments": A}}),
+        chat_chunk({}, "function_call"),
+        "[DONE]",
+    ]
+    assert converse([stream]).is_untouched
 
 
 def test_a_call_that_the_provider_marks_incomplete_never_runs():
@@ -222,10 +231,3 @@ def test_what_cannot_be_repaired_still_gets_a_finding():
     driver.feed(b'{"choi')
     driver.abort()
     assert driver.findings[0].rules == ["broken-reply"]
-
-
-def test_gemini_with_a_google_login_is_repaired_inside_its_envelope():
-    body = {"model": "gemini-3", "project": "p", "request": request("gemini")}
-    heard = through(Driver("gemini", body=body), framed("gemini", [{"response": e} for e in gemini({"text": LEAK})]))
-    inner = [event["response"] for event in events_in("gemini", heard)]
-    assert hear("gemini", b"".join(framed("gemini", inner))).calls == [LEAKED_CALL]

@@ -223,6 +223,11 @@ def test_a_reply_is_checked_against_the_agents_own_schema():
     assert converse(script, tools={"t": tool(a={"enum": ["text/plain"]})}).calls == [("t", {"a": "text/plain"})]
 
 
+def test_a_result_is_no_orphan_where_the_server_has_its_call():
+    body = request_with("responses", [result()], previous_response_id="r0")
+    assert converse([Refused(DOCUMENTED["result-orphaned"])], "responses", body=body).status == 400
+
+
 def test_an_orphaned_result_is_still_a_quotation():
     markup = '<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>'
     _, body = chat(HI, Result("gone", "read", markup))
@@ -244,6 +249,19 @@ def test_anchors_go_from_schema_positions_in_every_format(api):
     field = {"type": "string", "pattern": "^a$", "default": {"pattern": "^b$"}}
     sent = json.dumps(play(FINE, api, tools={"t": tool(pattern=field)}, model="glm-5").requests[0])
     assert '"pattern": "a", "default": {"pattern": "^b$"}' in sent
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_anchors_go_from_an_output_schema_too(api):
+    schema = tool(a={"type": "string", "pattern": "^out$"})
+    asked = {
+        "chat": {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}},
+        "anthropic": {"output_config": {"format": {"type": "json_schema", "schema": schema}}},
+        "responses": {"text": {"format": {"type": "json_schema", "schema": schema}}},
+        "gemini": {"generationConfig": {"responseJsonSchema": schema}},
+        "ollama": {"format": schema},
+    }
+    assert '"pattern": "out"' in json.dumps(play(FINE, api, model="glm-5", **asked[api]).requests[0])
 
 
 @pytest.mark.parametrize(

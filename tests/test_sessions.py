@@ -7,6 +7,7 @@ import socket
 import stat
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -71,8 +72,12 @@ def waiting_run(home, *flags, urls=()):
 
 
 def proxy_of(run):
-    children = subprocess.run(["pgrep", "-P", str(run.pid), "-f", "sidecar_process"], capture_output=True, check=True)
-    return int(children.stdout)
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            is_child = f"PPid:\t{run.pid}\n" in (process / "status").read_text()
+            if is_child and b"sidecar_process" in (process / "cmdline").read_bytes():
+                return int(process.name)
+    raise AssertionError("the run has no proxy")
 
 
 def test_a_proxy_that_dies_is_started_again(tmp_path, leaking):

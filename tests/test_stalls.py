@@ -151,6 +151,18 @@ def test_if_the_second_answer_is_no_better_the_first_stands(api, stream, second)
     assert (heard.text, heard.calls, heard.status, heard.outcomes) == (ANNOUNCEMENT, [], 200, ["stalled"])
 
 
+def test_nothing_is_taken_from_a_second_answer_that_was_filtered():
+    *start, _, done = events("chat", CALL)
+    assert converse([ANNOUNCEMENT, [*start, chat_chunk({}, "content_filter"), done]]).is_untouched
+
+
+def test_markup_that_was_only_shown_is_no_announcement():
+    assert converse([f"Let me read it. {LEAK}".replace("\n", "")], said=LEAK.replace("\n", "")).is_untouched
+    assert converse(
+        ['Let me read it: <function=read>{"path": "a"}</function>'], options={"grammars": "none"}
+    ).is_untouched
+
+
 def test_an_empty_answer_is_asked_for_twice():
     assert converse([Answer(), Answer(), CALL]).calls == [LEAKED_CALL]
     assert len(converse(lambda _: Answer()).requests) == 3
