@@ -119,6 +119,16 @@ def test_a_fix_is_learnt_for_its_model(api, stream):
     assert [attempts("one"), attempts("one"), attempts("two")] == [2, 1, 2]
 
 
+def test_only_the_latest_models_are_remembered():
+    memory = Memory()
+
+    def attempts(number):
+        return len(converse(needs_results, body=INTERRUPTED | {"model": f"m{number}"}, memory=memory).requests)
+
+    assert {attempts(number) for number in range(257)} == {2}
+    assert (attempts(256), attempts(0)) == (1, 2)
+
+
 def test_a_learnt_fix_is_not_blamed_for_an_error_that_none_can_cure():
     converse(needs_results, body=INTERRUPTED, memory=(memory := Memory()))
     assert converse([Refused("No credit.", 402)], body=INTERRUPTED, memory=memory).rules == ["provider-error"]

@@ -9,7 +9,7 @@ from ruamel.yaml.error import YAMLError
 
 from ..common.settings import BadOption, Settings
 from ..proxy.option_table import OPTIONS, PREFIX, parse_settings
-from .common import Problem, config_file
+from .common import Problem, config_file, create_private, default_log, make_state_folder
 
 _NOTHING = ("", "~", "null")
 
@@ -43,9 +43,19 @@ class Given:
         """As mitmproxy takes them, for which a name alone is an empty list."""
         specs = []
         for name, values in self.values.items():
-            is_single = name in OPTIONS and isinstance(OPTIONS[name].default, str)
-            specs += [f"{name}={value}" for value in (values[-1:] if is_single else values)] or [name]
+            specs += [f"{name}={value}" for value in (values[-1:] if _is_single(name) else values)] or [name]
         return specs
+
+    def prepare_files(self) -> None:
+        """For a command that serves traffic: it logs by default, and only the user may read its flows."""
+        make_state_folder()
+        self.values.setdefault(f"{PREFIX}log", [str(default_log())])
+        for path in filter(None, self.values.get("save_stream_file", [])):
+            create_private(path)
+
+
+def _is_single(name: str) -> bool:
+    return name in OPTIONS and not OPTIONS[name].is_list
 
 
 def _read_config(path: Path) -> dict[str, list[str]]:
@@ -74,7 +84,7 @@ def _as_words(path: Path, name: str, value: object) -> list[str]:
     if f"{PREFIX}{name}" in OPTIONS:
         raise Problem(f"{path}: there is no option {name!r}; did you mean {PREFIX}{name}?", 2)
     words = value if isinstance(value, list) else [value]
-    is_single = name in OPTIONS and isinstance(OPTIONS[name].default, str)
+    is_single = _is_single(name)
     if not all(isinstance(word, str) for word in words) or (is_single and len(words) != 1):
         raise Problem(f"{path}: {name} takes {'one value' if is_single else 'a value or a list of values'}", 2)
     return ["" if word in _NOTHING else str(word) for word in words]

@@ -9,9 +9,8 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from ..proxy.addon import ToolRepair
-from ..proxy.option_table import PREFIX
 from . import certs, trust
-from .common import Problem, create_private, default_log, make_state_folder
+from .common import Problem
 from .given import Given
 from .master import run_master
 from .ports import free_port, new_web_url
@@ -35,10 +34,7 @@ def main(arguments: Namespace) -> int:
     origin, path = _split_upstream(arguments.upstream) if arguments.upstream else ("", "")
     free_port(arguments.port, ". Choose another with --port")
     web_url = new_web_url(given) if arguments.web else ""
-    make_state_folder()
-    given.values.setdefault(f"{PREFIX}log", [str(default_log())])
-    for flow_file in filter(None, given.values.get("save_stream_file", [])):
-        create_private(flow_file)
+    given.prepare_files()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     with TemporaryDirectory(prefix="toolrepair-") as scratch:

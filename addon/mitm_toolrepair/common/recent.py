@@ -14,19 +14,13 @@ class Recent(Generic[Value]):
     def __init__(self) -> None:
         self._entries: dict[Hashable, Value] = {}
 
-    def __len__(self) -> int:
-        return len(self._entries)
-
     def get(self, key: Hashable, default: Value) -> Value:
         if key in self._entries:
             self._entries[key] = self._entries.pop(key)
         return self._entries.get(key, default)
 
     def put(self, key: Hashable, value: Value) -> None:
-        self.forget(key)
+        self._entries.pop(key, None)
         self._entries[key] = value
         if len(self._entries) > _MOST_ENTRIES:
             del self._entries[next(iter(self._entries))]
-
-    def forget(self, key: Hashable) -> None:
-        self._entries.pop(key, None)

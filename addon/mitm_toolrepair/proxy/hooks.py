@@ -6,7 +6,7 @@ from dataclasses import replace
 from mitmproxy import http
 
 from ..exchange.offline import Output, play
-from .live import Live, for_new_body, head_of
+from .live import Live, for_new_body, head_of, use_chunks
 
 
 class Streamed:
@@ -19,9 +19,7 @@ class Streamed:
         opened = Output.of(live.exchange.begin(head_of(response), time.monotonic())).opened
         if not (opened and opened.is_verbatim):
             for_new_body(response)
-            # Else the end of the connection would end the body, and an abort would look like success.
-            if live.flow.request.is_http11:
-                response.headers["transfer-encoding"] = "chunked"
+            use_chunks(live.flow.request, response)
 
     def __call__(self, chunk: bytes) -> list[bytes]:
         exchange, now = self._live.exchange, time.monotonic()

@@ -35,6 +35,14 @@ def for_new_body(response: http.Response, status: int | None = None) -> None:
         response.headers["content-type"] = "application/json"
 
 
+def use_chunks(request: http.Request, response: http.Response) -> bool:
+    """Says whether it could. Else the end of the connection ends the body, and an abort looks like success."""
+    can_chunk = request.is_http11 and "content-length" not in response.headers
+    if can_chunk:
+        response.headers["transfer-encoding"] = "chunked"
+    return can_chunk
+
+
 class Live:
     """Raises Corrupt or LimitExceeded if the request cannot be read."""
 

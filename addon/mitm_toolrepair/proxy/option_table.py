@@ -24,6 +24,10 @@ class Option:
     default: str | list[str]
     parse: Callable[[Any], object]
 
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.default, list)
+
 
 def _words(values: Sequence[str]) -> list[str]:
     return [word for value in values for word in re.split(r"[\s,]+", value) if word]
@@ -110,7 +114,7 @@ def parse_settings(given: Mapping[str, Sequence[str]]) -> Settings:
     parsed: dict[str, Any] = {name: option.parse(option.default) for name, option in _TABLE.items()}
     for name, values in given.items():
         option = option_named(name)
-        value = list(values) if isinstance(option.default, list) else values[-1]
+        value = list(values) if option.is_list else values[-1]
         try:
             parsed[name.removeprefix(PREFIX)] = option.parse(value)
         except (KeyError, ValueError, re.error):

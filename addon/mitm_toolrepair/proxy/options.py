@@ -29,12 +29,13 @@ def _listed(values: object) -> list[object]:
 def declare(loader: Loader) -> None:
     pending = ctx.options.deferred
     for name, option in OPTIONS.items():
-        is_list = isinstance(option.default, list)
         about = f"{option.help} Takes {option.takes}."
-        loader.add_option(name, Sequence[str] if is_list else str, option.default, about)
+        loader.add_option(name, Sequence[str] if option.is_list else str, option.default, about)
         if name in pending:
             words = _as_words(pending[name])
-            pending[name] = words if is_list else words[-1] if words else "true" if "true" in option.takes else ""
+            pending[name] = (
+                words if option.is_list else words[-1] if words else "true" if "true" in option.takes else ""
+            )
     if pending.get(f"{PREFIX}leaks") == "false":
         pending[f"{PREFIX}leaks"] = "off"
 

@@ -12,7 +12,7 @@ from mitmproxy.proxy.layers import http as layers
 
 from ..exchange.actions import Action, Ask, Break, Finish, Open, Send
 from ..exchange.offline import Output
-from .live import WAITING, Live, for_new_body, head_of
+from .live import WAITING, Live, for_new_body, head_of, use_chunks
 
 Commands = layer.CommandGenerator[None]
 
@@ -131,11 +131,8 @@ class RepairStream(layers.HttpStream):
         return bool(is_connected)
 
     def start_response_stream(self) -> Commands:
-        # Else the end of the connection would end the body, and an abort would look like success.
-        response = self.flow.response
-        if self._live and response and self.flow.request.is_http11 and "content-length" not in response.headers:
-            response.headers["transfer-encoding"] = "chunked"
-            self.is_chunked = True
+        if self._live and self.flow.response:
+            self.is_chunked = use_chunks(self.flow.request, self.flow.response)
         yield from super().start_response_stream()
 
     def _handle_event(self, event: events.Event) -> Commands:

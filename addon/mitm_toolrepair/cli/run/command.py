@@ -13,7 +13,7 @@ from ...proxy import authority
 from ...proxy.option_table import PREFIX
 from ...report.record import new_session
 from .. import trust
-from ..common import Problem, create_private, default_log, make_state_folder, state_folder
+from ..common import Problem, state_folder
 from ..given import Given
 from ..ports import new_web_url
 from . import environment
@@ -39,7 +39,6 @@ def _tell(line: str) -> None:
 
 
 def _open_console_log(session: str) -> IO[bytes]:
-    make_state_folder()
     prefix = f"console-{session}-"
     try:
         for old in sorted(state_folder().glob("console-*.log"))[:-_CONSOLE_LOGS_KEPT]:
@@ -70,10 +69,8 @@ def _options(arguments: Namespace, local: LocalServers) -> Given:
         raise Problem("run cannot honour this mode: the agent needs a forward proxy; use toolrepair serve", 2)
     modes += local.modes
     given.add(f"{PREFIX}hosts", *environment.base_url_hosts(os.environ))
-    given.values.setdefault(f"{PREFIX}log", [str(default_log())])
     given.values.setdefault("listen_port", ["0"])
-    for path in filter(None, given.values.get("save_stream_file", [])):
-        create_private(path)
+    given.prepare_files()
     return given
 
 
