@@ -15,7 +15,7 @@ from rig.replies import LEAK, LEAKED_CALL, Answer, request
 
 from mitm_toolrepair.proxy import authority
 
-STORED = ROOT / "tests/stored"
+STORED = ROOT / "tests/stored/e5c6906"
 
 
 def test_a_version_1_log(tmp_path):
