@@ -15,7 +15,7 @@ from mitm_toolrepair.common.findings import Outcome
 from mitm_toolrepair.common.limits import Limit
 from mitm_toolrepair.leaks.grammars import ALL_NAMES, PATCH
 from mitm_toolrepair.proxy.option_table import OPTIONS
-from mitm_toolrepair.turn.verdict import Kind
+from mitm_toolrepair.turn.verdict import StallKind
 
 GRAMMARS = [(row[0][0], row[2][0]) for row in rows("docs/grammars.md", "| Grammar | Models |")]
 RULES = [(row[0][0], row[1][0], row[2]) for row in rows("docs/rules.md", "| Rule | The model sends |")]
@@ -48,7 +48,7 @@ def test_the_docs_list_every_grammar_rule_option_and_limit():
 
 
 def test_the_docs_list_every_kind_of_stall_and_every_outcome():
-    assert [row[0][0] for row in rows("docs/stalls.md", "| Kind |")] == list(Kind)
+    assert [row[0][0] for row in rows("docs/stalls.md", "| StallKind |")] == list(StallKind)
     assert {name for row in rows("docs/debugging.md", "| Outcome |") for name in row[0]} == set(Outcome)
 
 

@@ -29,7 +29,7 @@ _FENCE = re.compile(r"\s*+```\w*+(.*)```\s*+", re.DOTALL)
 _BETWEEN_VALUES = re.compile(r"[\s,;}\]]*+")
 
 
-class Markup(Protocol):
+class Closers(Protocol):
     """The markup round a literal, whose closer shows that the writer has finished."""
 
     def closes_at(self, at: int) -> bool: ...
@@ -38,7 +38,7 @@ class Markup(Protocol):
         """Where the call is closed in this range, if nothing opens before that, and only another call follows."""
 
 
-class Reader:
+class LiteralReader:
     """Reads values from `text`, moving `at`. After Malformed, `at` is where reading failed."""
 
     def __init__(
@@ -49,7 +49,7 @@ class Reader:
         *,
         final: bool = True,  # No more text will come.
         raw_quotes: Sequence[str] = (),  # Nothing between two of these is escaped.
-        markup: Markup | None = None,
+        markup: Closers | None = None,
         is_python: bool = False,  # Double-quoted strings have Python's escapes too.
         has_bare_text: bool = False,  # A string may have no quotes.
     ) -> None:
@@ -237,7 +237,7 @@ def read_all(text: str, raw_quotes: Sequence[str] = ()) -> list[Json]:
     """Every value in a text that holds nothing else, apart from a fence and stray closing braces."""
     fenced = _FENCE.fullmatch(text)
     source = fenced[1] if fenced else text
-    return read_alike(lambda strings: Reader(source, strings, raw_quotes=raw_quotes).values())
+    return read_alike(lambda strings: LiteralReader(source, strings, raw_quotes=raw_quotes).values())
 
 
 def read_one(text: str, default: Json = None) -> Json:

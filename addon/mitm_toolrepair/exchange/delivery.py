@@ -32,7 +32,7 @@ class Delivery:
                 ending = Ending([], Stop.PLAIN)  # For one choice of several, which cannot fail alone.
             else:
                 ending = Ending(
-                    verdict.calls if verdict.changes_calls or reading.has_spoilt_calls else None, verdict.stop
+                    verdict.calls if verdict.changes_calls or reading.must_rewrite_calls else None, verdict.stop
                 )
             delivery._add(choice, reading.turn(choice), verdict.texts, ending)
         delivery.is_failure = failures == len(verdicts)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..common.recent import Recent
 from ..request.mending import Lesson
-from ..turn.verdict import Kind
+from ..turn.verdict import StallKind
 
 _MOST_USELESS = 3
 _PAUSE_SECONDS = 600
@@ -29,10 +29,10 @@ class Memory:
     _paused_until: Recent[float] = field(default_factory=Recent)
     _failures: Recent[dict[Hashable, int]] = field(default_factory=Recent)
 
-    def is_paused(self, source: Source, kind: Kind, now: float) -> bool:
+    def is_paused(self, source: Source, kind: StallKind, now: float) -> bool:
         return now < self._paused_until.get((source, kind), float("-inf"))
 
-    def note_question(self, source: Source, kind: Kind, now: float, *, has_helped: bool) -> bool:
+    def note_question(self, source: Source, kind: StallKind, now: float, *, has_helped: bool) -> bool:
         """Says whether this kind of question is paused from now on."""
         in_a_row = 0 if has_helped else self._useless.get((source, kind), 0) + 1
         self._useless.put((source, kind), in_a_row)

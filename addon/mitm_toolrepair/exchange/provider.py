@@ -7,7 +7,7 @@ from ..request.follow_up import follow_up, may_follow
 from ..request.mending import Lesson, Mending
 from ..request.refusal import Refusal
 from ..turn.model import Request
-from ..turn.verdict import AskAgain, Kind, joined
+from ..turn.verdict import AskAgain, StallKind, joined
 from ..wire.conversation import USER
 from .account import Account
 from .attempt import Attempt
@@ -53,7 +53,7 @@ class Provider:
         """By its beginning, since an agent may add to the end when it tries again."""
         return hash(next((each.text for each in self._mending.conversation().messages if each.role == USER), ""))
 
-    def may_ask(self, kind: Kind, now: float) -> bool:
+    def may_ask(self, kind: StallKind, now: float) -> bool:
         setup, request = self._setup, self._request
         is_wanted = kind in setup.settings.ask_again and not setup.memory.is_paused(self.source, kind, now)
         is_possible = self.may_resend and request.choices == 1 and not request.server_keeps_history
@@ -62,7 +62,7 @@ class Provider:
     def question(self, verdict: AskAgain, reading: Reading) -> Attempt:
         written = reading.turn().transcript()
         # What was cut off may have filled the context already.
-        text = joined(verdict.texts) if verdict.stall.kind is Kind.CUT_OFF else written.text
+        text = joined(verdict.texts) if verdict.stall.kind is StallKind.CUT_OFF else written.text
         conversation = self._mending.conversation()
         self._mending.with_follow_up(follow_up(conversation, verdict.stall, text, written.reasoning, reading.seals))
         self._account.asking.times += 1

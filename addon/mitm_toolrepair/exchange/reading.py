@@ -52,7 +52,7 @@ class Reading:
         self.seals: list[Object] = []
         self.input_tokens = 0
         self.output_tokens = 0
-        self.has_spoilt_calls = False
+        self.must_rewrite_calls = False
         self._reader = api.reader(request, framing)
         self._new_turn = partial(Turn, request, settings, api.id_prefix)
 
@@ -121,12 +121,12 @@ class Reading:
             case wire.CallPiece(part, choice):
                 self.turn(choice).begin_call(part)
                 return Weight.CALL
-            case wire.Called(part, call, choice, is_disowned):
-                self.turn(choice).set_call(part, call, is_disowned=is_disowned)
+            case wire.Called(part, call, choice, is_marked_incomplete):
+                self.turn(choice).set_call(part, call, is_marked_incomplete=is_marked_incomplete)
                 return Weight.CALL
             case wire.Opened(is_prose=is_prose):
                 return Weight.PRELUDE if is_prose else Weight.SUBSTANCE
-            case wire.Sealed(channels, body, choice):
+            case wire.Signed(channels, body, choice):
                 for channel in channels:
                     self.turn(choice).sign(channel)
                 self.seals += [body] if body else []
@@ -139,8 +139,8 @@ class Reading:
             case wire.Counted(input_tokens, output_tokens):
                 self.input_tokens = max(self.input_tokens, input_tokens)
                 self.output_tokens = max(self.output_tokens, output_tokens)
-            case wire.Irregular(rule, hint, spoils_calls):
-                self.has_spoilt_calls |= spoils_calls
+            case wire.Irregular(rule, hint, affects_calls):
+                self.must_rewrite_calls |= affects_calls
                 if rule:
                     self.turn(next(iter(self.turns), 0)).note(rule, hint)
             case wire.Ended():

@@ -79,7 +79,7 @@ class Relay:
     def _let_sound_call_go(self, entry: Entry) -> None:
         """Agents start on a call as soon as they have it, so one that nothing waits before need not wait either."""
         called = [event for event in entry.step.events if isinstance(event, Called)]
-        if len(called) != 1 or self.reading.has_spoilt_calls:
+        if len(called) != 1 or self.reading.must_rewrite_calls:
             return
         part = called[0].part
         is_alone = all(
@@ -110,7 +110,7 @@ class Relay:
                     worded.add(text.part)
             entry.step.cuts = cuts
         if any(entry.step.cuts for entry in entries) or any(each.calls is not None for each in endings.values()):
-            dropped = frozenset(_hollow_parts(entries) - worded)
+            dropped = frozenset(_empty_parts(entries) - worded)
             endings = {choice: replace(ending, dropped_parts=dropped) for choice, ending in endings.items()}
         output = join(self.writer.close([entry.step for entry in entries], endings))
         return output + self._unsent[sum(len(entry.step.frame.raw) for entry in entries) :]
@@ -134,7 +134,7 @@ def _repeats_calls(entry: Entry, parts: set[int]) -> bool:
     return any(not isinstance(event, Text) and getattr(event, "part", None) in parts for event in entry.step.events)
 
 
-def _hollow_parts(entries: list[Entry]) -> set[int]:
+def _empty_parts(entries: list[Entry]) -> set[int]:
     """The parts of prose that the agent has had nothing of, and that hold no seal."""
     opened = {
         event.part for entry in entries for event in entry.step.events if isinstance(event, Opened) and event.is_prose

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ..common.findings import UNFIXED, Asking, Finding, Outcome, Repair
 from ..leaks.ledger import FAILED_CALLS
 from ..turn.model import Call, Stop
-from ..turn.verdict import AskAgain, Deliver, Kind, Verdict, joined
+from ..turn.verdict import AskAgain, Deliver, StallKind, Verdict, joined
 from ..wire.events import Object
 from .reading import Reading
 
@@ -29,19 +29,19 @@ class Taken:
 @dataclass
 class Questioning:
     first: AskAgain
-    kinds: list[Kind] = field(default_factory=list)  # Of each question so far.
+    kinds: list[StallKind] = field(default_factory=list)  # Of each question so far.
     best: Taken | None = None
     output_tokens: int = 0
 
     @property
     def may_go_on(self) -> bool:
         """A broken or empty answer is asked for twice, and an announcement once."""
-        return len(self.kinds) < _MOST_QUESTIONS and Kind.ANNOUNCED not in self.kinds
+        return len(self.kinds) < _MOST_QUESTIONS and StallKind.ANNOUNCED not in self.kinds
 
     def weigh(self, reading: Reading, verdict: Verdict, cost: Asking) -> None:
         cost.add(Asking(0, 0, reading.input_tokens, reading.output_tokens))
         self.output_tokens += reading.output_tokens
-        is_announcement = isinstance(verdict, AskAgain) and verdict.stall.kind is Kind.ANNOUNCED
+        is_announcement = isinstance(verdict, AskAgain) and verdict.stall.kind is StallKind.ANNOUNCED
         delivery = verdict.otherwise if isinstance(verdict, AskAgain) and is_announcement else verdict
         turn = reading.turn()
         if not isinstance(delivery, Deliver) or turn.stop is Stop.REFUSED:

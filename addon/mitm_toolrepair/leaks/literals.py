@@ -6,7 +6,7 @@ from functools import partial
 
 from ..arguments.backslashes import Strings, read_alike
 from ..arguments.failures import Incomplete, Malformed
-from ..arguments.lenient import Reader
+from ..arguments.lenient import LiteralReader
 from ..common.jsonio import Json
 from .closers import Sequel, closers_at
 from .cursor import Cursor
@@ -19,7 +19,7 @@ _MOST_STRAY_BRACES = 3
 
 
 @dataclass
-class _Markup:
+class _Closers:
     cursor: Cursor
 
     def closes_at(self, at: int) -> bool:
@@ -36,8 +36,8 @@ class _Markup:
 
 
 def _value(cursor: Cursor, strings: Strings, closers: str = "", **dialect: bool) -> Json:
-    markup = _Markup(cursor)
-    reader = Reader(
+    markup = _Closers(cursor)
+    reader = LiteralReader(
         cursor.text, strings, cursor.at, final=cursor.final, raw_quotes=RAW_QUOTES, markup=markup, **dialect
     )
     try:

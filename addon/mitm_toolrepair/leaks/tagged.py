@@ -91,7 +91,7 @@ class TaggedReader:
         def is_new_field(other: str) -> bool:
             return other in self._tool.fields and other != key and other not in self.arguments
 
-        return values.read_value(self._cursor, opener, values.Frame(self._outer, is_new_field, self._setting))
+        return values.read_value(self._cursor, opener, values.Surroundings(self._outer, is_new_field, self._setting))
 
     def _read_element(self) -> bool:
         ahead = self._cursor.fork().skip_space()

@@ -33,7 +33,7 @@ ALONE = Setting()
 
 
 @dataclass(frozen=True)
-class Frame:
+class Surroundings:
     """The call that a value stands in."""
 
     openers: list[Token]  # Its wrappers, its head and its separators.
@@ -52,9 +52,9 @@ def own_closers(opener: Marker) -> tuple[Marker, ...]:
     return tuple(marker for marker in MARKERS if marker.template in templates)
 
 
-def read_value(cursor: Cursor, opener: Token, frame: Frame) -> str:
+def read_value(cursor: Cursor, opener: Token, around: Surroundings) -> str:
     """The text of the value that starts here. The cursor moves past its closer, if it has one."""
-    end = _Search(cursor, opener, frame).run()
+    end = _Search(cursor, opener, around).run()
     text = cursor.text[cursor.at : end.value]
     cursor.at = end.closer
     if end.closer == end.value:
@@ -64,10 +64,10 @@ def read_value(cursor: Cursor, opener: Token, frame: Frame) -> str:
 
 
 class _Search:
-    def __init__(self, cursor: Cursor, opener: Token, frame: Frame) -> None:
+    def __init__(self, cursor: Cursor, opener: Token, around: Surroundings) -> None:
         self._cursor = cursor
         self._start = cursor.at
-        self._frame = frame
+        self._around = around
         self._own = own_closers(opener.marker)
         self._doubtful: _End | None = None  # It stands if no sure end comes.
         self._has_rival = False  # The whole call is well formed with it, so a later end could as well be an orphan.
@@ -120,7 +120,7 @@ class _Search:
         is_content = (
             self._holds_a_call or cursor.fork(token.start).is_in_a_sentence() or self._open_elements(token.start)
         )
-        return _End(token.start, token.start) if self._frame.is_new_field(token.name) and not is_content else None
+        return _End(token.start, token.start) if self._around.is_new_field(token.name) and not is_content else None
 
     def _own_closer(self, token: Token) -> _End | None:
         closes_inner_tag = self._closes_inner_tag(token)
@@ -132,7 +132,7 @@ class _Search:
                 self._inner_calls -= 1
             return None
         if following:
-            return end if self._frame.is_new_field(following.name) or not closes_inner_tag else None
+            return end if self._around.is_new_field(following.name) or not closes_inner_tag else None
         if not self._closes_the_call(ahead):
             return None
         run = closers_at(ahead)
@@ -141,7 +141,7 @@ class _Search:
             return None
         is_last = run.sequel in (Sequel.NOTHING, Sequel.MARKUP)
         # No text need wait for a better reading of what will not run.
-        if not closes_inner_tag and (is_last or self._frame.setting.needs_last_word()):
+        if not closes_inner_tag and (is_last or self._around.setting.needs_last_word()):
             return end
         if is_last or self._doubtful is None:
             self._doubtful = end
@@ -158,18 +158,18 @@ class _Search:
         end = _End(token.start, token.end if token.role is Role.END_ARG else token.start)
         ahead = cursor.fork(end.closer)
         following = ahead.fork().take_token(Role.ARG)
-        if following and token.role is Role.END_ARG and self._frame.is_new_field(following.name):
+        if following and token.role is Role.END_ARG and self._around.is_new_field(following.name):
             return end
         if self._closes_the_call(ahead) and closers_at(ahead).sequel in (Sequel.NOTHING, Sequel.MARKUP):
             self._doubtful = end
         return None
 
     def _closes_the_call(self, cursor: Cursor) -> bool:
-        has_sep = any(opener.role is Role.SEP for opener in self._frame.openers)
+        has_sep = any(opener.role is Role.SEP for opener in self._around.openers)
         return cursor.sees(Role.CLOSE) or (has_sep and cursor.sees(Role.END_SEP))
 
     def _is_whole(self, run: Run) -> bool:
-        return run.count(Role.CLOSE) >= sum(opener.role in OPENS_A_CALL for opener in self._frame.openers)
+        return run.count(Role.CLOSE) >= sum(opener.role in OPENS_A_CALL for opener in self._around.openers)
 
     def _twin(self, closer: Token) -> re.Pattern[str]:
         """The tags that this one would close in XML."""

@@ -10,7 +10,7 @@ from ..arguments.aliases import Group, spelling
 from ..common.settings import BadOption, Patterns, Settings
 from ..leaks.grammars import ALL_NAMES, DEFAULT_NAMES
 from ..request import fixes
-from ..turn.verdict import Kind
+from ..turn.verdict import StallKind
 
 PREFIX = "toolrepair_"
 
@@ -90,7 +90,7 @@ _TABLE = {
     "unknown_tools": _choice("What to do with a leaked call to a tool not on offer.", "keep", "recover"),
     "cut_calls": _choice("What to do with a native call that is cut off.", "withhold", "pass"),
     "empty_tool_stop": _choice("What a tool-use stop with no call becomes.", "retry", "stop"),
-    "ask_again": _selection("The replies after which the model is asked again.", list(Kind), frozenset(Kind)),
+    "ask_again": _selection("The replies after which the model is asked again.", list(StallKind), frozenset(StallKind)),
     "aliases": Option("More names for a field or a tool.", "NAME=ALIAS,ALIAS,...", [], _aliases),
     "rewrites": _selection("The fixes that may be applied to requests.", fixes.NAMES, frozenset(fixes.NAMES)),
     "anchor_models": _regexes("Models that copy regex anchors into values.", "kimi-k2", "minimax", "glm"),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..turn.verdict import Stall
-from ..wire.conversation import ASSISTANT, USER, Conversation, Kind, Message, Part, said
+from ..wire.conversation import ASSISTANT, USER, Conversation, Message, Part, PartKind, said
 from ..wire.events import Object
 
 # It urges nothing: a model that had finished must be free to say so.
@@ -20,6 +20,6 @@ def follow_up(
     conversation: Conversation, stall: Stall, text: str, reasoning: str, seals: Sequence[Object]
 ) -> list[Message]:
     turn = Message(
-        ASSISTANT, [*conversation.thoughts_to_return(reasoning, seals), Part(Kind.TEXT, text.strip() or _NO_WORDS)]
+        ASSISTANT, [*conversation.thoughts_to_return(reasoning, seals), Part(PartKind.TEXT, text.strip() or _NO_WORDS)]
     )
     return [turn, said(USER, _NOTE.format(fault=stall.fault))]

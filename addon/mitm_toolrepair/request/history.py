@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from ..arguments.lenient import read_one
 from ..common.jsonio import dumps, encode
 from ..turn.ids import Ids
-from ..wire.conversation import ASSISTANT, TOOL, USER, Kind, Message, Part
+from ..wire.conversation import ASSISTANT, TOOL, USER, Message, Part, PartKind
 from ..wire.fragments import is_object
 from .case import Case
 
@@ -50,7 +50,7 @@ def pair_up(messages: list[Message]) -> Pairing:
                 open_turns = [rest for turn in open_turns if (rest := [each for each in turn if each is not pair])]
             else:
                 pairing.orphans.append(message)
-        elif turn := [Pair(message, place) for place, part in enumerate(message.parts) if part.kind is Kind.CALL]:
+        elif turn := [Pair(message, place) for place, part in enumerate(message.parts) if part.kind is PartKind.CALL]:
             pairing.pairs += turn
             open_turns.append(turn)
     return pairing
@@ -76,11 +76,11 @@ def answer_calls(case: Case) -> None:
 
 
 def _no_result(call: Part) -> Message:
-    return Message(TOOL, [Part(Kind.RESULT, NO_RESULT, call.id, call.name, is_error=True)])
+    return Message(TOOL, [Part(PartKind.RESULT, NO_RESULT, call.id, call.name, is_error=True)])
 
 
 def result_as_text(result: Part, label: str) -> list[Part]:
-    return [Part(Kind.TEXT, label.replace("{text}", result.text)), *result.attachments]
+    return [Part(PartKind.TEXT, label.replace("{text}", result.text)), *result.attachments]
 
 
 def quote_orphans(case: Case) -> None:
@@ -104,7 +104,7 @@ def mend_arguments(case: Case) -> None:
 
     for message in conversation.messages:
         if message.role == ASSISTANT:
-            message.parts = [mended(part) if part.kind is Kind.CALL else part for part in message.parts]
+            message.parts = [mended(part) if part.kind is PartKind.CALL else part for part in message.parts]
 
 
 def _map_ids(case: Case, new_id: Callable[[Part, int], str]) -> None:

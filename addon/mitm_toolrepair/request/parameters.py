@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from ..common.jsonio import encode
-from ..wire.conversation import Conversation, Kind
+from ..wire.conversation import Conversation, PartKind
 from .case import Case
 from .refusal import Refusal
 
@@ -64,7 +64,7 @@ def rename_tools(case: Case) -> None:
             conversation.renamed[name], tool.holder["name"] = tool.name, name
     for message in conversation.messages:
         message.parts = [
-            replace(part, name=_good_name(part.name)) if part.kind is Kind.CALL or part.name else part
+            replace(part, name=_good_name(part.name)) if part.kind is PartKind.CALL or part.name else part
             for part in message.parts
         ]
     if (forced := conversation.forced) and _good_name(forced) != forced:

@@ -2,7 +2,7 @@
 
 from ..arguments.tools import FREE_TEXT_SCHEMA
 from ..common.jsonio import as_text, dumps_spaced, loads_or
-from ..wire.conversation import SYSTEM, TOOL, USER, Declaration, Kind, Message, Part
+from ..wire.conversation import SYSTEM, TOOL, USER, Declaration, Message, Part, PartKind
 from .case import Case
 from .history import result_as_text
 
@@ -31,7 +31,7 @@ def _described(tool: Declaration) -> str:
 def _call_as_text(call: Part) -> Part:
     arguments = loads_or(call.arguments, call.arguments) if isinstance(call.arguments, str) else call.arguments
     return Part(
-        Kind.TEXT, f"<tool_call>\n{dumps_spaced({'name': call.name, 'arguments': arguments or {}})}\n</tool_call>"
+        PartKind.TEXT, f"<tool_call>\n{dumps_spaced({'name': call.name, 'arguments': arguments or {}})}\n</tool_call>"
     )
 
 
@@ -45,9 +45,9 @@ def _history_as_text(messages: list[Message]) -> list[Message]:
             else:
                 written.append(Message(USER, parts))
             continue
-        if message.of(Kind.CALL):
-            kept = [part for part in message.parts if part.kind is not Kind.TEXT or part.text]
-            message.parts = [_call_as_text(part) if part.kind is Kind.CALL else part for part in kept]
+        if message.of(PartKind.CALL):
+            kept = [part for part in message.parts if part.kind is not PartKind.TEXT or part.text]
+            message.parts = [_call_as_text(part) if part.kind is PartKind.CALL else part for part in kept]
         written.append(message)
     return written
 
@@ -64,4 +64,4 @@ def tools_in_prompt(case: Case) -> None:
         text += f"\nIn this reply you must call {forced or 'a tool'}."
     if not messages or messages[0].role != SYSTEM:
         messages.insert(0, Message(SYSTEM, [], is_preamble=True))
-    messages[0].parts.append(Part(Kind.TEXT, text))
+    messages[0].parts.append(Part(PartKind.TEXT, text))

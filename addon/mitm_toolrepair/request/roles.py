@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from ..wire.conversation import ASSISTANT, DEVELOPER, SYSTEM, TOOL, USER, Kind, Message, Part, said
+from ..wire.conversation import ASSISTANT, DEVELOPER, SYSTEM, TOOL, USER, Message, Part, PartKind, said
 from .case import Case
 
 _INSTRUCTS = (SYSTEM, DEVELOPER)
@@ -45,17 +45,17 @@ def alternate(case: Case) -> None:
 
 
 def _is_blank(part: Part) -> bool:
-    return part.kind is Kind.TEXT and not part.text.strip() and not part.signature
+    return part.kind is PartKind.TEXT and not part.text.strip() and not part.signature
 
 
 def drop_empty(case: Case) -> None:
     kept = []
     for message in case.conversation.messages:
         message.parts = [part for part in message.parts if not _is_blank(part)]
-        for result in message.of(Kind.RESULT):
+        for result in message.of(PartKind.RESULT):
             if not (result.text or result.attachments):
-                message.parts = [Part(Kind.RESULT, _NOTHING, result.id, result.name)]
-        if any(part.kind is not Kind.THOUGHT for part in message.parts):
+                message.parts = [Part(PartKind.RESULT, _NOTHING, result.id, result.name)]
+        if any(part.kind is not PartKind.THOUGHT for part in message.parts):
             kept.append(message)
         elif message.role == USER:
             kept.append(said(USER, _NOTHING))

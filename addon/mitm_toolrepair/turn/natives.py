@@ -13,7 +13,7 @@ from ..common.findings import Outcome, Repair
 from ..common.jsonio import Json, as_dict, loads, loads_or
 from ..common.limits import LimitExceeded
 from ..common.settings import Settings
-from ..leaks import envelopes, native
+from ..leaks import envelopes, leftovers
 from ..leaks.grammars import RAW_QUOTES
 from .gates import lacks_all_required
 from .model import Call, Request
@@ -140,17 +140,17 @@ def _fits(tool: Tool, value: Json) -> bool:
 def _read(call: Call, tool: Tool, is_cut_short: bool) -> tuple[list[Json], list[Repair]]:
     text = call.arguments
     if text.strip() in _NO_ARGUMENTS:
-        if in_name := native.arguments_in_name(call.name, tool):
+        if in_name := leftovers.arguments_in_name(call.name, tool):
             return [in_name], [Repair("native-markup", "took the arguments out of the name")]
         if is_cut_short and (not text.strip() or tool.required):
             raise _cut_off()
         return [{}], [] if "{" in text else [Repair("empty-arguments", "wrote {} for no arguments")]
     with suppress(ValueError):
         return [_unless_cut_inside(loads(text))], []
-    if tagged := native.arguments_as_tags(text, tool):
+    if tagged := leftovers.arguments_as_tags(text, tool):
         return [tagged], [Repair("native-markup", "read arguments that came as tags")]
     try:
-        values = read_all(native.without_closers(text), RAW_QUOTES)
+        values = read_all(leftovers.without_closers(text), RAW_QUOTES)
     except Incomplete:
         raise _cut_off() from None
     except Malformed:
@@ -180,7 +180,7 @@ def _unless_cut_inside(value: Json) -> Json:
 def _mend(value: Json, tool: Tool, mender: Mender) -> Mended:
     if mended := mender.mend(value):
         return mended
-    if isinstance(value, dict) and (split := native.split_swallowed(value, tool)) and (mended := mender.mend(split)):
+    if isinstance(value, dict) and (split := leftovers.split_swallowed(value, tool)) and (mended := mender.mend(split)):
         return Mended(mended.value, [Repair("native-markup", "a value had swallowed the next"), *mended.repairs])
     with suppress(Malformed):
         (inner, *others) = envelopes.unpack(value, Toolbox([tool]), is_marked=True)

@@ -7,7 +7,7 @@ from ..leaks.ledger import Gate
 from .markup import Settled
 from .model import Request, Stop
 from .natives import Result, State
-from .verdict import Kind, Stall
+from .verdict import Stall, StallKind
 
 _MOST_NAMES = 200
 _THOUGHT = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*\Z")
@@ -33,13 +33,13 @@ def find_stall(request: Request, stop: Stop | None, natives: list[Result], marku
     if stop is Stop.LENGTH:
         return None
     if stop in (Stop.TOOLS, Stop.MALFORMED):
-        return Stall(Kind.NO_CALL, "The reply was meant to hold a tool call, but none arrived.")
+        return Stall(StallKind.NO_CALL, "The reply was meant to hold a tool call, but none arrived.")
     if not words:
-        return Stall(Kind.EMPTY, "The reply held no text and no tool call.")
+        return Stall(StallKind.EMPTY, "The reply held no text and no tool call.")
     if request.must_call:
-        return Stall(Kind.NO_CALL, "This request requires a tool call, and the reply held none.")
+        return Stall(StallKind.NO_CALL, "This request requires a tool call, and the reply held none.")
     if not (request.wants_json or markup.shows_markup) and _announces(words):
-        return Stall(Kind.ANNOUNCED, "The reply said what comes next, but held no tool call, so nothing was run.")
+        return Stall(StallKind.ANNOUNCED, "The reply said what comes next, but held no tool call, so nothing was run.")
     return None
 
 
@@ -51,18 +51,19 @@ def _broken_call(request: Request, natives: list[Result], markup: Settled) -> St
         or Gate.INCOMPLETE in gates
         or markup.open_from is not None
     ):
-        return Stall(Kind.CUT_OFF, _CUT_OFF)
+        return Stall(StallKind.CUT_OFF, _CUT_OFF)
     if Gate.UNKNOWN_TOOL in gates or "no-name" in rules:
         names = ", ".join(tool.name for tool in request.tools.tools[:_MOST_NAMES])
         return Stall(
-            Kind.UNUSABLE, f"A call in the reply named no tool on offer, so it was not run. The tools are: {names}."
+            StallKind.UNUSABLE,
+            f"A call in the reply named no tool on offer, so it was not run. The tools are: {names}.",
         )
     if Gate.NO_ARGUMENTS in gates or "schema" in rules:
-        return Stall(Kind.UNUSABLE, _NO_ARGUMENTS)
+        return Stall(StallKind.UNUSABLE, _NO_ARGUMENTS)
     if gates or natives:
-        return Stall(Kind.UNUSABLE, _UNREADABLE)
+        return Stall(StallKind.UNUSABLE, _UNREADABLE)
     if markup.is_only_fenced:
-        return Stall(Kind.UNUSABLE, "The reply showed a tool call in a code block, which is not run.")
+        return Stall(StallKind.UNUSABLE, "The reply showed a tool call in a code block, which is not run.")
     return None
 
 

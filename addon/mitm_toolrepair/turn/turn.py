@@ -24,7 +24,7 @@ class _Native:
     key: int
     text_before: int  # How much of the answer's text had come before it.
     call: Call | None = None  # None if its pieces came to nothing.
-    is_disowned: bool = False  # The provider says that it is unfinished.
+    is_marked_incomplete: bool = False  # The provider says that it is unfinished.
     is_sent: bool = False
 
 
@@ -60,10 +60,10 @@ class Turn:
         if key not in self._natives:
             self._natives[key] = _Native(key, self._markup.answer.length if self._markup.answer else 0)
 
-    def set_call(self, key: int, call: Call, *, is_disowned: bool = False) -> None:
+    def set_call(self, key: int, call: Call, *, is_marked_incomplete: bool = False) -> None:
         self.begin_call(key)
         if not self._natives[key].is_sent:
-            self._natives[key].call, self._natives[key].is_disowned = call, is_disowned
+            self._natives[key].call, self._natives[key].is_marked_incomplete = call, is_marked_incomplete
 
     def set_stop(self, stop: Stop) -> None:
         if stop.outranks(self.stop):
@@ -95,7 +95,7 @@ class Turn:
         }
 
     def _repair(self, native: _Native, call: Call) -> Result:
-        if native.is_disowned:
+        if native.is_marked_incomplete:
             return Result([call], [Repair("incomplete", "the provider says that it is unfinished")], State.CUT_OFF)
         is_cut_short = self.stop in (Stop.LENGTH, Stop.REFUSED) and native is next(reversed(self._natives.values()))
         return repair_native(call, self._request, self._settings, is_cut_short=is_cut_short)

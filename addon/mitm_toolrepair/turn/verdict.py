@@ -13,7 +13,7 @@ def joined(texts: Texts, *, reasoning: bool = False) -> str:
     return "".join(str(remains) for channel, remains in texts.items() if (channel.kind != TEXT) == reasoning)
 
 
-class Kind(StrEnum):
+class StallKind(StrEnum):
     """The ways in which a reply stops an agent."""
 
     EMPTY = "empty"
@@ -25,7 +25,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Stall:
-    kind: Kind
+    kind: StallKind
     fault: str  # For the model and the user alike, so it quotes nothing that the model wrote.
 
 

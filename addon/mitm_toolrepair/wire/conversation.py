@@ -13,7 +13,7 @@ from .events import Object
 SYSTEM, DEVELOPER, USER, ASSISTANT, TOOL = "system", "developer", "user", "assistant", "tool"
 
 
-class Kind(Enum):
+class PartKind(Enum):
     TEXT = auto()
     THOUGHT = auto()
     CALL = auto()
@@ -25,7 +25,7 @@ class Kind(Enum):
 class Part:
     """`raw` is the agent's own object, and is empty for a new part. Writing lays the fields over it."""
 
-    kind: Kind
+    kind: PartKind
     text: str = ""
     id: str = ""
     name: str = ""
@@ -45,16 +45,16 @@ class Message:
     raw: Object = field(default_factory=dict)
     is_preamble: bool = False  # It is the system prompt, which some formats keep apart.
 
-    def of(self, kind: Kind) -> list[Part]:
+    def of(self, kind: PartKind) -> list[Part]:
         return [part for part in self.parts if part.kind is kind]
 
     @property
     def text(self) -> str:
-        return "\n\n".join(part.text for part in self.of(Kind.TEXT))
+        return "\n\n".join(part.text for part in self.of(PartKind.TEXT))
 
 
 def said(role: str, text: str) -> Message:
-    return Message(role, [Part(Kind.TEXT, text)])
+    return Message(role, [Part(PartKind.TEXT, text)])
 
 
 @dataclass
@@ -101,7 +101,7 @@ class Conversation(ABC):
             self._write_messages(self.messages)
             del self.messages
 
-    def parts(self, kind: Kind) -> Iterator[Part]:
+    def parts(self, kind: PartKind) -> Iterator[Part]:
         return (part for message in self.messages for part in message.of(kind))
 
     @abstractmethod
@@ -156,9 +156,11 @@ def name_of(tool: Object) -> str:
 def content_parts(content: Json) -> list[Part]:
     """Content that is a string, or a list of objects with a `text`."""
     if isinstance(content, str):
-        return [Part(Kind.TEXT, content)]
+        return [Part(PartKind.TEXT, content)]
     return [
-        Part(Kind.TEXT, item["text"], raw=item) if isinstance(item.get("text"), str) else Part(Kind.OTHER, raw=item)
+        Part(PartKind.TEXT, item["text"], raw=item)
+        if isinstance(item.get("text"), str)
+        else Part(PartKind.OTHER, raw=item)
         for item in dicts(content)
     ]
 
@@ -168,17 +170,17 @@ def content_of(parts: list[Part], text_type: str = "text") -> Json:
     if not any(part.raw for part in parts):
         return "\n\n".join(part.text for part in parts)
     return [
-        (part.raw or {"type": text_type}) | {"text": part.text} if part.kind is Kind.TEXT else part.raw
+        (part.raw or {"type": text_type}) | {"text": part.text} if part.kind is PartKind.TEXT else part.raw
         for part in parts
     ]
 
 
 def result_part(raw: Object, call_id: Json, content: Json, name: Json = "") -> Part:
     parts = content_parts(content)
-    text = "\n".join(part.text for part in parts if part.kind is Kind.TEXT)
-    others = tuple(part for part in parts if part.kind is Kind.OTHER)
+    text = "\n".join(part.text for part in parts if part.kind is PartKind.TEXT)
+    others = tuple(part for part in parts if part.kind is PartKind.OTHER)
     return Part(
-        Kind.RESULT,
+        PartKind.RESULT,
         dumps(content) if isinstance(content, dict) else text,
         as_text(call_id),
         as_text(name),
@@ -193,7 +195,7 @@ def with_results_apart(role: str, parts: list[Part], raw: Object) -> Iterator[Me
     """For the formats that put results among a user's other parts."""
     run: list[Part] = []
     for part in parts:
-        if part.kind is not Kind.RESULT:
+        if part.kind is not PartKind.RESULT:
             run.append(part)
             continue
         if run:

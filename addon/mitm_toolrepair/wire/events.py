@@ -43,7 +43,7 @@ class Text:
 
 
 @dataclass(slots=True)
-class Sealed:
+class Signed:
     """The provider has signed or encrypted this reasoning."""
 
     channels: tuple[str, ...]
@@ -64,7 +64,7 @@ class Called:
     part: int
     call: Call
     choice: int = 0
-    is_disowned: bool = False  # The provider says that it is unfinished.
+    is_marked_incomplete: bool = False  # The provider says that it is unfinished.
 
 
 @dataclass(slots=True)
@@ -92,7 +92,7 @@ class Irregular:
 
     rule: str = ""
     hint: str = ""
-    spoils_calls: bool = True  # They must be written anew.
+    affects_calls: bool = True  # They must be written anew.
 
 
 @dataclass(slots=True)
@@ -106,14 +106,14 @@ class Errored:
 
 
 Event = (
-    (Opened | Continued | Closed | Text | Sealed | CallPiece | Called | OtherOutput | Stopped | Counted | Irregular)
+    (Opened | Continued | Closed | Text | Signed | CallPiece | Called | OtherOutput | Stopped | Counted | Irregular)
     | Ended
     | Errored
 )
 
 NORMAL_FORM = Irregular()
 _ORDER_HINT = "supplied, dropped or renumbered events of a malformed stream"
-MISPLACED = Irregular("event-order", _ORDER_HINT, spoils_calls=False)
+MISPLACED = Irregular("event-order", _ORDER_HINT, affects_calls=False)
 MISPLACED_CALL = Irregular("event-order", _ORDER_HINT)
 MISSHAPEN_CALL = Irregular("call-shape", "a call's arguments were no string")
 

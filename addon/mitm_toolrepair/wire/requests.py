@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ..arguments.tools import Tool, Toolbox
 from ..common.jsonio import Json, as_dict, as_text
 from ..turn.model import Call
-from .conversation import Conversation, Declaration, Kind
+from .conversation import Conversation, Declaration, PartKind
 from .fragments import as_json_text
 
 
@@ -17,7 +17,7 @@ def toolbox(declarations: Iterable[Declaration], others: Iterable[Tool] = ()) ->
 
 
 def past_calls(conversation: Conversation) -> list[Call]:
-    return [Call(part.name, as_json_text(part.arguments), part.id) for part in conversation.parts(Kind.CALL)]
+    return [Call(part.name, as_json_text(part.arguments), part.id) for part in conversation.parts(PartKind.CALL)]
 
 
 def asks_for_json(output_format: Json) -> bool:

@@ -21,7 +21,7 @@ from ..events import (
     Opened,
     OtherOutput,
     Path,
-    Sealed,
+    Signed,
     Stopped,
     counted,
     stop_named,
@@ -46,7 +46,7 @@ def _texts(holder: Object, at: Path, part: int) -> list[Event]:
 
 def _other(block: Object) -> list[Event]:
     if block.get("type") == "redacted_thinking":
-        return [Sealed((), block)]
+        return [Signed((), block)]
     return [] if block.get("type") in (*PROSE, "fallback") else [OtherOutput()]
 
 
@@ -71,7 +71,7 @@ class BodyReader(Reader):
                 events.append(Called(part, _call(block, dumps(block["input"]) if "input" in block else "")))
                 continue
             if block.get("signature"):
-                events.append(Sealed((_THINKING,), block))
+                events.append(Signed((_THINKING,), block))
             events += _other(block) + _texts(block, ("content", part), part)
         return [*events, *_stop_and_usage(event, event.get("usage")), Ended()]
 
@@ -83,7 +83,7 @@ class _Block:
     fragments: list[str] = field(default_factory=list)  # Of its arguments, or of its thinking.
     signature: str = ""
     is_stopped: bool = False
-    is_disowned: bool = False
+    is_marked_incomplete: bool = False
 
     @property
     def kind(self) -> str:
@@ -92,7 +92,7 @@ class _Block:
     @property
     def called(self) -> Called:
         arguments = join_arguments(self.fragments) or as_json_text(self.start.get("input")) or "{}"
-        return Called(self.part, _call(self.start, arguments), is_disowned=self.is_disowned)
+        return Called(self.part, _call(self.start, arguments), is_marked_incomplete=self.is_marked_incomplete)
 
 
 class StreamReader(Reader):
@@ -199,14 +199,14 @@ class StreamReader(Reader):
             block.fragments.append(as_text(holder.get("thinking")))
             if signature := as_text(holder.get("signature")):
                 block.signature += signature
-                events += [Continued(block.part), Sealed((_THINKING,))]
+                events += [Continued(block.part), Signed((_THINKING,))]
         return events
 
     def _stop(self, block: _Block | None, is_incomplete: bool) -> Iterator[Event]:
         if block is None or block.is_stopped:
             yield MISPLACED
             return
-        block.is_stopped, block.is_disowned = True, is_incomplete
+        block.is_stopped, block.is_marked_incomplete = True, is_incomplete
         if is_incomplete:
             self._next_index -= 1  # The block is left out of the message, and the next takes its index.
         yield Closed(block.part, {})
@@ -222,7 +222,7 @@ class StreamReader(Reader):
                 events.append(block.called)
             elif block.signature:
                 events.append(
-                    Sealed((), block.start | {"thinking": "".join(block.fragments), "signature": block.signature})
+                    Signed((), block.start | {"thinking": "".join(block.fragments), "signature": block.signature})
                 )
             if not block.is_stopped:
                 events.append(MISPLACED_CALL if block.kind == "call" else MISPLACED)

@@ -13,9 +13,9 @@ from ..conversation import (
     SYSTEM,
     Conversation,
     Declaration,
-    Kind,
     Message,
     Part,
+    PartKind,
     content_of,
     content_parts,
     lay_over,
@@ -84,13 +84,13 @@ def _part(block: Object) -> Part:
     match block.get("type"):
         case "tool_use":
             return Part(
-                Kind.CALL, "", as_text(block.get("id")), as_text(block.get("name")), block.get("input"), raw=block
+                PartKind.CALL, "", as_text(block.get("id")), as_text(block.get("name")), block.get("input"), raw=block
             )
         case "tool_result":
             return result_part(block, block.get("tool_use_id"), block.get("content"))
         case "thinking" | "redacted_thinking":
             signature = as_text(block.get("signature") or block.get("data"))
-            return Part(Kind.THOUGHT, as_text(block.get("thinking")), signature=signature, raw=block)
+            return Part(PartKind.THOUGHT, as_text(block.get("thinking")), signature=signature, raw=block)
     return content_parts([block])[0]
 
 
@@ -100,16 +100,16 @@ def _parts(content: Json) -> list[Part]:
 
 def _block(part: Part) -> Object:
     match part.kind:
-        case Kind.CALL:
+        case PartKind.CALL:
             return lay_over(part.raw, id=part.id, name=part.name) | {"input": part.arguments}
-        case Kind.RESULT:
+        case PartKind.RESULT:
             return lay_over(
                 part.raw or {"type": "tool_result", "content": part.text, "is_error": part.is_error},
                 tool_use_id=part.id,
             )
-        case Kind.THOUGHT:
+        case PartKind.THOUGHT:
             return part.raw or {"type": "thinking", "thinking": part.text, "signature": ""}
-        case Kind.TEXT:
+        case PartKind.TEXT:
             return (part.raw or {"type": "text"}) | {"text": part.text}
     return part.raw
 
@@ -117,7 +117,7 @@ def _block(part: Part) -> Object:
 def _content(message: Message) -> Json:
     if message.raw and message.parts == _parts(message.raw.get("content")):
         return message.raw.get("content")
-    is_plain = all(part.kind is Kind.TEXT and not part.raw for part in message.parts)
+    is_plain = all(part.kind is PartKind.TEXT and not part.raw for part in message.parts)
     return content_of(message.parts) if is_plain else list(map(_block, message.parts))
 
 

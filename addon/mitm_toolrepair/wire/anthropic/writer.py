@@ -17,7 +17,7 @@ def _tool_use(call: Call, arguments: Json) -> Object:
     return as_dict(call.original) | {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
 
 
-def _is_hollow(block: Object) -> bool:
+def _is_empty(block: Object) -> bool:
     """The provider would refuse such a block in the next request."""
     kind = block.get("type")
     return kind in PROSE and not block.get("signature") and not as_text(block.get(kind)).strip()
@@ -36,7 +36,7 @@ class BodyWriter(Writer):
         kept = [block for block in dicts(body.get("content")) if ending.calls is None or not is_call(block)]
         calls = [_tool_use(call, call.value if call.arguments else {}) for call in ending.calls or []]
         blocks = [*kept, *ending.seals, {"type": "text", "text": ending.text}, *calls]
-        body["content"] = [block for block in blocks if not _is_hollow(block)]
+        body["content"] = [block for block in blocks if not _is_empty(block)]
         body |= {"stop_reason": _REASONS[ending.stop]} if ending.stop else {}
         add_tokens(body.get("usage"), ending.more_tokens, "output_tokens")
         return [step.frame.with_event(body)]

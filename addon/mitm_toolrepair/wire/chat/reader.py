@@ -15,7 +15,7 @@ from ..events import (
     Object,
     OtherOutput,
     Path,
-    Sealed,
+    Signed,
     Stopped,
     Text,
     counted,
@@ -26,7 +26,7 @@ from ..fragments import as_json_text
 from .deltas import SCRAMBLED, Assembler
 
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
-_SEALS = ("reasoning_details", "thinking_blocks", "reasoning_opaque")
+_SIGNATURES = ("reasoning_details", "thinking_blocks", "reasoning_opaque")
 _OTHER_OUTPUT = ("refusal", "audio", "images", "executed_tools")
 
 
@@ -39,14 +39,14 @@ def stopped(reason: Json, choice: int) -> Stopped:
     return Stopped(stop_named(as_text(reason), "tool_calls"), choice)
 
 
-def _is_sealed(value: Json) -> bool:
+def _is_signed(value: Json) -> bool:
     return isinstance(value, str) or any(each.get("signature") or each.get("data") for each in dicts(value))
 
 
 def _read_message(message: Object, at: Path, choice: int) -> Iterator[Event]:
     """All but the calls."""
-    if seals := {key: message[key] for key in _SEALS if message.get(key) and _is_sealed(message[key])}:
-        yield Sealed(_REASONING, seals, choice)
+    if seals := {key: message[key] for key in _SIGNATURES if message.get(key) and _is_signed(message[key])}:
+        yield Signed(_REASONING, seals, choice)
     for key in _REASONING:
         yield from text_at(message, (*at, key), key, choice=choice)
     for place, detail in numbered(message.get("reasoning_details")):

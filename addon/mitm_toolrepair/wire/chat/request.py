@@ -12,9 +12,9 @@ from ..conversation import (
     TOOL,
     Conversation,
     Declaration,
-    Kind,
     Message,
     Part,
+    PartKind,
     content_of,
     content_parts,
     lay_over,
@@ -82,12 +82,12 @@ class ChatConversation(Conversation):
                 result_part(raw, raw.get("tool_call_id"), raw.get("content"), raw.get("name") or raw.get("tool_name"))
             ]
         thought = raw.get(self.thought_key)
-        parts = [Part(Kind.THOUGHT, thought)] if isinstance(thought, str) else []
+        parts = [Part(PartKind.THOUGHT, thought)] if isinstance(thought, str) else []
         parts += content_parts(raw.get("content"))
         for call in dicts(raw.get("tool_calls")):
             arguments = call["function"].get("arguments") if isinstance(call.get("function"), dict) else "{}"
             parts.append(
-                Part(Kind.CALL, "", as_text(call.get("id")), name_of(call), arguments, _signature(call), (), call)
+                Part(PartKind.CALL, "", as_text(call.get("id")), name_of(call), arguments, _signature(call), (), call)
             )
         return parts
 
@@ -99,12 +99,12 @@ class ChatConversation(Conversation):
             return self._result(message.parts[0])
         raw = message.raw | {"role": message.role}
         before = Message(message.role, self._parts(raw))
-        content = [part for part in message.parts if part.kind in (Kind.TEXT, Kind.OTHER)]
+        content = [part for part in message.parts if part.kind in (PartKind.TEXT, PartKind.OTHER)]
         if content != content_parts(raw.get("content")):
             raw["content"] = content_of(content)
-        if (thoughts := message.of(Kind.THOUGHT)) != before.of(Kind.THOUGHT):
+        if (thoughts := message.of(PartKind.THOUGHT)) != before.of(PartKind.THOUGHT):
             raw = _set_or_remove(raw, self.thought_key, "".join(part.text for part in thoughts))
-        if (calls := message.of(Kind.CALL)) != before.of(Kind.CALL):
+        if (calls := message.of(PartKind.CALL)) != before.of(PartKind.CALL):
             raw = _set_or_remove(raw, "tool_calls", list(map(_call, calls)))
         return raw
 
@@ -137,7 +137,7 @@ class ChatConversation(Conversation):
 
     def thoughts_to_return(self, reasoning: str, seals: Sequence[Object]) -> list[Part]:
         """Some providers demand it and some refuse it, so the agent's own habit decides."""
-        return [Part(Kind.THOUGHT, reasoning or " ")] if any(self.parts(Kind.THOUGHT)) else []
+        return [Part(PartKind.THOUGHT, reasoning or " ")] if any(self.parts(PartKind.THOUGHT)) else []
 
     def stop_thinking(self) -> None:
         self.body.pop("reasoning_effort", None)

@@ -6,7 +6,7 @@ from itertools import count
 from ...common.jsonio import as_dict, as_int, as_text, dumps, numbered
 from ...turn.model import TEXT, Call, Request, Stop
 from ..api import Reader
-from ..events import Called, Errored, Event, Object, OtherOutput, Path, Sealed, Stopped, counted, stop_named, text_at
+from ..events import Called, Errored, Event, Object, OtherOutput, Path, Signed, Stopped, counted, stop_named, text_at
 
 _THOUGHT = "thought"
 
@@ -49,7 +49,7 @@ class GeminiReader(Reader):
     def _read_part(self, part: Object, path: Path, choice: int) -> Iterator[Event]:
         if "text" in part:
             if part.get("thought") and part.get("thoughtSignature"):
-                yield Sealed((_THOUGHT,), part, choice)
+                yield Signed((_THOUGHT,), part, choice)
             yield from text_at(part, path, _THOUGHT if part.get("thought") else TEXT, choice=choice)
         elif call := whole_call(part):
             self._callers.add(choice)

@@ -13,9 +13,9 @@ from ..conversation import (
     USER,
     Conversation,
     Declaration,
-    Kind,
     Message,
     Part,
+    PartKind,
     lay_over,
     with_results_apart,
     with_results_joined,
@@ -66,34 +66,43 @@ def _part(raw: Object) -> Part:
     signature = as_text(_get(raw, "thoughtSignature"))
     if call := as_dict(_get(raw, "functionCall")):
         return Part(
-            Kind.CALL, "", as_text(call.get("id")), as_text(call.get("name")), call.get("args", {}), signature, (), raw
+            PartKind.CALL,
+            "",
+            as_text(call.get("id")),
+            as_text(call.get("name")),
+            call.get("args", {}),
+            signature,
+            (),
+            raw,
         )
     if result := as_dict(_get(raw, "functionResponse")):
-        attachments = tuple(Part(Kind.OTHER, raw=each) for each in dicts(result.get("parts")))
+        attachments = tuple(Part(PartKind.OTHER, raw=each) for each in dicts(result.get("parts")))
         text = dumps(result.get("response"))
         return Part(
-            Kind.RESULT, text, as_text(result.get("id")), as_text(result.get("name")), None, "", attachments, raw
+            PartKind.RESULT, text, as_text(result.get("id")), as_text(result.get("name")), None, "", attachments, raw
         )
     if isinstance(raw.get("text"), str):
-        return Part(Kind.THOUGHT if raw.get("thought") else Kind.TEXT, raw["text"], signature=signature, raw=raw)
-    return Part(Kind.OTHER, signature=signature, raw=raw)
+        return Part(
+            PartKind.THOUGHT if raw.get("thought") else PartKind.TEXT, raw["text"], signature=signature, raw=raw
+        )
+    return Part(PartKind.OTHER, signature=signature, raw=raw)
 
 
 def _raw(part: Part) -> Object:
     if part.raw and part == _part(part.raw):
         return part.raw
     raw = dict(part.raw)
-    if part.kind is Kind.CALL:
+    if part.kind is PartKind.CALL:
         key = _key(raw, "functionCall")
         raw[key] = lay_over(raw[key], id=part.id) | {"name": part.name, "args": part.arguments}
-    elif part.kind is Kind.RESULT:
+    elif part.kind is PartKind.RESULT:
         key = _key(raw, "functionResponse")
         raw[key] = lay_over(
             raw.get(key) or {"response": {"error" if part.is_error else "output": part.text}},
             id=part.id,
             name=part.name,
         )
-    elif part.kind is not Kind.OTHER:
+    elif part.kind is not PartKind.OTHER:
         raw["text"] = part.text
     key = _key(raw, "thoughtSignature")
     raw.pop(key, None)

@@ -22,7 +22,7 @@ from ..events import (
     Opened,
     OtherOutput,
     Path,
-    Sealed,
+    Signed,
     Stopped,
     Text,
     counted,
@@ -59,7 +59,7 @@ class _Item:
         call = Call(as_text(body.get("name")), arguments, as_text(body.get("call_id")), namespace, is_custom, body)
         # Raw text cannot show that it was cut off, so only the provider's word tells.
         return Called(
-            self.part, call, is_disowned=is_custom and (body.get("status") == "incomplete" or not self.is_done)
+            self.part, call, is_marked_incomplete=is_custom and (body.get("status") == "incomplete" or not self.is_done)
         )
 
     def text(self, key: TextKey, text: str, path: Path) -> Text:
@@ -72,7 +72,7 @@ class _Item:
             yield OtherOutput()
             return
         if body.get("encrypted_content"):
-            yield Sealed(("content", "summary"))
+            yield Signed(("content", "summary"))
         for name in ("summary", "content"):
             for place, part in numbered(body.get(name)):
                 if part.get("type") == "refusal":
@@ -100,7 +100,7 @@ def _ending(response: Object, items: list[_Item]) -> list[Event]:
 def _last_forms(items: list[_Item]) -> list[Event]:
     """A provider refuses a call that comes back without the reasoning item before it, signed or not."""
     return [
-        item.called if item.kind in CALLS else Sealed((), item.body)
+        item.called if item.kind in CALLS else Signed((), item.body)
         for item in items
         if item.kind in (*CALLS, "reasoning")
     ]

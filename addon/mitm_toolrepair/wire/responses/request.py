@@ -15,9 +15,9 @@ from ..conversation import (
     USER,
     Conversation,
     Declaration,
-    Kind,
     Message,
     Part,
+    PartKind,
     content_of,
     content_parts,
     lay_over,
@@ -90,19 +90,19 @@ def _model_part(item: Object) -> Part:
     """Each of the model's items is one part of its turn."""
     kind = item.get("type")
     if kind == "reasoning":
-        return Part(Kind.THOUGHT, signature=as_text(item.get("encrypted_content")), raw=item)
+        return Part(PartKind.THOUGHT, signature=as_text(item.get("encrypted_content")), raw=item)
     if kind in ("function_call", "custom_tool_call"):
         arguments = item.get("arguments") if kind == "function_call" else dumps({FREE_TEXT_FIELD: item.get("input")})
-        return Part(Kind.CALL, "", as_text(item.get("call_id")), as_text(item.get("name")), arguments, raw=item)
+        return Part(PartKind.CALL, "", as_text(item.get("call_id")), as_text(item.get("name")), arguments, raw=item)
     parts = content_parts(item.get("content"))
-    is_text = all(part.kind is Kind.TEXT for part in parts)
-    return Part(Kind.TEXT if is_text else Kind.OTHER, "".join(part.text for part in parts), raw=item)
+    is_text = all(part.kind is PartKind.TEXT for part in parts)
+    return Part(PartKind.TEXT if is_text else PartKind.OTHER, "".join(part.text for part in parts), raw=item)
 
 
 def _model_item(part: Part) -> Object:
     if part.raw and part == _model_part(part.raw):
         return part.raw
-    if part.kind is Kind.CALL:
+    if part.kind is PartKind.CALL:
         arguments = {"arguments": part.arguments} if part.raw.get("type") == "function_call" else {}
         return lay_over(part.raw, call_id=part.id, name=part.name) | arguments
     return {
@@ -130,7 +130,7 @@ class ResponsesConversation(Conversation):
                     Message(role, [result_part(item, item.get("call_id"), item.get("output"))]) for item in items
                 )
             elif role == _OTHER:
-                yield from (Message(role, [Part(Kind.OTHER, raw=item)], item) for item in items)
+                yield from (Message(role, [Part(PartKind.OTHER, raw=item)], item) for item in items)
             else:
                 yield from (Message(role, content_parts(item.get("content")), item) for item in items)
 
@@ -138,7 +138,7 @@ class ResponsesConversation(Conversation):
         items: list[Object] = []
         custom: set[str] = set()
         for message in messages:
-            if message.is_preamble and not message.of(Kind.OTHER):
+            if message.is_preamble and not message.of(PartKind.OTHER):
                 self.body["instructions"] = message.text
             elif message.role == ASSISTANT:
                 items += map(_model_item, message.parts)

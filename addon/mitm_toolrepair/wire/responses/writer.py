@@ -35,7 +35,7 @@ def _end_response(response: Object, ending: Ending) -> None:
         )
 
 
-def _is_hollow(item: Object) -> bool:
+def _is_empty(item: Object) -> bool:
     parts = dicts(item.get("content"))
     return item.get("type") == "message" and all("text" in part and not as_text(part["text"]).strip() for part in parts)
 
@@ -55,7 +55,7 @@ class BodyWriter(Writer):
         kept = [
             item for item in dicts(body.get("output")) if ending.calls is None or as_text(item.get("type")) not in CALLS
         ]
-        body["output"] = [*(item for item in kept if not _is_hollow(item)), *_added_to(kept, ending)]
+        body["output"] = [*(item for item in kept if not _is_empty(item)), *_added_to(kept, ending)]
         _end_response(body, ending)
         return [step.frame.with_event(body)]
 
