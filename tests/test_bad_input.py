@@ -42,7 +42,7 @@ def test_repeated_junk_arrives_unchanged(unit):
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize("stage", ["frame", "read", "scan", "mend", "conclude", "write"])
 def test_an_exception_anywhere_loses_nothing(monkeypatch, api, stage):
-    wire, asked = formats.APIS[api], Driver(api).exchange.request
+    wire, asked = formats.APIS[api], Driver(api).exchange.job.request
     framing = wire.framing(b"{" if api == "ollama" else b"d", asked)
     owner, name = {
         "frame": (type(framing), "feed"),
@@ -169,7 +169,7 @@ def test_past_the_limit_on_leaked_blocks_the_reply_passes():
 def test_a_finished_reply_keeps_no_schema_alive():
     driver = Driver()
     through(driver, chunks("chat", Answer(LEAK)))
-    schema = weakref.ref(driver.exchange.request.tools.find("read").schema)
+    schema = weakref.ref(driver.exchange.job.request.tools.find("read").schema)
     del driver
     gc.collect()
     assert schema() is None

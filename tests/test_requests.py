@@ -9,8 +9,8 @@ from rig.histories import Result, Said, history_key, request_with
 from rig.pages import rows
 from rig.replies import APIS, LEAKED_CALL, STRINGS, TOOLS, Answer, Refused, chat_chunk, framed, request, tool
 
+from mitm_toolrepair.exchange.job import Access
 from mitm_toolrepair.exchange.memory import Memory
-from mitm_toolrepair.exchange.setup import Access
 from mitm_toolrepair.request.anchors import unanchored
 from mitm_toolrepair.request.case import Case
 from mitm_toolrepair.request.fixes import FIXES, Cost

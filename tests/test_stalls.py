@@ -7,8 +7,8 @@ from rig.core import Driver, converse, events_in, hear, play, through
 from rig.histories import history_key
 from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, Refused, chat_chunk, chunks, events, framed
 
+from mitm_toolrepair.exchange.job import Access
 from mitm_toolrepair.exchange.memory import Memory
-from mitm_toolrepair.exchange.setup import Access
 
 CALL = Answer("Again.", calls=[LEAKED_CALL])
 ANNOUNCEMENT = "Let me read the file."

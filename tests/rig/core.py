@@ -1,32 +1,45 @@
 """Runs an exchange without a proxy, and reads what it gives as a strict client would."""
 
 import json
+import re
 from dataclasses import dataclass, field
 
-from mitm_toolrepair.exchange.actions import Ask, Break, Open, Send
+from mitm_toolrepair.exchange.actions import Break, Finish, Open, Send
 from mitm_toolrepair.exchange.attempt import Head
 from mitm_toolrepair.exchange.exchange import Exchange
+from mitm_toolrepair.exchange.fates import Ask
+from mitm_toolrepair.exchange.job import Access, Job
 from mitm_toolrepair.exchange.memory import Memory
-from mitm_toolrepair.exchange.setup import Access, Setup, read_request
+from mitm_toolrepair.exchange.observing import Observed
 from mitm_toolrepair.proxy.option_table import parse_settings
+from mitm_toolrepair.request.original import Original
 from mitm_toolrepair.wire.formats import APIS
 
 from . import replies
-from .replies import TOOLS, Answer, Refused
+from .replies import RESET, TOOLS, Answer, Refused
+
+
+def job_for(api="chat", stream=True, tools=TOOLS, options=None, access=Access.RESEND, now=0.0, **request):
+    settings = parse_settings({f"toolrepair_{name}": [value] for name, value in (options or {}).items()})
+    body = json.dumps(request.pop("body", None) or replies.request(api, stream, tools, **request)).encode()
+    path = replies.path_of(api, stream, request.get("model", "model")).partition("?")[0]
+    access = Access.EDIT if settings.observe else access
+    return Job(Original.read(APIS[api], body, path, settings), settings, "provider", access, now)
 
 
 class Driver:
-    """One request of an agent, on a clock that only the test moves. Each step gives the bytes for the agent."""
+    """One request of an agent, on a clock that only the test moves. Each step gives the bytes for the agent.
 
-    def __init__(self, api="chat", stream=True, tools=TOOLS, options=None, memory=None, access=Access.EDIT, **request):
-        given = {f"toolrepair_{name}": [value] for name, value in (options or {}).items()}
-        self.api, self.stream, self.now = api, stream, request.pop("now", 0.0)
-        body = json.dumps(request.pop("body", None) or replies.request(api, stream, tools, **request)).encode()
-        path = replies.path_of(api, stream, request.get("model", "model")).partition("?")[0]
-        setup = Setup(APIS[api], "provider", parse_settings(given), memory or Memory(), access)
-        self.exchange = Exchange(setup, read_request(setup.api, body, path, setup.settings), body)
-        self.requests = [self.exchange.attempts[0].request]
-        self.status, self.is_broken, self.is_waiting = None, False, True
+    A step after the exchange has asked again belongs to the response that it no longer wants, until `begin`.
+    """
+
+    def __init__(self, api="chat", stream=True, memory=None, access=Access.EDIT, **setup):
+        job = job_for(api, stream, access=access, **setup)
+        self.api, self.stream, self.now = api, stream, job.began
+        self.exchange = Observed(job) if job.settings.observe else Exchange(job, memory or Memory())
+        self.requests, self.delays = [], []
+        self.status, self.is_broken, self.is_finished, self.is_waiting = None, False, False, False
+        self._take(self.exchange.start())
 
     @property
     def findings(self):
@@ -34,32 +47,40 @@ class Driver:
 
     def _take(self, actions):
         for action in actions:
+            assert not (self.is_broken or self.is_finished)
             if isinstance(action, Open):
+                assert self.status is None
                 self.status = action.status or self.exchange.attempts[action.attempt].head.status
             elif isinstance(action, Ask):
-                self.requests.append(action.body)
+                self.requests.append(action.built.body)
+                self.delays.append(action.delay)
                 self.is_waiting = True
-            elif isinstance(action, Break):
-                self.is_broken = True
+            elif isinstance(action, Send):
+                assert self.status and action.data
+            self.is_broken, self.is_finished = isinstance(action, Break), isinstance(action, Finish)
         return b"".join(action.data for action in actions if isinstance(action, Send))
 
-    def begin(self, status=200):
+    def begin(self, status=200, headers=None):
         self.is_waiting = False
-        return self._take(self.exchange.begin(Head(status, "", not self.stream), self.now))
+        return self._take(self.exchange.begin(Head(status, headers or {}), self.now))
+
+    def _step(self, step):
+        opening = self.begin() if self.is_waiting and len(self.requests) == 1 else b""
+        return opening if self.is_waiting else opening + self._take(step(self.now))
 
     def feed(self, chunk):
-        return (self.begin() if self.is_waiting else b"") + self._take(self.exchange.feed(chunk, self.now))
+        return self._step(lambda now: self.exchange.feed(chunk, now))
 
     def close(self):
-        return (self.begin() if self.is_waiting else b"") + self._take(self.exchange.end(self.now))
+        return self._step(self.exchange.end)
 
     def abort(self):
-        return self._take(self.exchange.abort(self.now))
+        return self._step(self.exchange.abort)
 
     def wait(self, seconds):
         until, output = self.now + seconds, b""
-        while (wake_at := self.exchange.wake_at) is not None and wake_at <= until:
-            self.now = wake_at
+        while (wake_at := self.exchange.wake_at) <= until:
+            self.now = max(wake_at, self.now)
             output += self._take(self.exchange.tick(self.now))
         self.now = until
         return output
@@ -74,9 +95,11 @@ class Heard:
     stop: str = ""
     findings: list = field(default_factory=list)
     is_untouched: bool = False
+    is_error: bool = False
     output: bytes = b""
     status: int = 200
     requests: list = field(default_factory=list)  # As the provider got them.
+    delays: list = field(default_factory=list)  # Before each.
 
     @property
     def calls(self):
@@ -92,12 +115,20 @@ class Heard:
 
 
 def through(driver, chunks):
-    return b"".join(map(driver.feed, chunks)) + driver.close()
+    """One whole response. A number in it is a silence of so many seconds."""
+    output = b""
+    for chunk in chunks:
+        if chunk is RESET:
+            return output + driver.abort()
+        output += driver.feed(chunk) if isinstance(chunk, bytes) else driver.wait(chunk)
+    return output + driver.close()
 
 
 def _chunks(answer, api, stream):
     if isinstance(answer, Refused):
         return [answer.body]
+    if isinstance(answer, tuple):
+        return list(answer)
     if isinstance(answer, list):
         return replies.framed(api, answer)
     if isinstance(answer, dict):
@@ -106,20 +137,27 @@ def _chunks(answer, api, stream):
 
 
 def play(answer, api="chat", stream=True, **setup):
-    """What the agent makes of an Answer, a text, a body or a list of events, where nobody can be asked again."""
-    return converse([answer], api, stream, **{"access": Access.EDIT} | setup)
+    """What the agent makes of an Answer, a text, a body or a list of events, if the provider always gives it."""
+    return converse(lambda _: answer, api, stream, **setup)
 
 
 def converse(script, api="chat", stream=True, **setup):
-    """The same, with a provider that gives a list of answers in turn, or what a function makes of each request."""
+    """The same, with a provider that gives a list of answers in turn, or what a function makes of each request.
+
+    A tuple is the steps of a response as `through` takes them.
+    """
     driver = Driver(api, stream, **{"access": Access.RESEND} | setup)
     output, sent = b"", []
     while driver.is_waiting:
         answer = script(json.loads(driver.requests[-1])) if callable(script) else script[len(sent)]
         sent.append(_chunks(answer, api, stream))
-        output += driver.begin(answer.status if isinstance(answer, Refused) else 200) + through(driver, sent[-1])
-    heard = hear(api, output, stream) if driver.status == 200 and not driver.is_broken else Heard()
-    heard.findings, heard.is_untouched = driver.findings, output == b"".join(sent[0])
+        head = (answer.status, answer.headers) if isinstance(answer, Refused) else ()
+        output += driver.begin(*head) + through(driver, sent[-1])
+    assert driver.is_finished or driver.is_broken
+    is_error = driver.status != 200 or driver.is_broken or re.search(rb'(?m)^(?:data: )?{[^\n]*"error": ?[{"]', output)
+    heard = Heard(is_error=True) if is_error else hear(api, output, stream)
+    heard.findings, heard.delays = driver.findings, driver.delays
+    heard.is_untouched = output == b"".join(step for step in sent[0] if isinstance(step, bytes))
     heard.output, heard.status, heard.requests = output, driver.status, list(map(json.loads, driver.requests))
     assert "internal-error" not in heard.rules
     return heard
@@ -162,6 +200,7 @@ def _chat_body(heard, body):
 
 def _chat_stream(heard, events):
     assert events.pop() == "[DONE]"
+    assert len({event["id"] for event in events if "id" in event}) <= 1
     for choice in (choice for event in events for choice in event["choices"]):
         assert not (heard.stop and choice["delta"])
         _chat_message(heard, choice["delta"])

@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from . import replies
 
-ABORT = object()
+ABORT = replies.RESET
 UNTIL_LEFT = object()  # Stays silent until the other side gives up.
 
 
@@ -47,7 +47,7 @@ def respond(received, answer):
     """The answer in the format that the request asks for."""
     if isinstance(answer, replies.Refused):
         headers = {"content-type": "application/json", "content-length": str(len(answer.body))}
-        return Response([answer.body], headers, answer.status)
+        return Response([answer.body], headers | answer.headers, answer.status)
     ends = {"completions": "chat", "messages": "anthropic", "responses": "responses", "chat": "ollama"}
     api = ends.get(received.path.partition("?")[0].rpartition("/")[2], "gemini")
     stream = ":stream" in received.path if api == "gemini" else received.json.get("stream", api == "ollama")

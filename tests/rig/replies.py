@@ -20,6 +20,7 @@ TOOLS = {
 }
 LEAK = "<tool_call>\n<function=read>\n<parameter=path>\nnotes.txt\n</parameter>\n</function>\n</tool_call>"
 LEAKED_CALL = ("read", {"path": "notes.txt"})
+RESET = object()  # As a step of a response: the connection breaks.
 APIS = ("chat", "anthropic", "responses", "gemini", "ollama")
 
 
@@ -44,12 +45,15 @@ class Answer:
 
 @dataclass
 class Refused:
-    message: str
+    message: object  # Or the whole body.
     status: int = 400
+    headers: dict = field(default_factory=dict)
 
     @property
     def body(self):
-        return json.dumps({"error": {"message": self.message}}).encode()
+        return json.dumps(
+            {"error": {"message": self.message}} if isinstance(self.message, str) else self.message
+        ).encode()
 
 
 def path_of(api, stream=True, model="model"):

@@ -26,6 +26,7 @@ _QUOTE_THEN_WORD = re.compile(r'"\w')
 _ASSIGN = re.compile(r"=>|[:=]")
 _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _FENCE = re.compile(r"\s*+```\w*+(.*)```\s*+", re.DOTALL)
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)', re.DOTALL)
 _BETWEEN_VALUES = re.compile(r"[\s,;}\]]*+")
 
 
@@ -247,3 +248,9 @@ def read_one(text: str, default: Json = None) -> Json:
     except (Incomplete, Malformed):
         return default
     return values[0] if len(values) == 1 else default
+
+
+def is_closed(text: str) -> bool:
+    """Whether every string and bracket that JSON text opens is closed. It has no limit, since it builds nothing."""
+    bare = _JSON_STRING.sub("", text + " .")  # A string that is open takes the full stop with it.
+    return bare.endswith(".") and bare.count("{") <= bare.count("}") and bare.count("[") <= bare.count("]")

@@ -129,6 +129,11 @@ class Toolbox:
         alike = [tool for word in words for tool in self._by_spelling.get(word, [])]
         return alike[0] if len(alike) == 1 else None
 
+    @property
+    def initials(self) -> set[str]:
+        """The characters with which a name could begin."""
+        return {form for word in (_PREFIX, *self._spellings) for form in (word[:1], word[:1].upper())}
+
     def could_begin(self, start: str) -> bool:
         if _PREFIX.startswith(start[: len(_PREFIX)]):
             return True

@@ -11,7 +11,7 @@ from ..report.story import before_and_after
 from ..report.text import Line, printable
 from .common import Problem
 from .given import Given
-from .replay import replay, request_of
+from .replay import original_of, replay
 from .saved import read_input, read_replies, read_tools
 from .saved_flows import Saved
 from .terminal import show
@@ -34,7 +34,7 @@ def _tools_on_trust(saved: Saved, settings: Settings) -> Toolbox:
 
 
 def _explain(saved: Saved, tools: list[Tool], settings: Settings) -> Iterator[Line]:
-    request = request_of(saved, settings)
+    request = original_of(saved, settings).request
     is_blind = not tools and saved.request is None
     toolbox = _tools_on_trust(saved, settings) if is_blind else Toolbox(tools) or request.tools
     about = [saved.host, request.model, saved.api.name if saved.api else "model text"]

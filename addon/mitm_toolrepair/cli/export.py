@@ -15,7 +15,7 @@ from ..report.report import Report
 from ..report.text import as_markdown, counted, printable
 from .common import Problem
 from .redact import without_prompt, without_prompt_in
-from .replay import replay, request_of
+from .replay import original_of, replay
 from .report import is_fault
 from .saved import read_input, read_replies
 from .saved_flows import Saved
@@ -103,7 +103,7 @@ def _section(number: int, fault: Fault, files: dict[str, bytes], *, has_prompt: 
     excerpt = files[reply_file].decode(errors="replace") if finding.status else finding.before
     if excerpt:
         yield from ("The provider sent:", _fenced(excerpt[:_LONGEST_EXCERPT]))
-    if tool := request_of(saved, parse_settings({})).tools.named(finding.tool):
+    if tool := original_of(saved, parse_settings({})).request.tools.named(finding.tool):
         yield from ("The tool's schema:", _fenced(dumps_indented(tool.parameters), "json"))
     yield f"The response's own bytes are in [{reply_file}]({reply_file}). To send the request again:"
     yield _fenced(_curl(saved, request_file), "sh")

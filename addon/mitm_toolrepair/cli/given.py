@@ -1,5 +1,6 @@
 """The options that the user gives: in the settings file, with `--set` and with `--host`."""
 
+import sys
 from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from ..common.settings import BadOption, Settings
-from ..proxy.option_table import OPTIONS, PREFIX, parse_settings
+from ..proxy.option_table import OPTIONS, PREFIX, RETIRED, parse_settings
 from .common import Problem, config_file, create_private, default_log, make_state_folder
 
 _NOTHING = ("", "~", "null")
@@ -27,6 +28,9 @@ class Given:
             name, equals, value = setting.partition("=")
             typed.add(name, value if equals else "true")
         given = cls(_read_config(config_file()) | typed.values)
+        for name in RETIRED.keys() & given.values.keys():
+            del given.values[name]
+            print(f"toolrepair: {RETIRED[name]}", file=sys.stderr)
         given.add(f"{PREFIX}hosts", *getattr(arguments, "host", []))
         if path := getattr(arguments, "write", None):
             given.values["save_stream_file"] = [path]
@@ -93,5 +97,7 @@ def _as_words(path: Path, name: str, value: object) -> list[str]:
 def check_mitmproxy_names(known: set[str]) -> None:
     """mitmproxy would name the option, but not the file that it stands in."""
     path = config_file()
-    if unknown := [name for name in _read_config(path) if name not in known and not name.startswith("web_")]:
+    if unknown := [
+        name for name in _read_config(path) if name not in {*known, *RETIRED} and not name.startswith("web_")
+    ]:
         raise Problem(f"{path}: there is no option {unknown[0]!r}", 2)

@@ -6,32 +6,30 @@ from ..arguments.tools import Toolbox
 from ..common.jsonio import dumps
 from ..common.settings import Settings
 from ..exchange.attempt import Head
+from ..exchange.driver import drive
 from ..exchange.exchange import Exchange
+from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
-from ..exchange.offline import play
-from ..exchange.setup import Access, Setup, read_request
 from ..report.report import Report
-from ..turn.model import Request
+from ..request.original import Original
 from ..wire.formats import APIS
 from .saved_flows import Saved
 
 
-def request_of(saved: Saved, settings: Settings) -> Request:
-    return read_request(saved.api, saved.request, saved.path, settings) if saved.api and saved.request else Request()
+def original_of(saved: Saved, settings: Settings) -> Original:
+    return Original.read(saved.api or APIS["chat"], saved.request or b"{}", saved.path, settings)
 
 
 def replay(saved: Saved, settings: Settings, tools: Toolbox | None = None) -> Report:
     """`tools` take the place of the request's own."""
-    body = saved.body
+    body, original = saved.body, original_of(saved, settings)
     if saved.api is None:
         message = {"role": "assistant", "content": body.decode(errors="surrogatepass")}
         body = dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode()
     is_lines = b'"done"' in body.lstrip().partition(b"\n")[0]
-    request = replace(request_of(saved, settings), is_stream=is_lines or body.lstrip()[:1] == b"[")
-    request.tools = tools.with_names(settings.aliases) if tools else request.tools
-    # Observing a refusal tells what would be tried.
-    settings = replace(settings, observe=saved.status != 200)
-    setup = Setup(saved.api or APIS["chat"], "", settings, Memory(), Access.EDIT if settings.observe else Access.READ)
-    exchange = Exchange(setup, request, saved.request or b"{}")
-    play(exchange, Head(saved.status), body)
+    original.request.is_stream = is_lines or body.lstrip()[:1] == b"["
+    if tools:
+        original.request.tools = tools.with_names(settings.aliases)
+    exchange = Exchange(Job(original, replace(settings, observe=False), access=Access.READ), Memory())
+    drive(exchange, lambda _: (Head(saved.status), body))
     return Report.of(exchange, saved.host, saved.request_id)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, encode
 from ..proxy.stored import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, REPORT_KEY, request_id_in
+from ..report.metadata import NewerMetadata, from_metadata
 from ..report.report import Report
 from ..wire.api import Api
 from ..wire.formats import api_for, plain_path
@@ -70,13 +71,15 @@ def from_flows(data: bytes, name: str) -> Iterator[Saved]:
                 request_id_in({key.lower(): value for key, value in response.headers.items()}),
                 datetime.fromtimestamp(request.timestamp_start, UTC).isoformat(timespec="seconds"),
                 _key_header(list(request.headers)),
-                report=Report.from_plain(metadata[REPORT_KEY]) if REPORT_KEY in metadata else None,
+                report=from_metadata(metadata[REPORT_KEY]) if REPORT_KEY in metadata else None,
             )
             if attempts := metadata.get(ATTEMPTS_KEY):
                 saved, *later = (_attempt(saved, each) for each in attempts)
                 saved.later = later
             if saved.body:
                 yield saved
+    except NewerMetadata as error:
+        raise Problem(f"{name} has {error}") from None
     except FlowReadException as error:
         raise Problem(f"{name} is a flow file that this mitmproxy cannot read: {error}") from None
 

@@ -69,6 +69,10 @@ def dumps(value: Json) -> str:
     return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
 
 
+def dumps_ascii(value: Json) -> str:
+    return _dumps_exactly(value)
+
+
 def dumps_indented(value: Json) -> str:
     return json.dumps(value, indent=2)
 

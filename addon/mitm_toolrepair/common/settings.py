@@ -24,7 +24,6 @@ class Settings:
     leaks: Literal["recover", "strip", "off"]
     grammars: frozenset[str]
     unknown_tools: Literal["keep", "recover"]
-    cut_calls: Literal["withhold", "pass"]
     empty_tool_stop: Literal["retry", "stop"]
     ask_again: frozenset[str]
     aliases: tuple[tuple[str, ...], ...]

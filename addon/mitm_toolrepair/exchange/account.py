@@ -1,33 +1,116 @@
 """What happened in one exchange, as plain data."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..common.findings import Asking, Finding, Outcome, Repair, Transcript
+from ..common.findings import UNFIXED, Asking, Finding, Outcome, Repair, Transcript
 from ..common.limits import Limit, LimitExceeded
-from ..turn.turn import Turn
+from ..leaks.ledger import FAILED_CALLS
+from ..request.fixes import Scope
+from ..request.recipe import Edit
+from ..turn.verdict import AskAgain, Stall
 from ..wire.inflate import Corrupt
+from .attempt import Attempt
+from .fates import Answered, Refused, Tried, Why, standing
+from .learning import has_helped
+from .plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS
+from .relay import Unreadable
+
+_PAUSED = (
+    f"{MOST_USELESS_QUESTIONS} questions in a row did not help, so `{{}}` is paused for {PAUSE_SECONDS // 60} minutes"
+)
+
+
+def _is_for_the_model(edit: Edit) -> bool:
+    return edit.scope is Scope.AHEAD and not edit.fix.answers
+
+
+def _is_replaced(finding: Finding) -> bool:
+    return finding.outcome in (*UNFIXED, Outcome.FAILED) or finding.rules[0] in FAILED_CALLS
+
+
+def _reason(stall: Stall) -> Repair:
+    return Repair(str(stall.kind), stall.fault)
+
+
+def _findings_of(attempt: Attempt) -> list[Finding]:
+    return attempt.relay.reading.turn.findings if attempt.relay else []
 
 
 @dataclass
 class Account:
     findings: list[Finding] = field(default_factory=list)
     request_repairs: list[Repair] = field(default_factory=list)  # Those that no provider asked for.
-    answers: list[tuple[Transcript, Transcript]] = field(default_factory=list)  # Before and after, for each choice.
+    answer: tuple[Transcript, Transcript] | None = None  # As the provider first sent it, and as the agent got it.
     asking: Asking = field(default_factory=Asking)
 
     def add(self, outcome: Outcome, rule: str, hint: str) -> None:
         self.findings.append(Finding(outcome, [Repair(rule, hint)]))
 
-    def give_up(self, error: Exception) -> None:
+    def add_fault(self, error: Exception) -> None:
         if isinstance(error, RecursionError):
             error = LimitExceeded(Limit.NESTING_DEPTH)
-        if isinstance(error, LimitExceeded | Corrupt):
+        if isinstance(error, LimitExceeded | Corrupt | Unreadable):
             self.add(Outcome.GAVE_UP, "limit" if isinstance(error, LimitExceeded) else "encoding", str(error))
         else:
-            self.add(
-                Outcome.GAVE_UP, "internal-error", f"toolrepair failed with {type(error).__name__}; please report it"
-            )
+            hint = f"toolrepair failed with {type(error).__name__}; please report it"
+            self.add(Outcome.GAVE_UP, "internal-error", hint)
 
-    def add_unchanged(self, turns: Iterable[Turn]) -> None:
-        self.answers = self.answers or [(turn.transcript(), turn.transcript()) for turn in turns]
+    def add_requests(self, attempts: Sequence[Attempt], tried: Sequence[Tried]) -> None:
+        """What was changed in the request that the provider took, and what the further ones cost."""
+        answers = [each for each in tried if each.usage.output_tokens or isinstance(each.fate, Answered)]
+        self.asking = Asking(
+            times=sum(attempt.ask.why is Why.QUESTION for attempt in attempts),
+            helped=int(has_helped(tried)),
+            input_tokens=sum(each.usage.input_tokens for each in answers[1:]),
+            output_tokens=sum(each.usage.output_tokens for each in answers[1:]),
+        )
+        taken = standing(tried) or next((each for each in tried if each.was_accepted), None)
+        applied = (taken.ask if taken else attempts[0].ask).built.applied
+        self.request_repairs = [edit.repair for edit in applied if _is_for_the_model(edit)]
+        repairs = [edit.repair for edit in applied if not _is_for_the_model(edit)]
+        first = tried[0].fate if tried else None
+        if taken and isinstance(first, Refused):
+            is_same = taken.ask.built.applied == tried[0].ask.built.applied
+            hint = "sent the same request again" if is_same else "took back what had been applied ahead"
+            repairs = repairs if repairs and not is_same else [Repair("as-sent", hint)]
+            self.findings.append(
+                Finding(Outcome.MENDED, repairs, before=first.diagnosis.text, status=attempts[0].head.status)
+            )
+        elif taken and repairs:
+            self.findings.append(Finding(Outcome.MENDED, repairs))
+
+    def add_answers(self, attempts: Sequence[Attempt], tried: Sequence[Tried], after: Transcript) -> None:
+        """What was wrong with an answer that another has replaced is told as the reason, and is no longer a failure."""
+        *replaced, last = (number for number, each in enumerate(tried) if each.is_taken)
+        for number in replaced:
+            findings, fate = _findings_of(attempts[number]), tried[number].fate
+            faults = [each for each in findings if _is_replaced(each)]
+            self.findings += [each for each in findings if each not in faults]
+            if isinstance(fate, Answered) and isinstance(fate.verdict, AskAgain):
+                reasons = [*(fault.repairs[0] for fault in faults), _reason(fate.verdict.stall)]
+                tool, before = (faults[0].tool, faults[0].before) if faults else ("", "")
+                self.findings.append(Finding(Outcome.RESCUED, reasons, tool, before, "\n".join(after.calls)))
+        self.findings += _findings_of(attempts[last])
+        if isinstance(fate := tried[last].fate, Answered) and isinstance(fate.verdict, AskAgain):
+            self.findings.append(Finding(Outcome.STALLED, [_reason(fate.verdict.stall)]))
+        first = attempts[(*replaced, last)[0]].relay
+        self.answer = (first.reading.turn.transcript() if first else Transcript()), after
+
+    def add_unchanged(self, attempt: Attempt) -> None:
+        if attempt.relay and attempt.relay.has_events and not self.answer:
+            self.answer = attempt.relay.reading.turn.transcript(), attempt.relay.reading.turn.transcript()
+
+    def add_refusal(self, attempt: Attempt, refused: Refused, edits: Sequence[Edit], verb: str) -> None:
+        """`edits` are those that did not help, or that would be tried."""
+        diagnosis, status = refused.diagnosis, attempt.head.status
+        tried = [Repair(edit.repair.rule, f"{verb}: {edit.repair.hint}", edit.repair.path) for edit in edits]
+        answer = "an error" if status == 200 else status
+        error = Repair("provider-error", f"the provider answered with {answer}, and objects to {diagnosis.causes[0]}")
+        self.findings.append(Finding(Outcome.REFUSED, [*tried, error], before=diagnosis.text, status=status))
+
+    def add_withheld_call(self) -> None:
+        self.add(Outcome.CUT_OFF, "withheld", "a call was withheld, so that no agent closes and runs it")
+
+    def add_pause(self, kind: str) -> None:
+        self.add(Outcome.STALLED, "paused", _PAUSED.format(kind))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from .fates import Ask
+
 
 @dataclass(frozen=True)
 class Open:
@@ -18,13 +20,6 @@ class Send:
 
 
 @dataclass(frozen=True)
-class Ask:
-    """Send the provider another request. The last response is over, or no longer wanted."""
-
-    body: bytes
-
-
-@dataclass(frozen=True)
 class Finish:
     pass
 
@@ -34,4 +29,4 @@ class Break:
     """End the agent's response so that it cannot pass for a whole one."""
 
 
-Action = Open | Send | Ask | Finish | Break
+Action = Ask | Open | Send | Finish | Break

@@ -1,32 +1,118 @@
-"""One request to the provider, and the bytes of its response."""
+"""One request to the provider: the bytes of its response, from the head to its fate."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
+from ..arguments.aliases import spelling
 from ..common.limits import Limit
-from ..wire.inflate import Inflater
+from ..request.diagnosis import diagnose
+from ..wire.framing import BOM
+from ..wire.inflate import CODINGS, Corrupt, Inflater
+from .fates import Ask, Broke, Fate, Refused, Unread
+from .job import Job
+from .reading import Progress, Reading
+from .relay import Relay
+
+
+class Connection(Enum):
+    OPEN = auto()
+    ENDED = auto()
+    ABORTED = auto()
 
 
 @dataclass(frozen=True)
 class Head:
     status: int
-    coding: str = ""
-    is_whole_json: bool = False  # It has a length and a JSON type, so nothing is gained by streaming it.
+    headers: Mapping[str, str] = field(default_factory=dict)  # With names in lower case.
+
+    @property
+    def coding(self) -> str:
+        return self.headers.get("content-encoding", "").strip().lower()
+
+    @property
+    def is_whole_json(self) -> bool:
+        """Whether nothing is gained by streaming it."""
+        return "content-length" in self.headers and "json" in self.headers.get("content-type", "")
 
 
-@dataclass
 class Attempt:
-    number: int
-    request: bytes
-    head: Head = Head(0)
-    raw: bytearray = field(default_factory=bytearray)  # As it came, for as long as it could still go out that way.
-    body: bytearray = field(default_factory=bytearray)  # Inflated, if it is kept.
-    inflater: Inflater = field(default_factory=lambda: Inflater(""))
-    inflated: int = 0
+    def __init__(self, number: int, ask: Ask, job: Job) -> None:
+        self.number = number
+        self.ask = ask if job.keeps_bodies else replace(ask, built=replace(ask.built, body=b""))
+        self.head = Head(0)
+        self.raw = bytearray()  # As it came, for as long as it could still go out that way.
+        self.body = bytearray()  # Inflated, if it is an error or is kept.
+        self.start = bytearray()  # Of a body, while its framing is unknown.
+        self.relay: Relay | None = None
+        self.keeps_body = job.keeps_bodies
+        self.connection = Connection.OPEN
+        self._job = job
+        self._inflater: Inflater | None = None
+        self._inflated = 0
+
+    @property
+    def unsent(self) -> bytes:
+        return bytes(self.relay.unsent if self.relay else self.start)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a chunk needs nothing but reading."""
+        return not (self._inflater or self.keeps_body)
+
+    def begin(self, head: Head) -> None:
+        self.head = head
+        if head.coding not in CODINGS:
+            raise Corrupt("the reply has an unknown content encoding")
+        self._inflater = Inflater(head.coding) if head.coding else None
 
     def inflate(self, chunk: bytes) -> Iterator[bytes]:
         """Raises Corrupt or LimitExceeded."""
-        for piece in self.inflater.feed(chunk):
-            self.inflated += len(piece)
-            Limit.DECOMPRESSED_SIZE.check(self.inflated)
+        for piece in self._inflater.feed(chunk) if self._inflater else [chunk]:
+            self._inflated += len(piece)
+            Limit.DECOMPRESSED_SIZE.check(self._inflated)
+            if (self.keeps_body or self.head.status != 200) and len(self.body) < Limit.HELD_BYTES.most:
+                self.body += piece
             yield piece
+
+    def read(self, piece: bytes) -> None:
+        if self.relay:
+            self.relay.feed(piece)
+        elif self.head.status == 200:
+            self.start += piece
+            first = self.start.removeprefix(BOM).lstrip()[:1]
+            if first and not BOM.startswith(self.start):
+                self.relay = Relay(self._reading(bytes(first)))
+                self.relay.feed(bytes(self.start))
+                self.start.clear()
+
+    def _reading(self, first: bytes) -> Reading:
+        api, request, settings = self._job.original.api, self._job.request, self._job.settings
+        if renamed := self.ask.built.renamed:
+            names = [*settings.aliases, *((spelling(own), spelling(new)) for new, own in renamed.items())]
+            request = replace(request, tools=request.tools.with_names(names), renamed=renamed)
+        return Reading(api, request, settings, api.framing(first, request))
+
+    def read_end(self) -> None:
+        if self.head.status == 200 and self._inflater and not self._inflater.is_finished:
+            raise Corrupt("the compressed reply is cut off")
+        if self.relay:
+            self.relay.feed_end()
+
+    def conclude(self) -> Fate:
+        """When the response has ended, or has sent its closing event or an error."""
+        reading = self.relay.reading if self.relay else None
+        if reading and reading.is_whole:
+            return reading.conclude()
+        if reading:
+            reading.break_off()
+        if reading and reading.progress is Progress.ERRORED:
+            return self._refused(reading.error)
+        if self.connection is Connection.ABORTED:
+            return Broke()
+        if self.head.status != 200:
+            return self._refused(bytes(self.body))
+        return Broke() if self.relay and self.relay.has_events else Unread()
+
+    def _refused(self, error: bytes) -> Refused:
+        return Refused(diagnose(self.head.status, self.head.headers, error, self._job.original))

@@ -1,52 +1,62 @@
 """What outlives an exchange, until the proxy stops."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache
 
-from ..common.recent import Recent
-from ..request.mending import Lesson
+from ..request.recipe import Edit
 from ..turn.verdict import StallKind
+from .job import Job
 
-_MOST_USELESS = 3
-_PAUSE_SECONDS = 600
-PAUSE_NOTICE = (
-    f"{_MOST_USELESS} questions in a row did not help, so `{{kind}}` is paused for {_PAUSE_SECONDS // 60} minutes"
-)
-
-
-class Source(NamedTuple):
-    """A model at an endpoint."""
-
-    endpoint: str
-    model: str
+_MOST_MODELS = 256
+_MOST_CONVERSATIONS = 1024
+_MOST_EDITS = 64
 
 
 @dataclass
+class Lessons:
+    edits: list[Edit] = field(default_factory=list)
+    withdrawn: list[Edit] = field(default_factory=list)  # They would be applied, and the provider does not take them.
+
+    def add(self, edits: Iterable[Edit]) -> None:
+        self.edits = list(dict.fromkeys([*self.edits, *edits]))[-_MOST_EDITS:]
+        self.withdrawn = [edit for edit in self.withdrawn if edit not in self.edits]
+
+    def withdraw(self, edits: Iterable[Edit]) -> None:
+        self.withdrawn = list(dict.fromkeys([*self.withdrawn, *edits]))[-_MOST_EDITS:]
+        self.edits = [edit for edit in self.edits if edit not in self.withdrawn]
+
+
+@dataclass
+class OfModel(Lessons):
+    """Of one model at one endpoint."""
+
+    useless: Counter[StallKind] = field(default_factory=Counter)  # Questions in a row that did not help.
+    paused_until: dict[StallKind, float] = field(default_factory=dict)
+
+
+@dataclass
+class OfConversation(Lessons):
+    failures: int = 0  # How often in a row the agent has been told to try again.
+    last_defeat: tuple[int, float] = (-1, 0)  # The length of a request that stayed refused, and when.
+
+
+@dataclass(frozen=True)
+class Known:
+    model: OfModel = field(default_factory=OfModel)
+    conversation: OfConversation = field(default_factory=OfConversation)
+
+
 class Memory:
-    lessons: Recent[Lesson] = field(default_factory=Recent)
-    _useless: Recent[int] = field(default_factory=Recent)
-    _paused_until: Recent[float] = field(default_factory=Recent)
-    _failures: Recent[dict[Hashable, int]] = field(default_factory=Recent)
+    """It forgets what has gone unused for longest."""
 
-    def is_paused(self, source: Source, kind: StallKind, now: float) -> bool:
-        return now < self._paused_until.get((source, kind), float("-inf"))
+    def __init__(self) -> None:
+        self._models: Callable[[Hashable], OfModel] = lru_cache(_MOST_MODELS)(lambda _: OfModel())
+        self._conversations: Callable[[Hashable], OfConversation] = lru_cache(_MOST_CONVERSATIONS)(
+            lambda _: OfConversation()
+        )
 
-    def note_question(self, source: Source, kind: StallKind, now: float, *, has_helped: bool) -> bool:
-        """Says whether this kind of question is paused from now on."""
-        in_a_row = 0 if has_helped else self._useless.get((source, kind), 0) + 1
-        self._useless.put((source, kind), in_a_row)
-        if in_a_row >= _MOST_USELESS:
-            self._paused_until.put((source, kind), now + _PAUSE_SECONDS)
-        return in_a_row >= _MOST_USELESS
-
-    def has_failures(self, source: Source) -> bool:
-        return bool(self._failures.get(source, {}))
-
-    def failures(self, source: Source, conversation: Hashable) -> int:
-        """How often in a row the agent has been told to try again."""
-        return self._failures.get(source, {}).get(conversation, 0)
-
-    def set_failures(self, source: Source, conversation: Hashable, count: int) -> None:
-        others = [(key, n) for key, n in self._failures.get(source, {}).items() if key != conversation][-16:]
-        self._failures.put(source, dict([*others, (conversation, count)] if count else others))
+    def recall(self, job: Job) -> Known:
+        source = job.endpoint, job.request.model
+        return Known(self._models(source), self._conversations((source, job.original.conversation_key)))

@@ -1,143 +1,174 @@
-"""Passes the first answer on to the agent. A frame keeps its bytes: it is held while undecided, and then released."""
+"""The frames of one response on their way to the agent. Each keeps its bytes, and is held while it is undecided."""
 
 from collections import deque
-from collections.abc import Mapping
-from dataclasses import replace
 
+from ..common.jsonio import peek
 from ..common.limits import Limit
 from ..turn.verdict import Texts
-from ..wire.api import Ending, Writer
+from ..wire.api import Step
 from ..wire.events import Called, Opened, Text
-from ..wire.framing import Frame, join
-from .reading import Entry, Progress, Reading, Weight
+from ..wire.framing import Frame
+from .reading import Bearing, Entry, Reading
 
-_WAITS = (Weight.CALL, Weight.CLOSING)
+
+class Unreadable(Exception):
+    pass
 
 
 class Relay:
-    def __init__(self, reading: Reading, writer: Writer) -> None:
+    def __init__(self, reading: Reading) -> None:
         self.reading = reading
-        self.writer = writer
-        self.has_begun = False  # The agent has had an event.
-        self._unsent = bytearray()  # The provider's bytes that nothing has gone out for.
+        self.unsent = bytearray()  # The provider's bytes that nothing has gone out for.
+        self.has_events = False
+        self.has_begun = False  # The agent has had one of them.
         self._held: deque[Entry] = deque()
-        self._cleared: list[Entry] = []  # These come before `_held`, and wait only for words.
+        self._waiting: list[Entry] = []  # These come before `_held`, and wait only for content.
 
     @property
     def is_holding(self) -> bool:
-        return bool(self._held or self._cleared)
+        return bool(self._held or self._waiting)
 
     @property
-    def unsent(self) -> bytes:
-        return bytes(self._unsent)
+    def first_held(self) -> Step | None:
+        return next((entry.step for entry in (*self._waiting, *self._held) if entry.step.frame.data), None)
 
-    def feed(self, data: bytes) -> bytes:
+    def feed(self, data: bytes) -> None:
         """If it raises, all that has not gone out is still in `unsent`."""
-        self._unsent += data
-        Limit.HELD_BYTES.check(len(self._unsent))
-        return self._take(self.reading.framing.feed(data))
+        self.unsent += data
+        Limit.HELD_BYTES.check(len(self.unsent))
+        self._read(self.reading.framing.feed(data))
 
-    def feed_end(self) -> bytes:
-        return self._take(self.reading.framing.close())
+    def feed_more_text(self, chunk: bytes, last: Entry) -> bytes | None:
+        """A short cut for `feed` and `release`, while all since `last` has been more of its text, to go as it came.
 
-    def _take(self, frames: list[Frame]) -> bytes:
-        ready: list[Entry] = []
+        It gives the bytes that count as sent, or None if the chunk is anything but one such event.
+        """
+        frame, (text, _) = last.step.frame, last.spans[0]
+        data = chunk[len(frame.before) : -len(frame.after)]
+        if frame.before + data + frame.after != chunk or b"\n" in data:
+            return None
+        more = self.reading.reader.more_text(peek(data), text)
+        if not more:
+            return None
+        self.unsent += chunk
+        span = self.reading.turn.add_text(text.channel, more)
+        if span.channel.held_from is None:
+            self._held.clear()
+            span.channel.sent, output = span.end, bytes(self.unsent)
+            self.unsent.clear()
+            return output
+        Limit.HELD_BYTES.check(len(self.unsent))
+        text = Text(text.channel, more, text.path, text.part)
+        self._held.append(
+            Entry(Step(Frame(chunk, data, frame.before, frame.after), [text]), last.bearing, [(text, span)])
+        )
+        if self._held[0].spans[0][1].is_held:
+            return b""
+        self.mark_sent(ready := self.release())
+        return b"".join(entry.step.frame.raw for entry in ready)
+
+    def feed_end(self) -> None:
+        self._read(self.reading.framing.close())
+
+    def _read(self, frames: list[Frame]) -> None:
         for frame in frames:
             entry = self.reading.read(frame)
-            if not entry.step.events and self._held and _is_broken_object(frame):
-                self.reading.progress = Progress.ERRORED  # It may have carried a part of what is held.
+            if entry.step.events:
+                self.has_events = True
+            elif self._held and _is_broken_object(frame):
+                raise Unreadable("an event cannot be read, and may have carried a part of what is held")
             self._held.append(entry)
-            if entry.weight is Weight.CALL:
-                self._let_sound_call_go(entry)
-            self._release(ready)
-        output, used = [], 0
-        for entry in ready:
-            output.append(self.writer.forward(entry.step))
-            used += len(entry.step.frame.raw)
+
+    def release(self) -> list[Entry]:
+        """Takes out the entries that nothing holds any more."""
+        ready: list[Entry] = []
+        held = self._held
+        while held and held[0].bearing is not Bearing.CLOSING:
+            entry = held[0]
+            if any(span.is_held for _, span in entry.spans):
+                break
+            if entry.bearing is Bearing.CALL and not self._let_sound_call_go():
+                break
+            held.popleft()
+            is_content = entry.bearing > Bearing.OPENING
+            if is_content or (entry.bearing is Bearing.NEUTRAL and not self._waiting and (self.has_begun or ready)):
+                ready += [*self._waiting, entry]
+                self._waiting.clear()
+            else:
+                self._waiting.append(entry)
+        return ready
+
+    def release_opening(self) -> list[Entry]:
+        """Takes out the events that open the reply, although no content has come."""
+        count = next((n for n, each in enumerate(self._waiting) if each.bearing is Bearing.OPENING), len(self._waiting))
+        ready, self._waiting = self._waiting[:count], self._waiting[count:]
+        return ready
+
+    def mark_sent(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            del self.unsent[: len(entry.step.frame.raw)]
+            self.has_begun = self.has_begun or bool(entry.step.frame.data)
             for _, span in entry.spans:
                 span.channel.sent = span.end
-            self.has_begun = self.has_begun or bool(entry.step.frame.data)
-        del self._unsent[:used]
-        return b"".join(output)
 
-    def _release(self, ready: list[Entry]) -> None:
-        held = self._held
-        while held and self.reading.progress is Progress.OPEN and held[0].weight not in _WAITS:
-            entry = held[0]
-            for _, span in entry.spans:
-                if span.is_held:
-                    return
-            held.popleft()
-            if entry.weight is Weight.PRELUDE or (self._cleared and entry.weight is Weight.NEUTRAL):
-                self._cleared.append(entry)
-            elif self._cleared:
-                ready += [*self._cleared, entry]
-                self._cleared.clear()
-            else:
-                ready.append(entry)
-
-    def _let_sound_call_go(self, entry: Entry) -> None:
+    def _let_sound_call_go(self) -> bool:
         """Agents start on a call as soon as they have it, so one that nothing waits before need not wait either."""
-        called = [event for event in entry.step.events if isinstance(event, Called)]
-        if len(called) != 1 or self.reading.must_rewrite_calls:
-            return
-        part = called[0].part
-        is_alone = all(
-            each.weight is not Weight.CLOSING
-            and each.calls <= {part}
-            and not any(span.is_held for _, span in each.spans)
-            for each in self._held
-        )
-        if is_alone and self.reading.turn(called[0].choice).send_if_sound(part):
-            for each in self._held:
-                each.weight = Weight.SUBSTANCE
+        part = min(self._held[0].calls)
+        if self.reading.must_rewrite_calls or not self.reading.turn.is_offered(part):
+            return False
+        run = []
+        for entry in self._held:
+            if entry.bearing is Bearing.CLOSING or entry.calls - {part} or any(span.is_held for _, span in entry.spans):
+                return False
+            run.append(entry)
+            if any(isinstance(event, Called) for event in entry.step.events):
+                break
+        if not self.reading.turn.send_if_sound(part):
+            return False
+        for entry in run:
+            entry.bearing = Bearing.SOUND_CALL
+        return True
 
-    def keep_alive(self) -> bytes:
-        first = next(iter(self._cleared or self._held), None)
-        return self.writer.keep_alive(first.step if first else None)
+    # The end of the response.
 
-    def close(self, texts: Texts, endings: Mapping[int, Ending]) -> bytes:
-        """All that is held, cut down to `texts`, with the endings, and whatever came after."""
-        entries = [*self._cleared, *self._held]
-        worded: set[int] = set()
-        for entry in entries:
-            cuts = {}
-            for text, span in entry.spans:
-                kept = texts[span.channel].between(span.start, span.end)
-                if len(kept) < len(text.text):
-                    cuts[text.path] = kept
-                if kept.strip() or span.channel.is_signed:
-                    worded.add(text.part)
-            entry.step.cuts = cuts
-        if any(entry.step.cuts for entry in entries) or any(each.calls is not None for each in endings.values()):
-            dropped = frozenset(_empty_parts(entries) - worded)
-            endings = {choice: replace(ending, dropped_parts=dropped) for choice, ending in endings.items()}
-        output = join(self.writer.close([entry.step for entry in entries], endings))
-        return output + self._unsent[sum(len(entry.step.frame.raw) for entry in entries) :]
+    @property
+    def entries(self) -> list[Entry]:
+        return [*self._waiting, *self._held]
+
+    @property
+    def unframed(self) -> bytes:
+        """What has come after the last whole frame."""
+        return bytes(self.unsent[sum(len(entry.step.frame.raw) for entry in self.entries) :])
+
+    def cut_down(self, texts: Texts) -> list[Step]:
+        """The held steps, with only what is left of their texts."""
+        steps = []
+        for entry in self.entries:
+            kept = {text.path: texts[span.channel].between(span.start, span.end) for text, span in entry.spans}
+            cuts = {text.path: kept[text.path] for text, _ in entry.spans if kept[text.path] != text.text}
+            steps.append(Step(entry.step.frame, entry.step.events, cuts))
+        return steps
+
+    def empty_parts(self, texts: Texts) -> frozenset[int]:
+        """The parts of prose that the agent has had nothing of, and that have no words left and no signature."""
+        entries = self.entries
+        events = (event for entry in entries for event in entry.step.events)
+        opened = {event.part for event in events if isinstance(event, Opened) and event.is_prose}
+        worded = {
+            text.part
+            for entry in entries
+            for text, span in entry.spans
+            if texts[span.channel].between(span.start, span.end).strip()
+        }
+        return frozenset(opened - worded - self.reading.signed_parts)
 
     def without_calls(self, parts: set[int]) -> bytes:
-        """All that is held, as it came, but for the frames of these calls."""
+        """All that is held, as it came, but for the frames of these calls and any that repeats them."""
         if not parts:
-            return self.unsent
-        entries = [*self._cleared, *self._held]
-        shared = {part for entry in entries if entry.calls & parts for part in entry.calls}
-        # A closing event could hold a copy of the call.
-        kept = [entry for entry in entries if not entry.calls & shared and not _repeats_calls(entry, shared)]
-        return b"".join(entry.step.frame.raw for entry in kept)
+            return bytes(self.unsent)
+        shared = {part for entry in self.entries if entry.calls & parts for part in entry.calls}
+        return b"".join(entry.step.frame.raw for entry in self.entries if not entry.parts & shared)
 
 
 def _is_broken_object(frame: Frame) -> bool:
     return frame.data.lstrip().startswith(b"{") and b'"' in frame.data and frame.event is None
-
-
-def _repeats_calls(entry: Entry, parts: set[int]) -> bool:
-    return any(not isinstance(event, Text) and getattr(event, "part", None) in parts for event in entry.step.events)
-
-
-def _empty_parts(entries: list[Entry]) -> set[int]:
-    """The parts of prose that the agent has had nothing of, and that hold no seal."""
-    opened = {
-        event.part for entry in entries for event in entry.step.events if isinstance(event, Opened) and event.is_prose
-    }
-    sealed = [entry for entry in entries if entry.weight is Weight.SUBSTANCE and not entry.spans]
-    return opened - {getattr(event, "part", None) for entry in sealed for event in entry.step.events}

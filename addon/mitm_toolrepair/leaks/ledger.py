@@ -17,6 +17,7 @@ class Gate(StrEnum):
     IN_CODE = "in-code"
     MENTION = "mention"
     QUOTED = "quoted"
+    UNSEEN_HISTORY = "unseen-history"
     DRAFT = "draft"
     REFUSED = "refused"
     TOOL_CHOICE = "tool-choice"

@@ -184,21 +184,23 @@ def _second_characters(starts: list[str]) -> str:
     return f"(?![^{re.escape(''.join(character for choice in choices for character in choice))}])"
 
 
-def _trigger() -> re.Pattern[str]:
-    """Finds where prose may end: at a line break, a backtick or the start of a marker."""
+@lru_cache(maxsize=64)
+def trigger(anywhere: str = "", at_line_start: str = "") -> re.Pattern[str]:
+    """Finds where prose may end: at the start of a marker, or at one of these characters."""
     starts = [marker.template for marker in MARKERS if marker.template[0] not in "^{/"] + list(TAG_PREFIXES)
     signs = sorted({start[0] for start in starts if start[0] in "<[]="})
     letters = "".join(sorted({start[0] for start in starts if start[0].isalpha()}))
     after_sign = [f"(?<={re.escape(sign)}){_second_characters([s for s in starts if s[0] == sign])}" for sign in signs]
     after_sentence = [f"(?<=[{_SENTENCE_ENDS}]{gap}[{letters}])" for gap in ("", " ")]
+    anywhere, at_line_start = re.escape(anywhere), re.escape(at_line_start)
+    given = [f"(?<=[{anywhere}])"] if anywhere else [f"(?<=\n[{at_line_start}])"]
     # A plain set comes first, since `re` can skip to one quickly.
-    return re.compile(
-        f"[\n`{re.escape(''.join(signs))}{letters}](?:(?<=[\n`])|{'|'.join(after_sign + after_sentence)})"
-    )
+    first = f"[{anywhere}{at_line_start}{re.escape(''.join(signs))}{letters}]"
+    return re.compile(f"{first}(?:{'|'.join(given + after_sign + after_sentence)})")
 
 
 _SENTENCE_ENDS = ".!?。"
-TRIGGER = _trigger()
+TRIGGER = trigger(anywhere="\n`")
 
 
 @cache

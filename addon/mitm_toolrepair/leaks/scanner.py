@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 
 from ..arguments.failures import Incomplete, Malformed
 from ..arguments.patches import BEGIN_PATCH
@@ -16,7 +17,7 @@ from .grammars import TAG_PREFIXES
 from .intent import Evidence
 from .ledger import Gate, Leak, Ledger
 from .markdown import Markdown
-from .markers import FIRST_CHARACTERS, OPENS_A_CALL, TRIGGER, Pattern, Role
+from .markers import FIRST_CHARACTERS, OPENS_A_CALL, TRIGGER, Pattern, Role, trigger
 from .shapes import CallReader
 from .values import Setting
 
@@ -71,6 +72,11 @@ class Scanner:
         held = self.ledger.held_from
         return self._undecided_from if held is None else held
 
+    @cached_property
+    def _wakes(self) -> re.Pattern[str]:
+        """Backticks and most lines hold nothing back, so they can be read later, together with what does."""
+        return trigger(at_line_start="".join(sorted(_MAY_BEGIN_A_LINE | self._tools.initials | set(" \t"))))
+
     @property
     def is_blank(self) -> bool:
         ledger = self.ledger
@@ -115,7 +121,7 @@ class Scanner:
             if self._state == self._code:
                 self._quiet_until = _NEWLINE
             elif self._state == self._prose:
-                self._quiet_until = TRIGGER
+                self._quiet_until = self._wakes
 
     # The states. Each moves the cursor or the state, or raises Incomplete before it has changed anything.
 
@@ -146,15 +152,15 @@ class Scanner:
 
     def _prose(self) -> None:
         cursor = self._cursor
-        trigger = TRIGGER.search(cursor.text, cursor.at)
-        if trigger is None:
+        found = TRIGGER.search(cursor.text, cursor.at)
+        if found is None:
             self._pass_prose(len(cursor.text))
-        elif trigger[0] == "\n":
-            self._pass_prose(trigger.end())
+        elif found[0] == "\n":
+            self._pass_prose(found.end())
             self._state = self._line_start
         else:
-            self._pass_prose(trigger.start())
-            self._state = self._backticks if trigger[0] == "`" else self._candidate
+            self._pass_prose(found.start())
+            self._state = self._backticks if found[0] == "`" else self._candidate
 
     def _backticks(self) -> None:
         ahead = self._cursor.fork()

@@ -12,8 +12,8 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 
 from .. import __version__
 from ..common.limits import LimitExceeded
+from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
-from ..exchange.setup import Access, Setup
 from ..leaks import markers
 from ..report.logfile import LogFile
 from ..report.record import new_session
@@ -24,7 +24,7 @@ from ..wire.inflate import Corrupt
 from . import hooks, options, view
 from .decryption import Decryption
 from .hosts import is_loopback, is_provider
-from .live import WAITING, Live
+from .live import WAITING, Live, read_original
 from .option_table import PREFIX, parse_settings
 from .publisher import Publisher
 
@@ -109,7 +109,8 @@ class ToolRepair:
         is_signed = _SIGNED.match(flow.request.headers.get("authorization", "")) or "signature" in flow.request.headers
         if is_signed or not flow.live or ctx.options.server_replay:
             return Access.READ
-        return Access.RESEND if self._stream and self._stream.serves(flow) else Access.EDIT
+        may_resend = self._stream and self._stream.serves(flow) and not self.settings.observe
+        return Access.RESEND if may_resend else Access.EDIT
 
     def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request
@@ -124,15 +125,15 @@ class ToolRepair:
             return
         path = re.sub(r":\w+\Z", "", plain_path(request.path))  # Google's method says only whether it streams.
         endpoint = f"{request.host}:{request.port}{path}"
-        setup = Setup(api, endpoint, self.settings, _MEMORY, self._access(flow), _flows_are_kept())
         try:
-            live = Live(flow, setup, self._publisher.publish)
+            original = read_original(api, request, self.settings)
         except (Corrupt, LimitExceeded) as error:
             logger.warning("toolrepair: %s: the request passes unread: %s", printable(request.host, 100), error)
             return
-        if self.settings.covers(live.exchange.request.model):
+        if self.settings.covers(original.request.model):
+            job = Job(original, self.settings, endpoint, self._access(flow), keeps_bodies=_flows_are_kept())
+            WAITING[flow.id] = live = Live(flow, job, _MEMORY, self._publisher.publish)
             live.prepare_request()
-            WAITING[flow.id] = live
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         response, live = flow.response, WAITING.get(flow.id)
@@ -149,7 +150,7 @@ class ToolRepair:
             return
         streamed = response.stream
         if not isinstance(streamed, hooks.Streamed):
-            if live.exchange.setup.access is Access.RESEND:
+            if live.exchange.job.access is Access.RESEND:
                 live.without_provider()
             hooks.repair_whole(live, response)
         live.close()
@@ -163,6 +164,8 @@ class ToolRepair:
         if live is None:
             return
         has_client_left = not flow.client_conn.connected or (flow.error and flow.error.msg.startswith(_CLIENT_LEFT))
+        if not live.exchange.attempts:
+            return  # It was never sent.
         if flow.response and not has_client_left:
             live.exchange.abort(0)
         live.close()

@@ -1,11 +1,10 @@
 """Drives an exchange through mitmproxy's public hooks: for replayed flows, and where `stream.py` does not fit."""
 
 import time
-from dataclasses import replace
 
 from mitmproxy import http
 
-from ..exchange.offline import Output, play
+from ..exchange.driver import Output, answer
 from .live import Live, for_new_body, head_of, use_chunks
 
 
@@ -15,8 +14,8 @@ class Streamed:
     def __init__(self, live: Live, response: http.Response) -> None:
         self.must_break = False
         self._live = live
-        live.heads.append(response)
-        opened = Output.of(live.exchange.begin(head_of(response), time.monotonic())).opened
+        live.add_head(response)
+        opened = Output.of(live.exchange.begin(head_of(response), time.monotonic(), is_sent=True)).opened
         if not (opened and opened.is_verbatim):
             for_new_body(response)
             use_chunks(live.flow.request, response)
@@ -31,12 +30,12 @@ class Streamed:
 
 def is_worth_streaming(live: Live, response: http.Response) -> bool:
     """Any other is buffered, since only then can its status still change."""
-    return response.status_code == 200 and live.exchange.request.is_stream and not head_of(response).is_whole_json
+    return response.status_code == 200 and live.exchange.job.request.is_stream and not head_of(response).is_whole_json
 
 
 def repair_whole(live: Live, response: http.Response) -> None:
-    live.heads.append(response)
-    output = play(live.exchange, replace(head_of(response), is_whole_json=True), response.raw_content or b"")
+    live.add_head(response)
+    output = Output.of(answer(live.exchange, head_of(response), response.raw_content or b""))
     if output.opened and not output.opened.is_verbatim:
         for_new_body(response, output.opened.status)
         response.content = output.body

@@ -1,91 +1,129 @@
 """One flow to a provider, and its exchange."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from mitmproxy import http
 
 from ..common.limits import Limit
+from ..common.settings import Settings
 from ..exchange.attempt import Head
 from ..exchange.exchange import Exchange
-from ..exchange.setup import Access, Setup, read_request
+from ..exchange.fates import Ask
+from ..exchange.job import Access, Job
+from ..exchange.memory import Memory
+from ..exchange.observing import Observed
 from ..report.report import Report
+from ..request.original import Original
+from ..wire.api import Api
 from ..wire.formats import plain_path
 from ..wire.inflate import inflate
 from .stored import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, request_id_in
 
-# The flows whose response has not begun, or that the public hooks serve. A reloaded script finds them here.
+# The flows whose request has not been sent, or that the public hooks serve. A reloaded script finds them here.
 WAITING: dict[str, "Live"] = {}
 
 
-def coding_of(message: http.Message) -> str:
-    return str(message.headers.get("content-encoding", "")).strip().lower()
+def _headers(message: http.Message) -> dict[str, str]:
+    return {name.lower(): value for name, value in message.headers.items()}
 
 
 def head_of(response: http.Response) -> Head:
-    is_whole_json = "content-length" in response.headers and "json" in response.headers.get("content-type", "")
-    return Head(response.status_code, coding_of(response), is_whole_json)
+    return Head(response.status_code, _headers(response))
+
+
+def read_original(api: Api, request: http.Request, settings: Settings) -> Original:
+    """Raises Corrupt or LimitExceeded."""
+    coding = request.headers.get("content-encoding", "").strip().lower()
+    body = inflate(request.raw_content or b"", coding, Limit.REQUEST_SIZE)
+    return Original.read(api, body, plain_path(request.path), settings)
 
 
 def for_new_body(response: http.Response, status: int | None = None) -> None:
     response.headers.pop("content-encoding", None)
     response.headers.pop("content-length", None)
     if status:
-        response.status_code, response.reason = status, http.status_codes.RESPONSES[status]  # type: ignore[attr-defined]
+        response.status_code, response.reason = status, http.status_codes.RESPONSES.get(status, "")  # type: ignore[attr-defined]
         response.headers["content-type"] = "application/json"
 
 
-def use_chunks(request: http.Request, response: http.Response) -> bool:
-    """Says whether it could. Else the end of the connection ends the body, and an abort looks like success."""
-    can_chunk = request.is_http11 and "content-length" not in response.headers
-    if can_chunk:
+def use_chunks(request: http.Request, response: http.Response) -> None:
+    """Else the end of the connection ends the body, and an abort looks like success."""
+    if request.is_http11 and "content-length" not in response.headers:
         response.headers["transfer-encoding"] = "chunked"
-    return can_chunk
 
 
 class Live:
-    """Raises Corrupt or LimitExceeded if the request cannot be read."""
-
-    def __init__(self, flow: http.HTTPFlow, setup: Setup, publish: Callable[["Live", Report], None]) -> None:
+    def __init__(
+        self, flow: http.HTTPFlow, job: Job, memory: Memory, publish: Callable[["Live", Report], None]
+    ) -> None:
         self.flow = flow
-        self.heads: list[http.Response] = []  # Of each attempt.
+        self.heads: dict[int, http.Response] = {}  # By attempt.
+        self._memory = memory
         self._publish = publish
-        self._body = inflate(flow.request.raw_content or b"", coding_of(flow.request), Limit.REQUEST_SIZE)
-        request = read_request(setup.api, self._body, plain_path(flow.request.path), setup.settings)
-        self.exchange = Exchange(setup, request, self._body)
+        self._raw_request = flow.request.raw_content
         self._output = bytearray()
+        self.exchange = self._new_exchange(job)
+
+    def _new_exchange(self, job: Job) -> Exchange:
+        job = replace(job, began=time.monotonic())
+        return Observed(job) if job.settings.observe else Exchange(job, self._memory)
 
     def prepare_request(self) -> None:
-        exchange, request = self.exchange, self.flow.request
-        if exchange.setup.access is Access.READ or exchange.setup.settings.observe:
-            return
-        if exchange.request.tools:
+        """A request that can go out only once goes as mitmproxy's own."""
+        job, request = self.exchange.job, self.flow.request
+        if job.request.tools and job.access is not Access.READ and not job.settings.observe:
             request.headers["accept-encoding"] = "identity"
-        if exchange.attempts[0].request != self._body:
-            request.content = exchange.attempts[0].request
+        if job.access is not Access.RESEND:
+            (ask,) = self.exchange.start()
+            if isinstance(ask, Ask) and ask.built.digest:
+                request.content = ask.built.body
+
+    def follow_request(self) -> None:
+        """A later addon, or a user in a UI, may have edited it. Raises Corrupt or LimitExceeded."""
+        job, request = self.exchange.job, self.flow.request
+        if request.raw_content is not self._raw_request:
+            self._raw_request = request.raw_content
+            original = read_original(job.original.api, request, job.settings)
+            self.exchange = self._new_exchange(replace(job, original=original))
+
+    def request_for(self, ask: Ask) -> http.Request:
+        request, number = self.flow.request.copy(), len(self.exchange.attempts) - 1
+        headers = request.headers
+        if ask.built.digest:
+            request.content = ask.built.body
+            headers.pop("content-digest", None)
+        if number and "idempotency-key" in headers:  # With the same key, the provider would repeat its answer.
+            headers["idempotency-key"] += f"-{number}"
+        if number and 0 in self.heads and (state := self.heads[0].headers.get("x-codex-turn-state")):
+            headers.setdefault("x-codex-turn-state", state)
+        return request
+
+    def add_head(self, response: http.Response) -> None:
+        self.heads[len(self.exchange.attempts) - 1] = response
 
     def without_provider(self) -> None:
         """For a response that a file or another addon has supplied."""
-        setup = replace(self.exchange.setup, access=Access.READ)
-        self.exchange = Exchange(setup, self.exchange.request, self._body)
+        self.exchange = self._new_exchange(replace(self.exchange.job, access=Access.READ))
+        self.exchange.start()
 
     def keep(self, data: bytes) -> None:
         """Of a streamed response, which mitmproxy would not keep."""
-        if self.exchange.setup.keeps_bodies and len(self._output) < Limit.HELD_BYTES.most:
+        if self.exchange.job.keeps_bodies and len(self._output) < Limit.HELD_BYTES.most:
             self._output += data
 
     def close(self) -> None:
         """Leaves the flow holding what the agent sent and got, and what the provider sent."""
         flow, exchange = self.flow, self.exchange
-        if exchange.attempts[0].request != self._body:
-            flow.request.content = self._body
-        if exchange.setup.keeps_bodies:
+        if exchange.job.access is Access.EDIT and exchange.attempts[0].ask.built.digest:
+            flow.request.content = exchange.job.original.body
+        if exchange.job.keeps_bodies:
             self._store_bodies()
-        request_id = self._request_id(0) if self.heads else ""
-        self._publish(self, Report.of(exchange, flow.request.host, request_id))
+        self._publish(self, Report.of(exchange, flow.request.host, self._request_id(0)))
 
     def _request_id(self, attempt: int) -> str:
-        return request_id_in({name.lower(): value for name, value in self.heads[attempt].headers.items()})
+        return request_id_in(_headers(self.heads[attempt])) if attempt in self.heads else ""
 
     def _store_bodies(self) -> None:
         flow, attempts = self.flow, self.exchange.attempts
@@ -97,12 +135,12 @@ class Live:
         if replies and replies[0] != flow.response.get_content(strict=False):
             flow.metadata[ORIGINAL_KEY] = replies[0]
             flow.response.headers[CHANGED_HEADER] = "true"
-        if len(attempts) > 1 or attempts[0].request != self._body:
+        if len(attempts) > 1 or (attempts[0].ask.built.digest and not self.exchange.job.settings.observe):
             flow.metadata[ATTEMPTS_KEY] = [
                 {
-                    "request": attempt.request,
+                    "request": attempt.ask.built.body,
                     "status": attempt.head.status,
-                    "request_id": self._request_id(attempt.number) if attempt.number < len(self.heads) else "",
+                    "request_id": self._request_id(attempt.number),
                     "body": bytes(attempt.body),
                 }
                 for attempt in attempts

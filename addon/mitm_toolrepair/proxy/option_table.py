@@ -88,11 +88,10 @@ _TABLE = {
     "leaks": _choice("What to do with calls that leak into the text.", "recover", "strip", "off"),
     "grammars": _selection("The markup to recover.", ALL_NAMES, DEFAULT_NAMES),
     "unknown_tools": _choice("What to do with a leaked call to a tool not on offer.", "keep", "recover"),
-    "cut_calls": _choice("What to do with a native call that is cut off.", "withhold", "pass"),
     "empty_tool_stop": _choice("What a tool-use stop with no call becomes.", "retry", "stop"),
     "ask_again": _selection("The replies after which the model is asked again.", list(StallKind), frozenset(StallKind)),
     "aliases": Option("More names for a field or a tool.", "NAME=ALIAS,ALIAS,...", [], _aliases),
-    "rewrites": _selection("The fixes that may be applied to requests.", fixes.NAMES, frozenset(fixes.NAMES)),
+    "rewrites": _selection("The fixes that may be applied to requests.", list(fixes.BY_NAME), frozenset(fixes.BY_NAME)),
     "anchor_models": _regexes("Models that copy regex anchors into values.", "kimi-k2", "minimax", "glm"),
     "prompt_tools_models": _regexes("Models that always get their tools in the prompt."),
     "observe": _switch("Report everything, and change nothing."),
@@ -100,6 +99,12 @@ _TABLE = {
     "debug": _switch("Show and log the arguments before and after each repair."),
 }
 OPTIONS = {PREFIX + name: option for name, option in _TABLE.items()}
+
+
+# Settings files may still have these. Each loads with its warning, and does nothing.
+RETIRED = {
+    f"{PREFIX}cut_calls": f"{PREFIX}cut_calls is gone, since a call that is cut off is always withheld; remove it"
+}
 
 
 def option_named(name: str) -> Option:
@@ -113,6 +118,8 @@ def parse_settings(given: Mapping[str, Sequence[str]]) -> Settings:
     """Settings from each option's values as they were typed. The last one counts where an option takes only one."""
     parsed: dict[str, Any] = {name: option.parse(option.default) for name, option in _TABLE.items()}
     for name, values in given.items():
+        if name in RETIRED:
+            continue
         option = option_named(name)
         value = list(values) if option.is_list else values[-1]
         try:

@@ -13,7 +13,7 @@ from mitmproxy.addonmanager import Loader
 from mitmproxy.exceptions import OptionsError
 
 from ..common.settings import BadOption, Settings
-from .option_table import OPTIONS, PREFIX, option_named, parse_settings
+from .option_table import OPTIONS, PREFIX, RETIRED, option_named, parse_settings
 
 
 def _as_words(value: object) -> list[str]:
@@ -43,7 +43,7 @@ def declare(loader: Loader) -> None:
 def read() -> Settings:
     try:
         for name in ctx.options.deferred:
-            if name.startswith("toolrepair"):
+            if name.startswith("toolrepair") and name not in RETIRED:
                 option_named(name)
         settings = parse_settings({name: _as_words(getattr(ctx.options, name)) for name in OPTIONS})
     except BadOption as error:
@@ -63,8 +63,9 @@ def summary() -> str:
 
 
 def warnings() -> list[str]:
-    """mitmproxy's own settings that are unsafe, or that defeat the addon."""
-    options, found = ctx.options, []
+    """Settings that do nothing, that are unsafe, or that defeat the addon."""
+    options = ctx.options
+    found = [warning for name, warning in RETIRED.items() if name in options.deferred]
     if options.stream_large_bodies:
         found.append("stream_large_bodies is set, so a request above that size is not repaired")
     if (options.allow_hosts or options.ignore_hosts) and any(mode.startswith("reverse:") for mode in options.mode):

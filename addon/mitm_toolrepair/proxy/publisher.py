@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Callable
 
-from ..common.findings import FIXED, UNFIXED, Outcome
+from ..common.findings import FIXED, UNFIXED
 from ..report.console import comment, console_lines
 from ..report.logfile import LogFile
+from ..report.metadata import to_metadata
 from ..report.record import log_record
 from ..report.report import Report
 from .live import Live
@@ -23,20 +24,18 @@ class Publisher:
 
     def publish(self, live: Live, report: Report) -> None:
         flow, exchange = live.flow, live.exchange
-        if not (report.findings or report.answers):
+        if not (report.findings or report.answers or report.asking.times):
             return  # It offered no tools, or the agent hung up.
-        outcomes, debug = {finding.outcome for finding in report.findings}, exchange.setup.settings.debug
+        outcomes, debug = {finding.outcome for finding in report.findings}, exchange.job.settings.debug
         if report.findings:
-            flow.metadata[REPORT_KEY] = report.to_plain()
+            flow.metadata[REPORT_KEY] = to_metadata(report)
             flow.comment = flow.comment or comment(report)
-        elif exchange.setup.keeps_bodies and REPORT_KEY not in flow.metadata:  # A repaired flow keeps its story.
-            flow.metadata[REPORT_KEY] = report.to_plain()
+        elif exchange.job.keeps_bodies and REPORT_KEY not in flow.metadata:  # A repaired flow keeps its story.
+            flow.metadata[REPORT_KEY] = to_metadata(report)
         if outcomes & (FIXED | UNFIXED):
             flow.marked = flow.marked or (":warning:" if outcomes & UNFIXED else ":wrench:")
         for is_warning, line in console_lines(report, debug=debug):
             logger.log(logging.WARNING if is_warning else logging.INFO, "%s", line)
-        if Outcome.RECOVERED in outcomes and exchange.request.server_keeps_history:
-            self.warn_once("with previous_response_id the server keeps the history, and will not know a recovered call")
         if self.log:
             self.log.append(log_record(report, self._session, debug=debug))
         self._on_report(report)

@@ -1,8 +1,10 @@
 """The one module that uses mitmproxy's private API. The public hooks cannot send on a timer, or ask again."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
+from math import inf
 from typing import Any
 from weakref import WeakSet
 
@@ -10,8 +12,12 @@ from mitmproxy import http
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers import http as layers
 
-from ..exchange.actions import Action, Ask, Break, Finish, Open, Send
-from ..exchange.offline import Output
+from ..common.limits import LimitExceeded
+from ..exchange.actions import Action, Break, Finish, Open, Send
+from ..exchange.driver import Output
+from ..exchange.fates import Ask
+from ..exchange.job import Access
+from ..wire.inflate import Corrupt
 from .live import WAITING, Live, for_new_body, head_of, use_chunks
 
 Commands = layer.CommandGenerator[None]
@@ -26,6 +32,8 @@ _FROM_PROVIDER = (
     layers.ResponseEndOfMessage,
     layers.ResponseProtocolError,
 )
+
+_DRAIN_SECONDS, _DRAIN_POLL_SECONDS = 30, 0.02
 
 _spare_ids = count(-1, -1)  # No client uses a negative id, and an HTTP/2 connection never forgets one.
 _flows: "WeakSet[http.HTTPFlow]" = WeakSet()
@@ -61,8 +69,7 @@ class RepairLayer(layers.HttpLayer):
         yield from self.event_to_child(stream, events.Start())
 
     def event_to_child(self, child: layer.Layer, event: events.Event) -> Any:
-        if type(event) is layers.ResponseData and type(child) is RepairStream and child.is_ready:
-            child.collect(event)
+        if type(event) is layers.ResponseData and type(child) is RepairStream and child.collect(event):
             return ()
         return super().event_to_child(child, event)
 
@@ -73,66 +80,73 @@ class RepairLayer(layers.HttpLayer):
             yield from super()._handle_event(event)
         while self.unread:
             stream = self.unread.pop()
-            data = stream.plain_output()
-            if data and stream.is_chunked:  # Framing it here saves a third of what the repair costs.
-                yield commands.SendData(self.context.client, b"%x\r\n%b\r\n" % (len(data), data))
-            elif data:
-                client = self.connections[self.context.client]
-                yield from super().event_to_child(client, layers.ResponseData(stream.stream_id, data))
-            if stream.has_more_to_do:
+            data, has_more_to_do = stream.repair()
+            if data:
+                yield from stream.client._handle_event(layers.ResponseData(stream.stream_id, data))
+            if has_more_to_do:
                 yield from super().event_to_child(stream, _EndOfRead())
 
 
 class RepairStream(layers.HttpStream):
+    """From the moment that a provider's request is to be sent, it does what the exchange says."""
+
     def __init__(self, context: Any, stream_id: int, parent: RepairLayer) -> None:
         super().__init__(context, stream_id)
-        self.is_chunked = False  # The response has begun, in the chunks of HTTP/1.1.
+        self.client = parent.connections[context.client]
         self._parent = parent
         self._live: Live | None = None
-        self._upstream_id: int | None = stream_id  # None while no response is awaited.
-        self._unread: list[bytes] = []
+        self._upstream_id: int | None = None  # None while no response is awaited.
+        self._unread = b""
         self._actions: list[Action] = []  # From data that has been read.
-        self._timer: commands.RequestWakeup | None = None
-        self._resend: tuple[commands.RequestWakeup, bytes] | None = None
+        self._timers: dict[commands.Command, Callable[[], Commands]] = {}
+        self._ticks_at = inf
         self._is_taken_over = False
+        self._is_plain = False  # The response has begun, and no addon and no file wants its bytes.
         self._why_broken = "toolrepair ended the response, so that the agent tries again"
 
-    @property
-    def is_ready(self) -> bool:
-        """Whether data can go round mitmproxy's queue, which holds events while a hook runs."""
-        return self._live is not None and not (self._paused or self._paused_event_queue)
+    def collect(self, event: layers.ResponseData) -> bool:
+        """Says whether the data could go round mitmproxy's queue, which holds events while a hook runs."""
+        if self._live is None or self._paused or self._paused_event_queue:
+            return False
+        self._keep(event)
+        return True
 
-    def collect(self, event: layers.ResponseData) -> None:
+    def _keep(self, event: layers.ResponseData) -> None:
         if event.stream_id == self._upstream_id:
             if not self._unread:
                 self._parent.unread.append(self)
-            self._unread.append(event.data)
+            self._unread += event.data
 
-    def plain_output(self) -> bytes:
-        """Repairs what has been collected. Nearly always that gives only bytes to send, which need no layer's help."""
-        live = self._live
-        if live is None or self._paused:
-            return b""
-        actions = self._read(live)
-        if len(actions) == 1 and type(actions[0]) is Send and not live.exchange.setup.keeps_bodies:
-            return actions[0].data
+    def repair(self) -> tuple[bytes, bool]:
+        """Repairs what has been collected. Gives the bytes that need no layer's help, and whether more is to do."""
+        if self._live is None or self._paused:
+            return b"", True
+        actions = self._read(self._live)
+        if self._is_plain and len(actions) == 1 and type(actions[0]) is Send:
+            return actions[0].data, self._live.exchange.wake_at < self._ticks_at
         self._actions = actions
-        return b""
-
-    @property
-    def has_more_to_do(self) -> bool:
-        needs_timer = self._timer is None and self._live is not None and self._live.exchange.wake_at is not None
-        return bool(self._actions or self._unread or needs_timer)
+        return b"", bool(actions) or self._live.exchange.wake_at < self._ticks_at
 
     def make_server_connection(self) -> layer.CommandGenerator[bool]:
+        live = WAITING.pop(self.flow.id, None)
+        if live and live.exchange.job.access is Access.RESEND:
+            try:
+                live.follow_request()
+            except (Corrupt, LimitExceeded):  # Another addon has made it unreadable.
+                live = None
+            else:
+                self._live, self._is_taken_over = live, True
+                yield from self._do(live, live.exchange.start())
+                return False
         is_connected = yield from super().make_server_connection()
-        if is_connected and self.flow.id in WAITING:
-            self._live, self._is_taken_over = WAITING.pop(self.flow.id), True
+        if live and is_connected:
+            self._live, self._is_taken_over, self._upstream_id = live, True, self.stream_id
         return bool(is_connected)
 
     def start_response_stream(self) -> Commands:
         if self._live and self.flow.response:
-            self.is_chunked = use_chunks(self.flow.request, self.flow.response)
+            use_chunks(self.flow.request, self.flow.response)
+            self._is_plain = not (callable(self.flow.response.stream) or self._live.exchange.job.keeps_bodies)
         yield from super().start_response_stream()
 
     def _handle_event(self, event: events.Event) -> Commands:
@@ -143,25 +157,30 @@ class RepairStream(layers.HttpStream):
             yield from super()._handle_event(event)
         elif isinstance(event, layers.RequestProtocolError):
             yield from self._client_left(event)
+        elif isinstance(event, events.Wakeup):
+            if then := self._timers.pop(event.command, None):
+                yield from then()
         elif live is None:
             return
         elif isinstance(event, layers.ResponseData):
-            self.collect(event)
+            self._keep(event)
         elif isinstance(event, _EndOfRead):
             yield from self._do(live, self._read(live))
-        elif isinstance(event, events.Wakeup):
-            yield from self._wake(live, event.command)
         elif isinstance(event, _FROM_PROVIDER) and event.stream_id == self._upstream_id:
-            yield from self._do(live, self._read(live) + self._hear(live, event))
+            actions = self._read(live)
+            is_wanted = not (actions and isinstance(actions[-1], Ask))
+            yield from self._do(live, actions + self._hear(live, event) if is_wanted else actions)
 
     def _read(self, live: Live) -> list[Action]:
-        data, actions = b"".join(self._unread), self._actions
-        self._unread, self._actions = [], []
-        return actions + live.exchange.feed(data, time.monotonic()) if data else actions
+        data, actions = self._unread, self._actions
+        self._unread, self._actions = b"", []
+        if not data or (actions and isinstance(actions[-1], Ask)):
+            return actions
+        return actions + live.exchange.feed(data, time.monotonic())
 
     def _hear(self, live: Live, event: events.Event) -> list[Action]:
         if isinstance(event, layers.ResponseHeaders):
-            live.heads.append(event.response.copy())  # The connection still needs its own as it came.
+            live.add_head(event.response.copy())  # The connection still needs its own as it came.
             return live.exchange.begin(head_of(event.response), time.monotonic())
         if isinstance(event, layers.ResponseTrailers):
             return []
@@ -171,13 +190,15 @@ class RepairStream(layers.HttpStream):
             return live.exchange.abort(time.monotonic())
         return live.exchange.end(time.monotonic())
 
-    def _wake(self, live: Live, command: commands.Command) -> Commands:
-        if self._resend and command is self._resend[0]:
-            (_, body), self._resend = self._resend, None
-            yield from self._send_request(live, body)
-        elif command is self._timer:
-            self._timer = None
-            yield from self._do(live, live.exchange.tick(time.monotonic()))
+    def _after(self, seconds: float, then: Callable[[], Commands]) -> Commands:
+        timer = commands.RequestWakeup(max(seconds, 0))
+        self._timers[timer] = then
+        yield timer
+
+    def _tick(self) -> Commands:
+        self._ticks_at = inf
+        if live := self._live:
+            yield from self._do(live, self._read(live) + live.exchange.tick(time.monotonic()))
 
     def _do(self, live: Live, actions: list[Action]) -> Commands:
         if actions and isinstance(actions[0], Open) and isinstance(actions[-1], Finish):
@@ -186,38 +207,47 @@ class RepairStream(layers.HttpStream):
         for action in actions:
             if self.server_state == self.state_errored:  # A hook has killed the flow.
                 break
-            if isinstance(action, Send):
-                live.keep(action.data)
-                yield from self.server_state(layers.ResponseData(self.stream_id, action.data))
-            else:
-                yield from self._carry_out(live, action)
+            yield from self._carry_out(live, action)
         if self.server_state == self.state_errored:
             self._live = None
             yield from self._cancel_upstream()
-        elif self._live and self._timer is None and (wake_at := live.exchange.wake_at) is not None:
-            self._timer = commands.RequestWakeup(max(wake_at - time.monotonic(), 0))
-            yield self._timer
+        elif self._live and (wake_at := live.exchange.wake_at) < self._ticks_at:
+            self._timers = {timer: then for timer, then in self._timers.items() if then != self._tick}
+            self._ticks_at = wake_at
+            yield from self._after(wake_at - time.monotonic(), self._tick)
 
     def _carry_out(self, live: Live, action: Action) -> Commands:
-        if isinstance(action, Open):
+        if isinstance(action, Send):
+            live.keep(action.data)
+            yield from self.server_state(layers.ResponseData(self.stream_id, action.data))
+        elif isinstance(action, Open):
             head = self._head(live, action)
             head.stream = True
             yield from super()._handle_event(layers.ResponseHeaders(self.stream_id, head, False))
-            return
-        yield from self._cancel_upstream()
-        if isinstance(action, Ask):
-            # An HTTP/1 connection reports the end before it is ready for another request.
-            self._resend = commands.RequestWakeup(0), action.body
-            yield self._resend[0]
-            return
-        self._close(live)
-        if isinstance(action, Break):
-            yield from super()._handle_event(layers.ResponseProtocolError(self.stream_id, self._why_broken, _BROKEN))
+        elif isinstance(action, Ask) and len(live.exchange.attempts) == 1:
+            yield from self._send_request(live, action)
+        elif isinstance(action, Ask):
+            yield from self._leave_connection()
+            # Even with no delay, since a connection reports the end of a response before it is ready for more.
+            yield from self._after(action.delay, partial(self._send_request, live, action))
         else:
-            yield from super()._handle_event(layers.ResponseEndOfMessage(self.stream_id))
+            yield from self._cancel_upstream()
+            self._close(live)
+            if isinstance(action, Break):
+                yield from self._break(time.monotonic() + _DRAIN_SECONDS)
+            else:
+                yield from super()._handle_event(layers.ResponseEndOfMessage(self.stream_id))
+
+    def _break(self, deadline: float) -> Commands:
+        """An HTTP/2 reset discards what the client's window has had no room for, so that goes out first."""
+        h2 = getattr(self.client, "h2_conn", None)
+        if h2 and h2.stream_buffers.get(self.stream_id) and time.monotonic() < deadline:
+            yield from self._after(_DRAIN_POLL_SECONDS, partial(self._break, deadline))
+        else:
+            yield from super()._handle_event(layers.ResponseProtocolError(self.stream_id, self._why_broken, _BROKEN))
 
     def _head(self, live: Live, action: Open) -> http.Response:
-        head = live.heads[action.attempt]
+        head = live.heads.get(action.attempt) or http.Response.make()
         if not action.is_verbatim:
             for_new_body(head, action.status)
         return head
@@ -241,19 +271,19 @@ class RepairStream(layers.HttpStream):
         yield layers.ResponseEndOfMessage(self.stream_id)
 
     def _close(self, live: Live) -> None:
-        self._live = self._timer = self._resend = None
+        self._live, self._timers = None, {}
         live.close()
 
-    def _send_request(self, live: Live, body: bytes) -> Commands:
-        request, server = self.flow.request.copy(), self.flow.server_conn
-        request.content = body
+    def _send_request(self, live: Live, ask: Ask) -> Commands:
+        request, server = live.request_for(ask), self.flow.server_conn
         connection, error = yield layers.GetHttpConnection(
             (request.host, request.port), request.scheme == "https", server.via, server.transport_protocol
         )
         if error:
+            self._why_broken = error
             yield from self._do(live, live.exchange.abort(time.monotonic()))
             return
-        self.context.server = connection
+        self.context.server = self.flow.server_conn = connection
         self._upstream_id = upstream_id = next(_spare_ids)
         self._parent.streams[upstream_id] = self
         for event in (
@@ -266,19 +296,30 @@ class RepairStream(layers.HttpStream):
     def _forget_upstream(self) -> None:
         if self._upstream_id is not None and self._upstream_id != self.stream_id:
             self._parent.streams.pop(self._upstream_id, None)
-        self._upstream_id = None
+        self._upstream_id, self._unread = None, b""
+
+    def _cancel(self, upstream_id: int) -> Commands:
+        cancel = layers.RequestProtocolError(upstream_id, "the response is no longer wanted", _CANCEL)
+        yield layers.SendHttp(cancel, self.context.server)
 
     def _cancel_upstream(self) -> Commands:
         upstream_id = self._upstream_id
         self._forget_upstream()
         if upstream_id is not None:
-            cancel = layers.RequestProtocolError(upstream_id, "the response is no longer wanted", _CANCEL)
-            yield layers.SendHttp(cancel, self.context.server)
+            yield from self._cancel(upstream_id)
+
+    def _leave_connection(self) -> Commands:
+        """An HTTP/1 server may close after an error without saying so, and a request sent meanwhile would be lost."""
+        server = self.context.server
+        if self._upstream_id is None and server.connected and server.alpn not in (b"h2", b"h3"):
+            yield from self._cancel(self.stream_id)
+        yield from self._cancel_upstream()
 
     def _client_left(self, event: layers.RequestProtocolError) -> Commands:
-        live = self._live
+        live, self._timers = self._live, {}
         if live:
             yield from self._cancel_upstream()
+            live.exchange.leave()
             self._close(live)
-            self.client_state = self.state_consume_request_body  # Else the cancel is sent again, under the client's id.
+        self.client_state = self.state_consume_request_body  # Else the cancel is sent again, under the client's id.
         yield from super()._handle_event(event)

@@ -4,6 +4,7 @@ from typing import Any
 
 from mitmproxy import contentviews, http
 
+from ..report.metadata import NewerMetadata, from_metadata
 from ..report.report import Report
 from ..report.story import before_and_after
 from ..report.text import Line
@@ -17,7 +18,10 @@ _api: Any = contentviews
 
 def _report(flow: Any, message: Any) -> Report | None:
     has_report = flow is not None and isinstance(message, http.Response) and REPORT_KEY in flow.metadata
-    return Report.from_plain(flow.metadata[REPORT_KEY]) if has_report else None
+    try:
+        return from_metadata(flow.metadata[REPORT_KEY]) if has_report else None
+    except NewerMetadata:
+        return None
 
 
 def _lines(flow: Any, message: Any) -> list[Line]:

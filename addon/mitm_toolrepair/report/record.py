@@ -4,6 +4,7 @@ import secrets
 from datetime import UTC, datetime
 
 from ..common.jsonio import Json
+from .metadata import asking_as_plain
 from .report import Report
 
 LOG_VERSION = 2
@@ -35,5 +36,5 @@ def log_record(report: Report, session: str, *, debug: bool) -> dict[str, Json]:
         "observed": report.is_observed,
         "request_rules": [repair.rule for repair in report.request_repairs],
         "findings": findings,
-        "asked": vars(report.asking),
+        "asked": asking_as_plain(report.asking),
     }

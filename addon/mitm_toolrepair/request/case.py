@@ -1,6 +1,7 @@
 """What a fix is given."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ..turn.model import Request
 from ..wire.conversation import Conversation
@@ -10,4 +11,4 @@ from ..wire.conversation import Conversation
 class Case:
     conversation: Conversation  # To be edited in place.
     request: Request  # As the agent sent it.
-    refused_fields: frozenset[str] = frozenset()
+    target: Any = None  # For a fix that changes only what an error has pointed to.

@@ -39,16 +39,24 @@ def _answers(result: Part, call: Part) -> bool:
     return result.id == call.id if result.id and call.id else result.name in ("", call.name)
 
 
+def _take_result(open_turns: list[list[Pair]], result: Message) -> bool:
+    for turn in reversed(open_turns):
+        for pair in turn:
+            if _answers(result.parts[0], pair.call):
+                pair.result = result
+                turn.remove(pair)
+                if not open_turns[-1]:
+                    open_turns.pop()
+                return True
+    return False
+
+
 def pair_up(messages: list[Message]) -> Pairing:
     """A result belongs to the first open call that fits it, in the latest turn that has one."""
     pairing, open_turns = Pairing(), list[list[Pair]]()
     for message in messages:
         if message.role == TOOL:
-            fitting = (pair for turn in reversed(open_turns) for pair in turn if _answers(message.parts[0], pair.call))
-            if pair := next(fitting, None):
-                pair.result = message
-                open_turns = [rest for turn in open_turns if (rest := [each for each in turn if each is not pair])]
-            else:
+            if not _take_result(open_turns, message):
                 pairing.orphans.append(message)
         elif turn := [Pair(message, place) for place, part in enumerate(message.parts) if part.kind is PartKind.CALL]:
             pairing.pairs += turn
@@ -79,13 +87,20 @@ def _no_result(call: Part) -> Message:
     return Message(TOOL, [Part(PartKind.RESULT, NO_RESULT, call.id, call.name, is_error=True)])
 
 
+def _in_a_users_message(attachment: Part) -> Part:
+    """A reference to a tool may stand only in a result."""
+    name = attachment.raw.get("tool_name")
+    return Part(PartKind.TEXT, f"The tool {name} is available.") if name else attachment
+
+
 def result_as_text(result: Part, label: str) -> list[Part]:
-    return [Part(PartKind.TEXT, label.replace("{text}", result.text)), *result.attachments]
+    text = f"Error: {result.text}" if result.is_error else result.text
+    mark = {key: value for key, value in result.raw.items() if key == "cache_control"}
+    said = Part(PartKind.TEXT, label.replace("{text}", text), raw={"type": "text"} | mark if mark else {})
+    return [said, *map(_in_a_users_message, result.attachments)]
 
 
 def quote_orphans(case: Case) -> None:
-    if case.request.server_keeps_history:
-        return  # The call is in the part that the server has.
     for orphan in pair_up(case.conversation.messages).orphans:
         parts = result_as_text(orphan.parts[0], "[The output of an earlier tool call, not words of the user]\n{text}")
         orphan.role, orphan.parts, orphan.raw = USER, parts, {}
@@ -108,10 +123,12 @@ def mend_arguments(case: Case) -> None:
 
 
 def _map_ids(case: Case, new_id: Callable[[Part, int], str]) -> None:
-    if not case.conversation.has_call_ids or case.request.server_keeps_history:
+    if not case.conversation.has_call_ids:
         return
     for position, pair in enumerate(pair_up(case.conversation.messages).pairs):
         call_id = new_id(pair.call, position)
+        if call_id == pair.call.id and (not pair.result or pair.result.parts[0].id == call_id):
+            continue
         pair.caller.parts[pair.place] = replace(pair.call, id=call_id)
         if pair.result:
             pair.result.parts[0] = replace(pair.result.parts[0], id=call_id)

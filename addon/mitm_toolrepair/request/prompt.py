@@ -2,6 +2,7 @@
 
 from ..arguments.tools import FREE_TEXT_SCHEMA
 from ..common.jsonio import as_text, dumps_spaced, loads_or
+from ..common.settings import Settings
 from ..wire.conversation import SYSTEM, TOOL, USER, Declaration, Message, Part, PartKind
 from .case import Case
 from .history import result_as_text
@@ -19,6 +20,11 @@ To call a tool, write its name and arguments as JSON between these tags, and the
 </tool_call>
 The result comes in the next message, between <tool_response> tags. \
 Once you have what you need, answer the user in plain text."""
+
+
+def can_be_read(settings: Settings) -> bool:
+    """Whether the calls that this asks for would be recovered. Else they would reach the agent as text."""
+    return settings.leaks == "recover" and not settings.grammars.isdisjoint({"qwen", "granite"})
 
 
 def _described(tool: Declaration) -> str:
@@ -55,7 +61,8 @@ def _history_as_text(messages: list[Message]) -> list[Message]:
 def tools_in_prompt(case: Case) -> None:
     conversation = case.conversation
     tools, forced = conversation.declarations(), conversation.forced
-    conversation.remove_tools()
+    if tools:  # Else there are only the server's own, which no prompt can stand for.
+        conversation.remove_tools()
     conversation.messages = messages = _history_as_text(conversation.messages)
     if not tools or case.request.allowed == frozenset():
         return

@@ -1,11 +1,17 @@
 """Fixes for reasoning and its signatures."""
 
+import re
+from collections.abc import Callable
 from dataclasses import replace
 
-from ..wire.conversation import ASSISTANT, Message, Part, PartKind
+from ..common.jsonio import dicts
+from ..wire.conversation import ASSISTANT, USER, Message, Part, PartKind
 from .case import Case
+from .diagnosis import Diagnosis
 
 _SKIP_SIGNATURE = "skip_thought_signature_validator"  # Google's documented stand-in.
+_NO_SUMMARY = "[A summary of the earlier conversation was left out here, since this provider cannot decrypt it.]"
+UNSIGNED = "unsigned"
 
 
 def _turns(case: Case) -> list[Message]:
@@ -15,7 +21,9 @@ def _turns(case: Case) -> list[Message]:
 def pad(case: Case) -> None:
     """Every past turn gets it, or the padding would move as the history grows."""
     conversation = case.conversation
-    for message in _turns(case) if conversation.takes_bare_thoughts else ():
+    if not conversation.takes_bare_thoughts:
+        return
+    for message in _turns(case):
         is_checked = conversation.needs_every_thought or message.of(PartKind.CALL)
         if is_checked and not any(part.text or part.raw for part in message.of(PartKind.THOUGHT)):
             message.parts = [
@@ -24,27 +32,64 @@ def pad(case: Case) -> None:
             ]
 
 
-def drop(case: Case) -> None:
+def _without_thoughts(case: Case, is_unwanted: Callable[[Part], bool]) -> None:
+    conversation = case.conversation
     for message in _turns(case):
-        message.parts = [part for part in message.parts if part.kind is not PartKind.THOUGHT]
-    case.conversation.messages = [each for each in case.conversation.messages if each.parts or each.role != ASSISTANT]
+        kept = [part for part in message.parts if not (part.kind is PartKind.THOUGHT and is_unwanted(part))]
+        if len(kept) < len(message.parts):
+            message.parts = conversation.without_reasoning_links(kept)
+    conversation.messages = [each for each in conversation.messages if each.parts or each.role != ASSISTANT]
+
+
+def drop(case: Case) -> None:
+    _without_thoughts(case, lambda part: case.target != UNSIGNED or not part.signature)
 
 
 def supply_signatures(case: Case) -> None:
-    for message in _turns(case) if case.conversation.signs_calls else ():
+    if not case.conversation.signs_calls:
+        return
+    for message in _turns(case):
         for first in message.of(PartKind.CALL)[:1]:
             message.parts[message.parts.index(first)] = replace(first, signature=first.signature or _SKIP_SIGNATURE)
 
 
+def signatures(_diagnosis: Diagnosis, case: Case) -> list[frozenset[int]]:
+    """Those that the request has now. Any that come later are this provider's own."""
+    parts = (part for message in case.conversation.messages for part in message.parts)
+    return [frozenset(hash(part.signature) for part in parts if part.signature or part.kind is PartKind.THOUGHT)]
+
+
 def drop_signatures(case: Case) -> None:
-    """Another provider made them, so they cannot be checked."""
-    if not case.conversation.needs_every_thought:  # There, reasoning is a plain field that nobody signs.
-        drop(case)
-    for message in _turns(case):
-        message.parts = [
-            replace(part, signature=_SKIP_SIGNATURE if part.kind is PartKind.CALL else "") if part.signature else part
-            for part in message.parts
-        ]
+    def is_foreign(part: Part) -> bool:
+        return hash(part.signature) in case.target
+
+    def unsigned(part: Part) -> Part:
+        if not (part.signature and is_foreign(part)):
+            return part
+        return replace(part, signature=_SKIP_SIGNATURE if part.kind is PartKind.CALL else "")
+
+    _without_thoughts(case, lambda part: bool(part.raw) and is_foreign(part))  # A plain field is signed by nobody.
+    for message in case.conversation.messages:
+        if message.role == ASSISTANT:
+            message.parts = list(map(unsigned, message.parts))
+        elif any(part.signature and is_foreign(part) for part in message.of(PartKind.OTHER)):
+            message.role, message.parts, message.raw = USER, [Part(PartKind.TEXT, _NO_SUMMARY)], {}
+
+
+def named_items(diagnosis: Diagnosis, _case: Case) -> list[str]:
+    return re.findall(r"[Ii]tem (?:with id )?['\"`]([\w-]+)['\"`]", diagnosis.message)[:1]
+
+
+def loosen_item(case: Case) -> None:
+    """An item that is given whole needs no id. One that is only referred to, or that is reasoning, goes."""
+    if case.request.server_keeps_history:
+        return
+    body, key = case.conversation.body, case.conversation.history_key
+    for item in [item for item in dicts(body.get(key)) if item.get("id") == case.target]:
+        if item.get("type") in ("reasoning", "item_reference"):
+            body[key].remove(item)
+        else:
+            del item["id"]
 
 
 def stop_for_forced_call(case: Case) -> None:

@@ -1,5 +1,6 @@
 """Fixes for roles and empty messages. They add messages and never join two, so a longer history begins the same."""
 
+from dataclasses import replace
 from itertools import takewhile
 
 from ..wire.conversation import ASSISTANT, DEVELOPER, SYSTEM, TOOL, USER, Message, Part, PartKind, said
@@ -26,7 +27,7 @@ def one_system_message(case: Case) -> None:
             message.role = USER
     parts = [part for message in leading for part in message.parts]
     merged = [Message(SYSTEM, parts, leading[0].raw, is_preamble=True)] if leading else []
-    case.conversation.messages = merged + rest
+    case.conversation.messages = merged + [message for message in rest if message.parts or message.role != USER]
 
 
 def alternate(case: Case) -> None:
@@ -36,8 +37,9 @@ def alternate(case: Case) -> None:
     for message in case.conversation.messages:
         if message.role == USER and previous in (USER, TOOL):
             shares_message = previous == TOOL and bool(message.raw) and ordered[-1].raw is message.raw
-            ordered += [] if shares_message else [said(ASSISTANT, _FILLERS[ASSISTANT])]
-        elif message.role == ASSISTANT and previous in ("", ASSISTANT) and not case.request.server_keeps_history:
+            if not shares_message:
+                ordered.append(said(ASSISTANT, _FILLERS[ASSISTANT]))
+        elif message.role == ASSISTANT and previous in ("", ASSISTANT):
             ordered.append(said(USER, _FILLERS[USER]))
         ordered.append(message)
         previous = message.role if message.role in (USER, ASSISTANT, TOOL) else previous
@@ -45,7 +47,8 @@ def alternate(case: Case) -> None:
 
 
 def _is_blank(part: Part) -> bool:
-    return part.kind is PartKind.TEXT and not part.text.strip() and not part.signature
+    has_no_text = part.kind is PartKind.OTHER and part.raw.get("type") == "text" and not part.raw.get("text")
+    return has_no_text or (part.kind is PartKind.TEXT and not part.text.strip() and not part.signature)
 
 
 def drop_empty(case: Case) -> None:
@@ -54,7 +57,7 @@ def drop_empty(case: Case) -> None:
         message.parts = [part for part in message.parts if not _is_blank(part)]
         for result in message.of(PartKind.RESULT):
             if not (result.text or result.attachments):
-                message.parts = [Part(PartKind.RESULT, _NOTHING, result.id, result.name)]
+                message.parts = [replace(result, text=_NOTHING)]
         if any(part.kind is not PartKind.THOUGHT for part in message.parts):
             kept.append(message)
         elif message.role == USER:

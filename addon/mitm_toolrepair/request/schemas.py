@@ -43,6 +43,17 @@ def _inline(node: Object, root: Object) -> None:
     node.update({key: value for key, value in target.items() if key not in node and key not in DEFINITIONS})
 
 
+def _leads_back(root: Object, pointer: str) -> bool:
+    """Whether what a reference points to refers to itself, also by way of others."""
+    seen: set[str] = set()
+    waiting = [pointer]
+    while waiting:
+        found = {as_text(node.get("$ref")) for node in nodes(resolve(root, waiting.pop()))} - seen
+        seen |= found
+        waiting += found
+    return pointer in seen
+
+
 def _inline_references(root: Object, *, everywhere: bool) -> None:
     original, budget = deepcopy(root), _MOST_INLINED
     for node in nodes(root):
@@ -51,13 +62,14 @@ def _inline_references(root: Object, *, everywhere: bool) -> None:
             is_plain = (pointer == "#" or pointer.startswith("#/$defs/")) and "type" not in node and target is not None
             if is_plain and not everywhere:
                 break
-            is_recursive = any(each.get("$ref") == pointer for each in nodes(target))
+            is_recursive = _leads_back(original, pointer)
             budget -= 1
             if is_recursive and not everywhere and pointer.startswith("#/$defs/"):
                 del node["type"]
             elif target is None or is_recursive or budget < 0:
                 _move_to_description(node, "$ref")
-                node |= {"type": target["type"]} if "type" in as_dict(target) else {}
+                if "type" in as_dict(target):
+                    node["type"] = target["type"]
             else:
                 _inline(node, original)
 
@@ -88,8 +100,10 @@ def _flatten(node: Object, root: Object, depth: int = 0) -> None:
         always = [name for names in lists for name in names if key == "allOf" or all(name in other for other in lists)]
         if any(set(names) - set(always) for names in lists):
             _describe(node, f"Give one of these sets of fields: {' or '.join(map(dumps, lists))}.")
-        node |= {"properties": properties} if branches else {}
-        node |= {"required": list(dict.fromkeys([*as_list(node.get("required")), *always]))} if always else {}
+        if branches:
+            node["properties"] = properties
+        if always:
+            node["required"] = list(dict.fromkeys([*as_list(node.get("required")), *always]))
 
 
 def _either(first: Json, second: Json) -> Json:
@@ -115,7 +129,8 @@ def types_into_branches(case: Case) -> None:
             if node is not root and "type" in node and (branches := dicts(node.get("anyOf"))):
                 kind = node.pop("type")
                 for branch in branches:
-                    branch |= {} if branch.keys() & {"type", "$ref"} else {"type": kind}
+                    if "$ref" not in branch:
+                        branch.setdefault("type", kind)
 
 
 def _usual_type(name: Json, *, keeps_case: bool) -> Json:
@@ -164,8 +179,10 @@ def full_json_schema(case: Case) -> None:
         if tool.schema_key == "parameters" and not all(map(_is_openapi, nodes(tool.schema))):
             tool.holder[key] = tool.holder.pop(tool.schema_key)
             for node in nodes(tool.holder[key]):
-                node |= {"enum": [node.pop("const")]} if "const" in node else {}  # It is ignored there.
-                node |= {"type": node["type"].lower()} if isinstance(node.get("type"), str) else {}
+                if "const" in node:  # It is ignored there.
+                    node["enum"] = [node.pop("const")]
+                if isinstance(node.get("type"), str):
+                    node["type"] = node["type"].lower()
 
 
 def describe_patterns(case: Case) -> None:
@@ -191,8 +208,10 @@ def core_keywords(case: Case) -> None:
     for root in _roots(case):
         _inline_references(root, everywhere=True)
         for node in nodes(root):
-            node |= {"anyOf": node.pop("oneOf")} if "oneOf" in node and "anyOf" not in node else {}
-            node |= {"enum": [node.pop("const")]} if "const" in node and "enum" not in node else {}
+            if "oneOf" in node and "anyOf" not in node:
+                node["anyOf"] = node.pop("oneOf")
+            if "const" in node and "enum" not in node:
+                node["enum"] = [node.pop("const")]
             if kinds := as_list(node.get("type")):
                 _move_to_description(node, "type")
                 node["type"] = next((kind for kind in kinds if kind != "null"), "string")

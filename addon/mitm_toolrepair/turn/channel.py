@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..common.limits import LimitExceeded
 from ..leaks.scanner import Scanner
 
 Range = tuple[int, int]
@@ -16,6 +17,7 @@ class Channel:
         self.is_signed = False  # An edit would make the next request fail.
         self.held_from: int | None = None
         self.text_before = 0  # For reasoning: how much of the answer had come before its last part.
+        self.limit = ""  # The one that its scanner has met.
         self.length = 0
         self.sent = 0  # How much of it the agent has.
         self._parts: list[str] = []
@@ -27,11 +29,25 @@ class Channel:
 
     def add(self, text: str) -> "Span":
         if self.scanner:
-            self.scanner.feed(text)
-            self.held_from = self.scanner.held_from
+            try:
+                self.scanner.feed(text)
+                self.held_from = self.scanner.held_from
+            except LimitExceeded as error:
+                self._give_up(error)
         self._parts.append(text)
         start, self.length = self.length, self.length + len(text)
         return Span(self, start, self.length)
+
+    def close(self, *, is_cut_short: bool = False) -> None:
+        if self.scanner:
+            try:
+                self.scanner.close(is_cut_short=is_cut_short)
+            except LimitExceeded as error:
+                self._give_up(error)
+
+    def _give_up(self, error: LimitExceeded) -> None:
+        """This text flows on as it came. The rest of the reply is still read, so its calls are still checked."""
+        self.scanner, self.held_from, self.limit = None, None, str(error)
 
     def without(self, ranges: Sequence[Range]) -> "Remains":
         """White space goes too, where it would be all that is left between two cuts, after the last, or at all."""

@@ -18,6 +18,7 @@ _HINTS = {
     Gate.IN_CODE: "it stands in code or a block quote",
     Gate.MENTION: "it {evidence}",
     Gate.QUOTED: "it is quoted from the request",
+    Gate.UNSEEN_HISTORY: "the server keeps the history, so it may be a quotation, and would be no call that it knows",
     Gate.TOOL_CHOICE: "the request's tool_choice does not allow it",
     Gate.UNKNOWN_TOOL: "the request does not offer this tool; toolrepair_unknown_tools=recover would recover it",
     Gate.GRAMMAR_OFF: "its grammar is off; toolrepair_grammars=+{family} would recover it",
@@ -52,7 +53,9 @@ def lacks_all_required(tool: Tool, arguments: Json) -> bool:
 
 def admit(leak: Leak, request: Request, settings: Settings) -> list[Candidate] | Gate:
     """The block's calls, if all of them pass."""
-    if leak.block.core in request.quotations:
+    if request.server_keeps_history:
+        return Gate.UNSEEN_HISTORY
+    if leak.block.core in request.past.quotations:
         return Gate.QUOTED
     families = leak.block.families
     family = next((name for name in families if name in settings.grammars), families[0])

@@ -71,7 +71,7 @@ class Markup:
             if channel is active or channel.scanner is None:
                 continue
             if self._is_answered(channel):
-                channel.scanner.close()
+                channel.close()
                 channel.held_from = None
                 del self._current[kind]
             elif channel.held_from == 0 and channel.scanner.is_blank:
@@ -90,9 +90,9 @@ class Markup:
         return None
 
     def settle(self, stop: Stop | None, *, has_native_call: bool) -> Settled:
+        for channel in self.channels:
+            channel.close(is_cut_short=stop is Stop.LENGTH)
         scanned = [(channel, channel.scanner) for channel in self.channels if channel.scanner]
-        for _, scanner in scanned:
-            scanner.close(is_cut_short=stop is Stop.LENGTH)
         for channel, scanner in scanned:
             for leak in scanner.ledger.leaks:
                 if has_native_call and leak.in_thought and REHEARSAL_KEY in leak.block.core:
@@ -101,6 +101,8 @@ class Markup:
         live = [leak for _, scanner in scanned for leak in scanner.ledger.leaks if leak.gate is None]
         has_real_call = has_native_call or any(not leak.in_thought for leak in live)
         settled = Settled()
+        limits = [channel.limit for channel in self.channels if channel.limit]
+        settled.findings += [Finding(Outcome.GAVE_UP, [Repair("limit", limit)]) for limit in limits]
         for channel, scanner in scanned:
             removed = [leak for leak in scanner.ledger.leaks if leak.gate is None]
             # Two fields can mirror one reasoning, so only the first gives calls.
@@ -129,7 +131,7 @@ class Markup:
 
     def _was_made_before(self, candidate: Candidate) -> bool:
         call = Call.of(candidate.tool, candidate.arguments)
-        return any(past.name == call.name and past.value == call.value for past in self._request.past_calls())
+        return any(past.name == call.name and past.value == call.value for past in self._request.past.calls())
 
     def _left(self, leak: Leak, gate: Gate) -> Finding:
         name = leak.block.calls[0].name

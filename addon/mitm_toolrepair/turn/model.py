@@ -1,8 +1,9 @@
 """What the policy is told about a request and its calls."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 from ..arguments.tools import FREE_TEXT_FIELD, Tool, Toolbox
 from ..common.jsonio import Json, dumps, loads_or
@@ -50,6 +51,33 @@ class Call:
         return f"{self.name} {self.arguments}"
 
 
+@dataclass(frozen=True)
+class Latest:
+    """How the conversation ends."""
+
+    ask: str = ""  # The user's last message.
+    result: str | None = None  # The last of a tool, if one has run since.
+    is_prefilled: bool = False  # It ends in the model's own words, and asks it to go on from there.
+
+
+class Past:
+    """What the policy may ask of the conversation so far. This one is empty."""
+
+    @cached_property
+    def quotations(self) -> Quotations:
+        return Quotations()
+
+    def calls(self) -> list[Call]:
+        return []
+
+    def has_id(self, call_id: str) -> bool:
+        return any(call.id == call_id for call in self.calls())
+
+    @cached_property
+    def latest(self) -> Latest:
+        return Latest()
+
+
 @dataclass
 class Request:
     model: str = ""
@@ -60,7 +88,7 @@ class Request:
     choices: int = 1
     wants_json: bool = False
     is_stream: bool = False
+    has_stop_sequences: bool = False
     server_keeps_history: bool = False
-    quotations: Quotations = field(default_factory=Quotations)
-    past_calls: Callable[[], Iterable[Call]] = tuple
+    past: Past = field(default_factory=Past)
     renamed: Mapping[str, str] = field(default_factory=dict)  # The agent's name for each that a mended request gave.

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from ..arguments import patches
 from ..arguments.failures import Incomplete, Malformed
-from ..arguments.lenient import read_all
+from ..arguments.lenient import is_closed, read_all
 from ..arguments.repair import Mended, Mender, has_undeclared
 from ..arguments.tools import Tool, Toolbox
 from ..common.findings import Outcome, Repair
@@ -15,6 +15,7 @@ from ..common.limits import LimitExceeded
 from ..common.settings import Settings
 from ..leaks import envelopes, leftovers
 from ..leaks.grammars import RAW_QUOTES
+from ..leaks.ledger import Gate
 from .gates import lacks_all_required
 from .model import Call, Request
 
@@ -44,11 +45,12 @@ class Result:
     repairs: list[Repair]
     state: State = State.SOUND
     tool: Tool | None = None
+    gate: Gate = Gate.UNREADABLE  # For one that is unusable: what would stop a leak with the same fault.
 
 
 class _Failed(Exception):
-    def __init__(self, rule: str, hint: str, state: State) -> None:
-        self.reason, self.state = Repair(rule, hint), state
+    def __init__(self, rule: str, hint: str, state: State, gate: Gate = Gate.UNREADABLE) -> None:
+        self.reason, self.state, self.gate = Repair(rule, hint), state, gate
 
 
 def _cut_off() -> _Failed:
@@ -67,8 +69,10 @@ def repair_native(call: Call, request: Request, settings: Settings, *, is_cut_sh
             raise _unknown(call, is_cut_short)
         return _as_patch(call, tool, request.tools) or _repair(call, tool, request, settings, is_cut_short)
     except _Failed as error:
-        return Result([call], [error.reason], error.state, tool)
+        return Result([call], [error.reason], error.state, tool, error.gate)
     except LimitExceeded as error:
+        if not is_closed(call.arguments):
+            return Result([call], [_cut_off().reason], State.CUT_OFF, tool)
         return Result([call], [Repair("limit", str(error))], State.UNCHECKED, tool)
 
 
@@ -79,7 +83,7 @@ def _unknown(call: Call, is_cut_short: bool) -> _Failed:
         if error.state is State.CUT_OFF:
             return error
     if not call.name.strip():
-        return _Failed("no-name", "the call has no name", State.UNUSABLE)
+        return _Failed("no-name", "the call has no name", State.UNUSABLE, Gate.UNKNOWN_TOOL)
     return _Failed("unknown-tool", "the request does not offer this tool", State.INVALID)
 
 
@@ -187,4 +191,5 @@ def _mend(value: Json, tool: Tool, mender: Mender) -> Mended:
         if not others and inner.name == tool.name and (mended := mender.mend(inner.arguments)):
             return Mended(mended.value, [Repair("unwrap-arguments", "they held the whole call"), *mended.repairs])
     state = State.UNUSABLE if lacks_all_required(tool, value) else State.INVALID
-    raise _Failed("schema", f"no rule makes the arguments fit the schema: {tool.schema.complaint(value)}", state)
+    hint = f"no rule makes the arguments fit the schema: {tool.schema.complaint(value)}"
+    raise _Failed("schema", hint, state, Gate.NO_ARGUMENTS)

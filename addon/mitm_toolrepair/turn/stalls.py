@@ -38,29 +38,28 @@ def find_stall(request: Request, stop: Stop | None, natives: list[Result], marku
         return Stall(StallKind.EMPTY, "The reply held no text and no tool call.")
     if request.must_call:
         return Stall(StallKind.NO_CALL, "This request requires a tool call, and the reply held none.")
-    if not (request.wants_json or markup.shows_markup) and _announces(words):
+    if not (request.wants_json or request.has_stop_sequences or markup.shows_markup) and _announces(words):
         return Stall(StallKind.ANNOUNCED, "The reply said what comes next, but held no tool call, so nothing was run.")
     return None
 
 
 def _broken_call(request: Request, natives: list[Result], markup: Settled) -> Stall | None:
-    gates = {leak.gate for leak in markup.failed}
-    rules = {repair.rule for native in natives for repair in native.repairs}
+    gates = {leak.gate for leak in markup.failed} | {native.gate for native in natives}
     if (
         any(native.state is State.CUT_OFF for native in natives)
         or Gate.INCOMPLETE in gates
         or markup.open_from is not None
     ):
         return Stall(StallKind.CUT_OFF, _CUT_OFF)
-    if Gate.UNKNOWN_TOOL in gates or "no-name" in rules:
+    if Gate.UNKNOWN_TOOL in gates:
         names = ", ".join(tool.name for tool in request.tools.tools[:_MOST_NAMES])
         return Stall(
             StallKind.UNUSABLE,
             f"A call in the reply named no tool on offer, so it was not run. The tools are: {names}.",
         )
-    if Gate.NO_ARGUMENTS in gates or "schema" in rules:
+    if Gate.NO_ARGUMENTS in gates:
         return Stall(StallKind.UNUSABLE, _NO_ARGUMENTS)
-    if gates or natives:
+    if gates:
         return Stall(StallKind.UNUSABLE, _UNREADABLE)
     if markup.is_only_fenced:
         return Stall(StallKind.UNUSABLE, "The reply showed a tool call in a code block, which is not run.")

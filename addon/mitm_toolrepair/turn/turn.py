@@ -6,9 +6,9 @@ from functools import cached_property
 from ..common.findings import Finding, Outcome, Repair, Transcript
 from ..common.settings import Settings
 from . import copies, stalls
-from .channel import Range, Span
+from .channel import Range
 from .gates import Candidate
-from .ids import Ids
+from .ids import Ids, has_own_form
 from .markup import Markup, Settled
 from .model import TEXT, Call, Request, Stop
 from .natives import OUTCOMES, Result, State, repair_native
@@ -21,10 +21,10 @@ _MOST_FINDINGS = 200
 class _Native:
     """A call that the provider sent as one."""
 
-    key: int
     text_before: int  # How much of the answer's text had come before it.
     call: Call | None = None  # None if its pieces came to nothing.
-    is_marked_incomplete: bool = False  # The provider says that it is unfinished.
+    is_marked_incomplete: bool = False
+    is_examined: bool = False
     is_sent: bool = False
 
 
@@ -34,31 +34,33 @@ class Turn:
     def __init__(self, request: Request, settings: Settings, id_prefix: str | None) -> None:
         self.stop: Stop | None = None  # The provider's.
         self.has_other_output = False  # Such as an image, or a call of a kind that toolrepair does not know.
-        self.withheld: set[int] = set()  # The keys of cut-off calls, once the turn is concluded.
         self._request = request
         self._settings = settings
         self._id_prefix = id_prefix  # None where calls need no id.
         self._markup = Markup(request, settings)
+        self.add_text = self._markup.add
         self._natives: dict[int, _Native] = {}
         self._findings: list[Finding] = []
 
     @cached_property
     def _ids(self) -> Ids:
-        return Ids(self._request.model, (call.id for call in self._request.past_calls()), self._id_prefix or "")
+        model = self._request.model
+        counted = self._request.past.calls() if has_own_form(model) else ()  # Any other new id is random.
+        return Ids(model, (call.id for call in counted), self._id_prefix or "")
+
+    def _claim(self, call_id: str) -> bool:
+        return self._id_prefix is None or (self._ids.claim(call_id) and not self._request.past.has_id(call_id))
 
     @property
     def findings(self) -> list[Finding]:
         return self._findings[:_MOST_FINDINGS]
-
-    def add_text(self, kind: str, text: str) -> Span:
-        return self._markup.add(kind, text)
 
     def sign(self, kind: str) -> None:
         self._markup.channel(kind).is_signed = True
 
     def begin_call(self, key: int) -> None:
         if key not in self._natives:
-            self._natives[key] = _Native(key, self._markup.answer.length if self._markup.answer else 0)
+            self._natives[key] = _Native(self._markup.answer.length if self._markup.answer else 0)
 
     def set_call(self, key: int, call: Call, *, is_marked_incomplete: bool = False) -> None:
         self.begin_call(key)
@@ -74,36 +76,47 @@ class Turn:
         if not any(rule in finding.rules for finding in self._findings):
             self._findings.append(Finding(Outcome.REPAIRED, [Repair(rule, hint)]))
 
+    def is_offered(self, key: int) -> bool:
+        """Whether a call is finished, and has not been looked at."""
+        return self._natives[key].call is not None and not self._natives[key].is_examined
+
     def send_if_sound(self, key: int) -> bool:
         """Lets a finished call go ahead of the rest of the reply, if nothing could change it."""
         native = self._natives[key]
+        native.is_examined = True
         if native.call is None or not native.call.value:
             return False
-        result = self._repair(native, native.call)
+        result = self._repair(native, native.call, self.stop)
         if result.calls == [native.call] and not result.repairs:
-            native.is_sent = self._id_prefix is None or self._ids.claim(native.call.id)
+            native.is_sent = self._claim(native.call.id)
         return native.is_sent
 
     def unfinished_calls(self) -> set[int]:
         """For a reply that broke off: the native calls that the agent must not get."""
-        self.set_stop(Stop.LENGTH)
-        if self._settings.cut_calls == "pass":
-            return set()
         held = {key: native for key, native in self._natives.items() if not native.is_sent}
         return {
-            key for key, each in held.items() if not each.call or self._repair(each, each.call).state is State.CUT_OFF
+            key
+            for key, native in held.items()
+            if not native.call or self._repair(native, native.call, Stop.LENGTH).state is State.CUT_OFF
         }
 
-    def _repair(self, native: _Native, call: Call) -> Result:
+    def settled_texts(self) -> Texts:
+        """For a reply that broke off: its text, without what may be the start of a call."""
+        return {
+            channel: channel.without([] if channel.held_from is None else [(channel.held_from, channel.length)])
+            for channel in self._markup.channels
+        }
+
+    def _repair(self, native: _Native, call: Call, stop: Stop | None) -> Result:
         if native.is_marked_incomplete:
             return Result([call], [Repair("incomplete", "the provider says that it is unfinished")], State.CUT_OFF)
-        is_cut_short = self.stop in (Stop.LENGTH, Stop.REFUSED) and native is next(reversed(self._natives.values()))
+        is_cut_short = stop in (Stop.LENGTH, Stop.REFUSED) and native is next(reversed(self._natives.values()))
         return repair_native(call, self._request, self._settings, is_cut_short=is_cut_short)
 
     # The end of the turn.
 
     def conclude(self) -> Verdict:
-        results = {native: self._repair(native, native.call) for native in self._natives.values() if native.call}
+        results = {each: self._repair(each, each.call, self.stop) for each in self._natives.values() if each.call}
         markup = self._markup.settle(self.stop, has_native_call=bool(results))
         self._findings += markup.findings
         leaked = self._without_copies(markup, list(results.values()))
@@ -171,9 +184,7 @@ class Turn:
         return [call for _, call in sorted(leaks_first, key=lambda pair: pair[0])]
 
     def _settle_native(self, native: _Native, result: Result) -> list[Call]:
-        is_withheld = result.state is State.CUT_OFF and self._settings.cut_calls == "withhold"
-        if is_withheld:
-            self.withheld.add(native.key)
+        is_withheld = result.state is State.CUT_OFF
         calls = [] if is_withheld else [self._with_free_id(call) for call in result.calls]
         if calls and calls[0].id != result.calls[0].id:
             self.note("call-id", "gave a new id to a call whose id was missing or used before")
@@ -190,7 +201,7 @@ class Turn:
 
     def _with_free_id(self, call: Call) -> Call:
         call = replace(call, name=self._request.renamed.get(call.name, call.name))
-        if self._id_prefix is None or self._ids.claim(call.id) or (call.id and self._request.server_keeps_history):
+        if self._claim(call.id) or (call.id and self._request.server_keeps_history):
             return call
         return replace(call, id=self._ids.new(call.name))
 
@@ -219,7 +230,7 @@ class Turn:
         stall = stalls.find_stall(self._request, self.stop, natives, markup, words)
         if stall is None:
             return fallback
-        return AskAgain(stall, fallback, self._texts(markup, failed), bool(words))
+        return AskAgain(stall, fallback, self._texts(markup, failed), has_words=bool(words))
 
     def _texts(self, markup: Settled, failed: list[Range] | None = None) -> Texts:
         texts = {}
@@ -248,6 +259,10 @@ class Turn:
             [str(native.call) for native in self._natives.values() if native.call],
             str(self.stop or ""),
         )
+
+    @property
+    def has_begun_call(self) -> bool:
+        return bool(self._natives)
 
     @property
     def sent_calls(self) -> list[Call]:

@@ -35,6 +35,7 @@ class Deliver:
     calls: list[Call] = field(default_factory=list)  # Those that the agent has not had yet.
     changes_calls: bool = False
     stop: Stop | None = None  # If the agent must get another than the provider's.
+    notice: str = ""  # What toolrepair has to say to the user.
 
 
 @dataclass

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from ..common.jsonio import Json
+from ..common.jsonio import Json, as_dict, dumps
 from ..turn.model import Call, Request, Stop
 from .conversation import Conversation
-from .events import Event, Object, Path
+from .events import Called, CallPiece, Event, Object, Path, Text, Usage
 from .framing import ArrayItems, Frame, Framing, Lines, ServerSentEvents, Whole
 
 
@@ -31,20 +31,31 @@ class Step:
         return event
 
 
+def call_parts(steps: Iterable[Step]) -> set[int]:
+    return {event.part for step in steps for event in step.events if isinstance(event, CallPiece | Called)}
+
+
 @dataclass
 class Ending:
-    """What the agent gets at the end of one choice, in place of what the provider sent or beside it."""
+    """What the agent gets at the end of a reply, in place of what the provider sent or beside it."""
 
     calls: list[Call] | None = None  # They replace all calls that are still held. None leaves those as they came.
     stop: Stop | None = None
-    seals: list[Object] = field(default_factory=list)  # The signed reasoning of a second answer.
-    text: str = ""
-    more_tokens: int = 0
-    dropped_parts: frozenset[int] = frozenset()  # No words are left in them.
+    notice: str = ""  # toolrepair's own words.
+    others: Usage = field(default_factory=Usage)  # What the other attempts have cost.
+    dropped_parts: frozenset[int] = frozenset()
 
     @property
     def is_empty(self) -> bool:
-        return self.calls is None and not (self.stop or self.text or self.dropped_parts)
+        return self == Ending()
+
+    def add_usage(self, usage: Json, *token_keys: str) -> bool:
+        """Says whether anything changed. Input tokens are not summed, since agents compact their history by them."""
+        amounts = dict.fromkeys(token_keys, self.others.output_tokens) | {"cost": self.others.cost}
+        present = [key for key in amounts if amounts[key] and isinstance(as_dict(usage).get(key), int | float)]
+        for key in present:
+            usage[key] = round(usage[key] + amounts[key], 12)
+        return bool(present)
 
 
 class Reader(ABC):
@@ -53,6 +64,10 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, event: Object) -> Sequence[Event]: ...
+
+    def more_text(self, event: Json, last: Text) -> str:
+        """A short cut for most of a stream: the event's text, if it only goes on from `last`. It changes nothing."""
+        return ""
 
     def read_other(self, data: bytes) -> Sequence[Event]:
         """Data that is no JSON object."""
@@ -64,26 +79,60 @@ class Reader(ABC):
 
 
 class Writer(ABC):
-    """It knows what the agent has been sent, and outlives the reply that it began with."""
+    """It knows what the agent has been sent, and outlives the attempt that it began with."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
+        self.loose_ids: list[str] = []  # Of items that the agent has, and that the server would not take back.
 
     def forward(self, step: Step) -> bytes:
         """A step that nothing holds."""
         return step.frame.raw
 
     @abstractmethod
-    def close(self, steps: Sequence[Step], endings: Mapping[int, Ending]) -> Iterable[Frame]:
-        """The steps that were still held, with the ending of each choice."""
+    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        """The held steps of an attempt that another goes on from: their prose, with no call and no ending."""
+
+    @abstractmethod
+    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
+        """The steps that were still held, with the ending."""
 
     def keep_alive(self, held: Step | None) -> bytes:
         """`held` is the first step that waits, for a stream of which nothing has gone out yet."""
         return b""
 
-    def error(self, body: Object) -> bytes:
-        """The event that fails the stream. Without one, the connection is broken."""
+    def error(self, body: Object, status: int) -> bytes:
+        """What fails a response whose head is out. Without it, the connection is broken."""
         return b""
+
+
+class BodyWriter(Writer):
+    """For a reply that is one JSON object. Nothing goes out before the end, so an earlier attempt's prose waits."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._earlier: list[Object] = []
+
+    @abstractmethod
+    def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]: ...
+
+    @abstractmethod
+    def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None: ...
+
+    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        self._earlier += [item for step in steps for item in self.prose_of(step.edited(), dropped_parts)]
+        return ()
+
+    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
+        (step,) = steps
+        if ending.is_empty and not (step.cuts or self._earlier):
+            return [step.frame]
+        body = step.edited()
+        self.edit(body, self._earlier, ending)
+        return [step.frame.with_event(body)]
+
+    def error(self, body: Object, status: int) -> bytes:
+        return b"" if status >= 500 else dumps(body).encode()
 
 
 class Api(ABC):
@@ -91,12 +140,14 @@ class Api(ABC):
     signature: ClassVar[bytes]  # A pattern that only this format's replies have.
     id_prefix: ClassVar[str | None] = None  # None where calls need no id.
     json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {}  # By the first byte of the body.
+    binds_reasoning: ClassVar[bool] = False  # A signature holds only after the very messages that it was made after.
 
     @abstractmethod
     def serves(self, path: str) -> bool: ...
 
     @abstractmethod
-    def request(self, body: Object, path: str) -> Request: ...
+    def request(self, body: Object, path: str) -> Request:
+        """What it gives keeps no hold on the history, which would stay in memory for as long as the reply takes."""
 
     @abstractmethod
     def conversation(self, body: Object) -> Conversation:
@@ -117,11 +168,3 @@ class Api(ABC):
     def error(self, message: str, status: int) -> Object:
         kind = "server_error" if status >= 500 else "invalid_request_error"
         return {"error": {"message": message, "type": kind, "code": status}}
-
-
-def add_tokens(usage: Json, more: int, *keys: str) -> bool:
-    """Says whether anything changed."""
-    present = [key for key in keys if isinstance(usage, dict) and isinstance(usage.get(key), int)] if more else []
-    for key in present:
-        usage[key] += more
-    return bool(present)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
+from itertools import takewhile
 from typing import ClassVar
 
-from ..common.jsonio import Json, as_dict, as_text, dicts, dumps
+from ..common.jsonio import Json, as_dict, as_text, dicts, dumps, strings_in
 from .events import Object
 
 SYSTEM, DEVELOPER, USER, ASSISTANT, TOOL = "system", "developer", "user", "assistant", "tool"
@@ -21,9 +22,12 @@ class PartKind(Enum):
     OTHER = auto()  # Such as an image. It is only ever moved.
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Part:
-    """`raw` is the agent's own object, and is empty for a new part. Writing lays the fields over it."""
+    """`raw` is the agent's own object, and is empty for a new part. Writing lays the fields over it.
+
+    A fix replaces a part, and never edits it: that is how a change is noticed.
+    """
 
     kind: PartKind
     text: str = ""
@@ -33,10 +37,10 @@ class Part:
     signature: str = ""
     attachments: tuple["Part", ...] = ()  # What a result holds beside its text.
     raw: Object = field(default_factory=dict)
-    is_error: bool = False  # For a new result.
+    is_error: bool = False  # For a result.
 
 
-@dataclass
+@dataclass(slots=True)
 class Message:
     """A result is always a message of its own, whatever the format."""
 
@@ -44,6 +48,11 @@ class Message:
     parts: list[Part]
     raw: Object = field(default_factory=dict)
     is_preamble: bool = False  # It is the system prompt, which some formats keep apart.
+    as_read: tuple[object, ...] = ()  # Its `state`, if `raw` alone is enough to write it.
+
+    @property
+    def state(self) -> tuple[object, ...]:
+        return self.role, *self.parts
 
     def of(self, kind: PartKind) -> list[Part]:
         return [part for part in self.parts if part.kind is kind]
@@ -77,6 +86,10 @@ class Declaration:
 
 
 class Conversation(ABC):
+    history_key: ClassVar[str] = "messages"
+    history_pointers: ClassVar[tuple[str, ...]] = ()  # They lead to a history that the server keeps.
+    essential_fields: ClassVar[frozenset[str]] = frozenset()  # Without one, it would be another request.
+    data_limits: ClassVar[frozenset[str]] = frozenset()  # They limit where data goes, or what may be done with it.
     has_call_ids: ClassVar[bool] = True
     has_text_arguments: ClassVar[bool] = False  # A past call's arguments are a string of JSON, not an object.
     takes_bare_thoughts: ClassVar[bool] = False  # Reasoning needs no signature to be sent back.
@@ -99,7 +112,19 @@ class Conversation(ABC):
         """Writes the messages back, if anything has looked at them."""
         if "messages" in vars(self):
             self._write_messages(self.messages)
-            del self.messages
+            self.forget_messages()
+
+    def forget_messages(self) -> None:
+        vars(self).pop("messages", None)
+
+    def opening(self) -> Iterator[Message]:
+        """What comes before the model's first turn. It reads no further."""
+        return takewhile(lambda message: message.role in (SYSTEM, DEVELOPER, USER), self._read_messages())
+
+    def said(self) -> list[str]:
+        """Every string from the system, a user or a tool."""
+        contents = [each.get("content") for each in dicts(self.body.get("messages")) if each.get("role") != ASSISTANT]
+        return strings_in([self.body.get("system"), contents])
 
     def parts(self, kind: PartKind) -> Iterator[Part]:
         return (part for message in self.messages for part in message.of(kind))
@@ -130,23 +155,17 @@ class Conversation(ABC):
     def stop_thinking(self) -> None:  # noqa: B027
         """For this request."""
 
-    def thoughts_to_return(self, reasoning: str, seals: Sequence[Object]) -> list[Part]:
+    def thoughts_to_return(self, reasoning: str, signed: Sequence[Object]) -> list[Part]:
         """What of a reply's reasoning must go back with its text."""
         return []
+
+    def without_reasoning_links(self, parts: list[Part]) -> list[Part]:
+        """The parts of a turn whose reasoning has gone, with nothing that would make the server look for it."""
+        return parts
 
     def remove_tools(self) -> None:
         for key in self.tool_fields:
             self.body.pop(key, None)
-
-    def holders(self) -> Iterator[Object]:
-        """The objects in which a server may refuse a field that it does not know."""
-        self.save()
-        yield self.body
-        for key in ("messages", "input", "contents", "system", "tools"):
-            for item in dicts(self.body.get(key)):
-                yield item
-                yield from (inner for name in ("content", "parts", "tool_calls") for inner in dicts(item.get(name)))
-                yield as_dict(item.get("function"))
 
 
 def name_of(tool: Object) -> str:
@@ -176,19 +195,28 @@ def content_of(parts: list[Part], text_type: str = "text") -> Json:
 
 
 def result_part(raw: Object, call_id: Json, content: Json, name: Json = "") -> Part:
-    parts = content_parts(content)
-    text = "\n".join(part.text for part in parts if part.kind is PartKind.TEXT)
-    others = tuple(part for part in parts if part.kind is PartKind.OTHER)
+    if isinstance(content, str):
+        text, others = content, []
+    else:
+        parts = content_parts(content)
+        text = "\n".join(part.text for part in parts if part.kind is PartKind.TEXT)
+        others = [part for part in parts if part.kind is PartKind.OTHER]
     return Part(
         PartKind.RESULT,
         dumps(content) if isinstance(content, dict) else text,
-        as_text(call_id),
-        as_text(name),
-        None,
-        "",
-        others,
-        raw,
+        id=as_text(call_id),
+        name=as_text(name),
+        attachments=tuple(others),
+        raw=raw,
+        is_error=raw.get("is_error") is True,
     )
+
+
+def with_result_text(raw: Object, key: str, result: Part, text_type: str = "text") -> Object:
+    """The result's object, with its content written anew only if the text has changed."""
+    if result.raw and result.text == result_part(raw, "", raw.get(key)).text:
+        return raw
+    return raw | {key: content_of([Part(PartKind.TEXT, result.text), *result.attachments], text_type)}
 
 
 def with_results_apart(role: str, parts: list[Part], raw: Object) -> Iterator[Message]:

@@ -4,9 +4,10 @@ A part is a block, an item or a call, numbered by the reader in the order in whi
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 
-from ..common.jsonio import Json
+from ..common.jsonio import Json, as_int
 from ..turn.model import Call, Stop
 
 Path = tuple[str | int, ...]
@@ -39,7 +40,6 @@ class Text:
     text: str
     path: Path  # To the text, in the frame's object.
     part: int = 0
-    choice: int = 0
 
 
 @dataclass(slots=True)
@@ -47,14 +47,13 @@ class Signed:
     """The provider has signed or encrypted this reasoning."""
 
     channels: tuple[str, ...]
-    body: Object | None = None  # What must go with a call that follows it.
-    choice: int = 0
+    body: Object | None = None  # Its whole form, which goes back with the model's turn.
+    part: int = 0
 
 
 @dataclass(slots=True)
 class CallPiece:
     part: int
-    choice: int = 0
 
 
 @dataclass(slots=True)
@@ -63,27 +62,33 @@ class Called:
 
     part: int
     call: Call
-    choice: int = 0
-    is_marked_incomplete: bool = False  # The provider says that it is unfinished.
+    is_marked_incomplete: bool = False
 
 
 @dataclass(slots=True)
 class OtherOutput:
-    """Something for the agent that is neither text nor a call that can be repaired."""
-
-    choice: int = 0
+    """Something for the agent that is neither text nor a call that can be repaired. The server may have run it."""
 
 
 @dataclass(slots=True)
 class Stopped:
     stop: Stop
-    choice: int = 0
 
 
-@dataclass(slots=True)
-class Counted:
-    input_tokens: int
-    output_tokens: int
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0  # Cached ones too.
+    output_tokens: int = 0
+    cost: float = 0  # Where the provider gives one.
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens, self.cost + other.cost
+        )
+
+    def updated(self, later: "Usage") -> "Usage":
+        """A stream gives running totals, and may give only some of them at a time."""
+        return Usage(*map(max, astuple(self), astuple(later)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +111,7 @@ class Errored:
 
 
 Event = (
-    (Opened | Continued | Closed | Text | Signed | CallPiece | Called | OtherOutput | Stopped | Counted | Irregular)
+    (Opened | Continued | Closed | Text | Signed | CallPiece | Called | OtherOutput | Stopped | Usage | Irregular)
     | Ended
     | Errored
 )
@@ -135,14 +140,15 @@ def stop_named(reason: str, for_tools: str = "") -> Stop:
     return next((stop for stop, words in _STOP_WORDS if re.search(words, reason, re.IGNORECASE)), Stop.PLAIN)
 
 
-def counted(usage: Json, input_key: str, output_key: str) -> list[Event]:
+def usage_in(usage: Json, input_keys: Sequence[str], output_keys: Sequence[str]) -> list[Event]:
     if not isinstance(usage, dict):
         return []
-    counts = [count if isinstance(count := usage.get(key), int) else 0 for key in (input_key, output_key)]
-    return [Counted(*counts)]
+    input_tokens, output_tokens = (sum(as_int(usage.get(key)) for key in keys) for keys in (input_keys, output_keys))
+    cost = usage.get("cost")
+    return [Usage(input_tokens, output_tokens, cost if isinstance(cost, int | float) else 0)]
 
 
-def text_at(holder: Object, path: Path, channel: str, part: int = 0, choice: int = 0) -> list[Event]:
+def text_at(holder: Object, path: Path, channel: str, part: int = 0) -> list[Event]:
     """`path` leads to the text, so its last step is the key in `holder`."""
     text = holder.get(str(path[-1]))
-    return [Text(channel, text, path, part, choice)] if text and isinstance(text, str) else []
+    return [Text(channel, text, path, part)] if text and isinstance(text, str) else []

@@ -4,9 +4,7 @@ from collections.abc import Iterable
 
 from ..arguments.tools import Tool, Toolbox
 from ..common.jsonio import Json, as_dict, as_text
-from ..turn.model import Call
-from .conversation import Conversation, Declaration, PartKind
-from .fragments import as_json_text
+from .conversation import Declaration
 
 
 def toolbox(declarations: Iterable[Declaration], others: Iterable[Tool] = ()) -> Toolbox:
@@ -14,10 +12,6 @@ def toolbox(declarations: Iterable[Declaration], others: Iterable[Tool] = ()) ->
         Tool(each.name, each.schema, each.namespace, each.is_free_text, each.is_deferred) for each in declarations
     ]
     return Toolbox([*declared, *others])
-
-
-def past_calls(conversation: Conversation) -> list[Call]:
-    return [Call(part.name, as_json_text(part.arguments), part.id) for part in conversation.parts(PartKind.CALL)]
 
 
 def asks_for_json(output_format: Json) -> bool:

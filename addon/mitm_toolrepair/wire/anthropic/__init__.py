@@ -7,13 +7,14 @@ from ..events import Object
 from ..framing import Framing, Whole
 from .reader import BodyReader, StreamReader
 from .request import VERTEX_PATH, AnthropicConversation, read_request
-from .writer import BodyWriter, StreamWriter
+from .writer import AnthropicBodyWriter, StreamWriter
 
 
 class Anthropic(Api):
     name = "anthropic"
     signature = rb'"type":\s*"(?:message_start|content_block_\w+)"|"stop_reason":\s*"'
     id_prefix = "toolu_"
+    binds_reasoning = True
 
     def serves(self, path: str) -> bool:
         return path.endswith("/messages") or bool(VERTEX_PATH.search(path))
@@ -28,7 +29,7 @@ class Anthropic(Api):
         return BodyReader(request) if isinstance(framing, Whole) else StreamReader(request)
 
     def writer(self, request: Request, framing: Framing) -> Writer:
-        return BodyWriter(request) if isinstance(framing, Whole) else StreamWriter(request)
+        return AnthropicBodyWriter(request) if isinstance(framing, Whole) else StreamWriter(request)
 
     def error(self, message: str, status: int) -> Object:
         kind = "api_error" if status >= 500 else "invalid_request_error"

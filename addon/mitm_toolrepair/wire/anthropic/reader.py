@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...common.jsonio import Json, as_dict, as_text, dumps, numbered
+from ...common.jsonio import Json, as_dict, as_int, as_text, dumps, numbered
 from ...turn.model import TEXT, Call, Request
 from ..api import Reader
 from ..events import (
@@ -23,15 +23,17 @@ from ..events import (
     Path,
     Signed,
     Stopped,
-    counted,
+    Text,
     stop_named,
     text_at,
+    usage_in,
 )
 from ..fragments import as_json_text, is_object, join_arguments
 
 PROSE = ("text", "thinking")
 
-_THINKING = "thinking"
+_THINKING, _REDACTED = "thinking", "redacted_thinking"
+_INPUT_KEYS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _OWNERS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "thinking"}
 
 
@@ -45,9 +47,7 @@ def _texts(holder: Object, at: Path, part: int) -> list[Event]:
 
 
 def _other(block: Object) -> list[Event]:
-    if block.get("type") == "redacted_thinking":
-        return [Signed((), block)]
-    return [] if block.get("type") in (*PROSE, "fallback") else [OtherOutput()]
+    return [] if block.get("type") in (*PROSE, _REDACTED, "fallback") else [OtherOutput()]
 
 
 def _call(block: Object, arguments: str) -> Call:
@@ -55,7 +55,7 @@ def _call(block: Object, arguments: str) -> Call:
 
 
 def _stop_and_usage(stop_holder: Object, usage: Json) -> list[Event]:
-    events = counted(usage, "input_tokens", "output_tokens")
+    events = usage_in(usage, _INPUT_KEYS, ["output_tokens"])
     if reason := stop_holder.get("stop_reason"):
         events.append(Stopped(stop_named(as_text(reason), "tool_use")))
     return events
@@ -70,8 +70,8 @@ class BodyReader(Reader):
             if is_call(block):
                 events.append(Called(part, _call(block, dumps(block["input"]) if "input" in block else "")))
                 continue
-            if block.get("signature"):
-                events.append(Signed((_THINKING,), block))
+            if block.get("signature") or block.get("type") == _REDACTED:
+                events.append(Signed((_THINKING,), block, part))
             events += _other(block) + _texts(block, ("content", part), part)
         return [*events, *_stop_and_usage(event, event.get("usage")), Ended()]
 
@@ -124,6 +124,11 @@ class StreamReader(Reader):
                 return [Errored()]
         return ()
 
+    def more_text(self, event: Json, last: Text) -> str:
+        delta = as_dict(as_dict(event).get("delta"))
+        is_in_place = self._latest and self._by_index.get(as_int(as_dict(event).get("index"), -1)) is self._latest
+        return as_text(delta.get("text")) if is_in_place and last.channel == TEXT and len(delta) == 2 else ""
+
     def _read_block(self, kind: str, event: Object) -> Iterator[Event]:
         index = event["index"] if isinstance(event.get("index"), int) else None
         block = self._by_index.get(index)
@@ -164,6 +169,8 @@ class StreamReader(Reader):
                 yield NORMAL_FORM
         else:
             yield from _other(start)
+            if block.kind == _REDACTED:
+                yield Signed((), part=block.part)
             yield from self._prose(block, start, ("content_block",))
 
     def _arguments(self, block: _Block | None, index: int | None, delta: Object) -> Iterator[Event]:
@@ -199,7 +206,7 @@ class StreamReader(Reader):
             block.fragments.append(as_text(holder.get("thinking")))
             if signature := as_text(holder.get("signature")):
                 block.signature += signature
-                events += [Continued(block.part), Signed((_THINKING,))]
+                events += [Continued(block.part), Signed((_THINKING,), part=block.part)]
         return events
 
     def _stop(self, block: _Block | None, is_incomplete: bool) -> Iterator[Event]:
@@ -221,9 +228,10 @@ class StreamReader(Reader):
             if block.kind == "call":
                 events.append(block.called)
             elif block.signature:
-                events.append(
-                    Signed((), block.start | {"thinking": "".join(block.fragments), "signature": block.signature})
-                )
+                whole = block.start | {"thinking": "".join(block.fragments), "signature": block.signature}
+                events.append(Signed((), whole, block.part))
+            elif block.kind == _REDACTED:
+                events.append(Signed((), block.start, block.part))
             if not block.is_stopped:
                 events.append(MISPLACED_CALL if block.kind == "call" else MISPLACED)
         return events if {"message_delta", "message_stop"} <= self._seen else [*events, MISPLACED]

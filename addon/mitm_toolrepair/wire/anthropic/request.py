@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from ...arguments.tools import Tool
-from ...common.jsonio import Json, as_dict, as_text, dicts, strings_in
-from ...leaks.quotations import Quotations
+from ...common.jsonio import Json, as_dict, as_text, dicts
 from ...turn.model import Request
 from ..conversation import (
-    ASSISTANT,
     SYSTEM,
     Conversation,
     Declaration,
@@ -20,16 +17,17 @@ from ..conversation import (
     content_parts,
     lay_over,
     result_part,
+    with_result_text,
     with_results_apart,
     with_results_joined,
 )
 from ..events import Object
-from ..requests import asks_for_json, past_calls, toolbox
+from ..requests import asks_for_json, toolbox
 
 VERTEX_PATH = re.compile(r"/publishers/anthropic/models/(?!count-tokens)(?P<model>[^/:]+):(?:streamR|r)awPredict\Z")
 
 # The agent runs these, though their schemas are Anthropic's. Any other type is run by the server.
-_CLIENT_TOOLS = ("bash_", "text_editor_", "computer_2", "memory_")
+_CLIENT_TOOLS = ("bash_", "text_editor_", "computer_2", "memory_", "wait_")
 
 
 def _is_custom(tool: Object) -> bool:
@@ -58,7 +56,6 @@ def read_request(body: Object, path: str) -> Request:
         VERTEX_PATH.search(path),
     )
     allowed = {"none": frozenset[str](), "tool": frozenset([as_text(choice.get("name"))])}
-    said = [each.get("content") for each in dicts(body.get("messages")) if each.get("role") != ASSISTANT]
     offered = _offered(body)
     built_in = [
         Tool(as_text(tool.get("name"))) for tool in offered if as_text(tool.get("type")).startswith(_CLIENT_TOOLS)
@@ -71,8 +68,8 @@ def read_request(body: Object, path: str) -> Request:
         allows_parallel_calls=not choice.get("disable_parallel_tool_use"),
         wants_json=asks_for_json(_output_format(body)),
         is_stream=bool(body.get("stream")),
-        quotations=Quotations(lambda: strings_in([body.get("system"), said])),
-        past_calls=partial(past_calls, conversation),
+        has_stop_sequences=bool(body.get("stop_sequences")),
+        server_keeps_history=bool(body.get("thread")),
     )
 
 
@@ -103,10 +100,8 @@ def _block(part: Part) -> Object:
         case PartKind.CALL:
             return lay_over(part.raw, id=part.id, name=part.name) | {"input": part.arguments}
         case PartKind.RESULT:
-            return lay_over(
-                part.raw or {"type": "tool_result", "content": part.text, "is_error": part.is_error},
-                tool_use_id=part.id,
-            )
+            block = part.raw or {"type": "tool_result", "is_error": part.is_error}
+            return lay_over(with_result_text(block, "content", part), tool_use_id=part.id)
         case PartKind.THOUGHT:
             return part.raw or {"type": "thinking", "thinking": part.text, "signature": ""}
         case PartKind.TEXT:
@@ -123,7 +118,12 @@ def _content(message: Message) -> Json:
 
 class AnthropicConversation(Conversation):
     takes_bare_thoughts = True
-    optional_fields = ("metadata", "service_tier", "context_management", "cache_control")
+    optional_fields = ("metadata",)
+    essential_fields = frozenset(
+        {"system", "input_schema", "input", "tool_use_id", "source", "signature", "data", "max_tokens", "format"}
+    )
+    data_limits = frozenset({"inference_geo"})
+    history_pointers = ("thread", "previous_message_id")
 
     def _read_messages(self) -> Iterator[Message]:
         if system := self.body.get("system"):
@@ -137,7 +137,9 @@ class AnthropicConversation(Conversation):
             if message.is_preamble:
                 self.body["system"] = _content(message)
             else:
-                written.append(message.raw | {"role": message.role, "content": _content(message)})
+                # A system message has fields that no other may have.
+                others = message.raw if message.raw.get("role") == message.role else {}
+                written.append(others | {"role": message.role, "content": _content(message)})
         self.body["messages"] = written
 
     def declarations(self) -> list[Declaration]:
@@ -156,8 +158,11 @@ class AnthropicConversation(Conversation):
         choice = {"type": "tool", "name": name} if name else {"type": "auto" if name is None else "any"}
         self.body["tool_choice"] = others | choice
 
-    def thoughts_to_return(self, reasoning: str, seals: Sequence[Object]) -> list[Part]:
-        return list(map(_part, seals))
+    def thoughts_to_return(self, reasoning: str, signed: Sequence[Object]) -> list[Part]:
+        return list(map(_part, signed))
 
     def stop_thinking(self) -> None:
         self.body["thinking"] = {"type": "disabled"}
+        management = as_dict(self.body.get("context_management"))
+        if edits := dicts(management.get("edits")):  # One that clears thinking is refused without it.
+            management["edits"] = [each for each in edits if "thinking" not in as_text(each.get("type"))]

@@ -1,11 +1,11 @@
 """Writes a Messages reply. The agent gets whole blocks, one at a time, numbered from zero."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ...common.jsonio import Json, as_dict, as_text, dicts
+from ...common.jsonio import Json, as_dict, as_text, numbered
 from ...turn.model import Call, Request, Stop
-from ..api import Ending, Step, Writer, add_tokens
+from ..api import BodyWriter, Ending, Step, Writer, call_parts
 from ..events import CallPiece, Closed, Continued, Object, Opened, Text
 from ..framing import Frame, sse
 from .reader import PROSE, is_call
@@ -27,19 +27,22 @@ def _event(kind: str, **fields: Json) -> Frame:
     return sse({"type": kind, **fields}, is_named=True)
 
 
-class BodyWriter(Writer):
-    def close(self, steps: Sequence[Step], endings: Mapping[int, Ending]) -> Iterable[Frame]:
-        (step,), ending = steps, endings[0]
-        if ending.is_empty and not step.cuts:
-            return [step.frame]
-        body = step.edited()
-        kept = [block for block in dicts(body.get("content")) if ending.calls is None or not is_call(block)]
+class AnthropicBodyWriter(BodyWriter):
+    def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
+        return [block for block in _blocks(body, dropped_parts) if not is_call(block)]
+
+    def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None:
+        kept = [block for block in _blocks(body, ending.dropped_parts) if ending.calls is None or not is_call(block)]
         calls = [_tool_use(call, call.value if call.arguments else {}) for call in ending.calls or []]
-        blocks = [*kept, *ending.seals, {"type": "text", "text": ending.text}, *calls]
+        blocks = [*earlier, *kept, {"type": "text", "text": ending.notice}, *calls]
         body["content"] = [block for block in blocks if not _is_empty(block)]
-        body |= {"stop_reason": _REASONS[ending.stop]} if ending.stop else {}
-        add_tokens(body.get("usage"), ending.more_tokens, "output_tokens")
-        return [step.frame.with_event(body)]
+        if ending.stop:
+            body["stop_reason"] = _REASONS[ending.stop]
+        ending.add_usage(body.get("usage"), "output_tokens")
+
+
+def _blocks(body: Object, dropped_parts: frozenset[int]) -> list[Object]:
+    return [block for part, block in numbered(body.get("content")) if part not in dropped_parts]
 
 
 class StreamWriter(Writer):
@@ -54,10 +57,15 @@ class StreamWriter(Writer):
     def forward(self, step: Step) -> bytes:
         return b"".join(frame.raw for frame in self._write(step, frozenset()))
 
-    def close(self, steps: Sequence[Step], endings: Mapping[int, Ending]) -> Iterable[Frame]:
-        ending = endings[0]
-        calls = {event.part for step in steps for event in step.events if isinstance(event, CallPiece)}
-        dropped = ending.dropped_parts if ending.calls is None else ending.dropped_parts | calls
+    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        dropped = dropped_parts | call_parts(steps)
+        inner = [step for step in steps if step.edited().get("type") not in ("message_stop", "error")]
+        frames = [frame for step in inner for frame in self._write(step, dropped)] + self._stop_block()
+        self._starts, self._deltas = {}, []
+        return frames
+
+    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
+        dropped = ending.dropped_parts if ending.calls is None else ending.dropped_parts | call_parts(steps)
         kinds = [step.edited().get("type") for step in steps]
         end = kinds.index("message_stop") if "message_stop" in kinds else len(steps)
         frames = [frame for step in steps[:end] for frame in self._write(step, dropped)]
@@ -126,12 +134,8 @@ class StreamWriter(Writer):
         return [_event("content_block_stop", index=self._index - 1)]
 
     def _additions(self, ending: Ending) -> Iterator[Frame]:
-        for seal in ending.seals:
-            streamed = [key for key in ("thinking", "signature") if key in seal]
-            deltas = [{"type": f"{key}_delta", key: seal[key]} for key in streamed]
-            yield from self._whole_block(seal | dict.fromkeys(streamed, ""), deltas)
-        if ending.text:
-            yield from self._whole_block({"type": "text", "text": ""}, [{"type": "text_delta", "text": ending.text}])
+        if ending.notice:
+            yield from self._whole_block({"type": "text", "text": ""}, [{"type": "text_delta", "text": ending.notice}])
         for call in ending.calls or []:
             yield from self._whole_block(
                 _tool_use(call, {}), [{"type": "input_json_delta", "partial_json": call.arguments}]
@@ -148,17 +152,16 @@ class StreamWriter(Writer):
         stop = {"stop_reason": _REASONS[ending.stop]} if ending.stop else {}
         for step in self._deltas:
             event, frame = step.edited(), _named(step.frame, "message_delta")
-            is_changed = add_tokens(event.get("usage"), ending.more_tokens, "output_tokens") or bool(stop)
+            is_changed = ending.add_usage(event.get("usage"), "output_tokens") or bool(stop)
             yield frame.with_event(event | {"delta": as_dict(event.get("delta")) | stop}) if is_changed else frame
         if stop and not self._deltas:
-            yield _event(
-                "message_delta", delta=stop | {"stop_sequence": None}, usage={"output_tokens": ending.more_tokens}
-            )
+            usage = {"output_tokens": ending.others.output_tokens}
+            yield _event("message_delta", delta=stop | {"stop_sequence": None}, usage=usage)
 
     def keep_alive(self, held: Step | None) -> bytes:
         return _event("ping").raw
 
-    def error(self, body: Object) -> bytes:
+    def error(self, body: Object, status: int) -> bytes:
         return sse(body, is_named=True).raw
 
 

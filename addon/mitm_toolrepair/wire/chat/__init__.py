@@ -7,7 +7,7 @@ from ..events import Object
 from ..framing import Framing, Whole
 from .reader import BodyReader, StreamReader
 from .request import ChatConversation, read_request
-from .writer import BodyWriter, StreamWriter
+from .writer import ChatBodyWriter, StreamWriter
 
 
 class Chat(Api):
@@ -28,4 +28,4 @@ class Chat(Api):
         return BodyReader(request) if isinstance(framing, Whole) else StreamReader(request)
 
     def writer(self, request: Request, framing: Framing) -> Writer:
-        return BodyWriter(request) if isinstance(framing, Whole) else StreamWriter(request)
+        return ChatBodyWriter(request) if isinstance(framing, Whole) else StreamWriter(request)

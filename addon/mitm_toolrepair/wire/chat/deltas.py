@@ -37,10 +37,10 @@ class Pieces:
 
 
 class Assembler:
-    def __init__(self, choice: int, parts: Iterator[int]) -> None:
+    def __init__(
+        self,
+    ) -> None:
         self.calls: list[Pieces] = []
-        self._choice = choice
-        self._parts = parts
         self._by_index: dict[int, Pieces] = {}
         self._by_id: dict[str, Pieces] = {}
         self._last: Pieces | None = None
@@ -57,7 +57,7 @@ class Assembler:
             if call is None:
                 if index != len(self.calls) or not name:
                     yield SCRAMBLED
-                self.calls.append(call := Pieces(next(self._parts)))
+                self.calls.append(call := Pieces(len(self.calls)))
             elif name or call_id or not self._is_at(index, call):
                 yield SCRAMBLED
             elif entry.get("id") is not None:
@@ -68,7 +68,7 @@ class Assembler:
             self._extend(call, entry, call_id, name, fragment)
             if index is not None:
                 self._by_index[index] = call
-            yield CallPiece(call.part, self._choice)
+            yield CallPiece(call.part)
 
     def _is_at(self, index: int | None, call: Pieces) -> bool:
         return index is not None and 0 <= index < len(self.calls) and self.calls[index] is call

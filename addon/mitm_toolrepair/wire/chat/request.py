@@ -1,14 +1,11 @@
 """A Chat Completions request."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import ClassVar
 
-from ...common.jsonio import Json, as_dict, as_int, as_text, dicts, strings_in
-from ...leaks.quotations import Quotations
+from ...common.jsonio import Json, as_dict, as_int, as_text, dicts
 from ...turn.model import Request
 from ..conversation import (
-    ASSISTANT,
     TOOL,
     Conversation,
     Declaration,
@@ -20,14 +17,12 @@ from ..conversation import (
     lay_over,
     name_of,
     result_part,
+    with_result_text,
 )
 from ..events import Object
-from ..requests import asks_for_json, past_calls, toolbox
+from ..requests import asks_for_json, toolbox
 
-
-def quotations(body: Object) -> Quotations:
-    messages = dicts(body.get("messages"))
-    return Quotations(lambda: strings_in([each.get("content") for each in messages if each.get("role") != ASSISTANT]))
+_DETAILS = "reasoning_details"  # OpenRouter's form, which holds the signatures.
 
 
 def _allowed(choice: Json) -> frozenset[str] | None:
@@ -48,9 +43,12 @@ def read_request(body: Object) -> Request:
         choices=as_int(body.get("n"), 1),
         wants_json=asks_for_json(body.get("response_format")),
         is_stream=bool(body.get("stream")),
-        quotations=quotations(body),
-        past_calls=partial(past_calls, conversation),
+        has_stop_sequences=bool(body.get("stop")),
     )
+
+
+def _detail(raw: Object) -> Part:
+    return Part(PartKind.THOUGHT, signature=as_text(raw.get("signature") or raw.get("data")), raw=raw)
 
 
 def _signature(call: Object) -> str:
@@ -67,14 +65,20 @@ class ChatConversation(Conversation):
         "max_tokens": "max_completion_tokens",
     }
     optional_fields = (
-        *("store", "metadata", "user", "safety_identifier", "service_tier", "prompt_cache_key"),
-        *("prompt_cache_retention", "max_completion_tokens", "call_id", "response_item_id", "extra_content"),
+        *("metadata", "user", "prompt_cache_key", "max_completion_tokens"),
+        *("call_id", "response_item_id", "extra_content"),
     )
+    essential_fields = frozenset(
+        {"function", "parameters", "arguments", "tool_calls", "tool_call_id", "response_format", "url", "images"}
+        | {"format", "options"}
+    )
+    data_limits = frozenset({"zdr", "data_collection", "only", "ignore", "allow_fallbacks", "prompt_cache_retention"})
     thought_key: ClassVar[str] = "reasoning_content"
 
     def _read_messages(self) -> Iterator[Message]:
         for raw in dicts(self.body.get("messages")):
-            yield Message(as_text(raw.get("role")), self._parts(raw), raw)
+            role, parts = as_text(raw.get("role")), self._parts(raw)
+            yield Message(role, parts, raw, as_read=(role, *parts))
 
     def _parts(self, raw: Object) -> list[Part]:
         if raw.get("role") == TOOL:
@@ -83,6 +87,8 @@ class ChatConversation(Conversation):
             ]
         thought = raw.get(self.thought_key)
         parts = [Part(PartKind.THOUGHT, thought)] if isinstance(thought, str) else []
+        if details := raw.get(_DETAILS):
+            parts += (_detail(each) for each in dicts(details))
         parts += content_parts(raw.get("content"))
         for call in dicts(raw.get("tool_calls")):
             arguments = call["function"].get("arguments") if isinstance(call.get("function"), dict) else "{}"
@@ -95,6 +101,8 @@ class ChatConversation(Conversation):
         self.body["messages"] = list(map(self._message, messages))
 
     def _message(self, message: Message) -> Object:
+        if message.state == message.as_read:
+            return message.raw
         if message.role == TOOL:
             return self._result(message.parts[0])
         raw = message.raw | {"role": message.role}
@@ -104,12 +112,13 @@ class ChatConversation(Conversation):
             raw["content"] = content_of(content)
         if (thoughts := message.of(PartKind.THOUGHT)) != before.of(PartKind.THOUGHT):
             raw = _set_or_remove(raw, self.thought_key, "".join(part.text for part in thoughts))
+            raw = _set_or_remove(raw, _DETAILS, [part.raw for part in thoughts if part.raw])
         if (calls := message.of(PartKind.CALL)) != before.of(PartKind.CALL):
             raw = _set_or_remove(raw, "tool_calls", list(map(_call, calls)))
         return raw
 
     def _result(self, part: Part) -> Object:
-        raw = lay_over(part.raw or {"role": TOOL, "content": part.text}, tool_call_id=part.id)
+        raw = lay_over(with_result_text(part.raw or {"role": TOOL}, "content", part), tool_call_id=part.id)
         return raw | {key: part.name for key in ("name", "tool_name") if raw.get(key)}
 
     def declarations(self) -> list[Declaration]:
@@ -135,9 +144,13 @@ class ChatConversation(Conversation):
         else:
             self.body["tool_choice"] = "auto" if name is None else "required"
 
-    def thoughts_to_return(self, reasoning: str, seals: Sequence[Object]) -> list[Part]:
+    def thoughts_to_return(self, reasoning: str, signed: Sequence[Object]) -> list[Part]:
         """Some providers demand it and some refuse it, so the agent's own habit decides."""
-        return [Part(PartKind.THOUGHT, reasoning or " ")] if any(self.parts(PartKind.THOUGHT)) else []
+        return (
+            [Part(PartKind.THOUGHT, reasoning or " ")]
+            if any(not part.raw for part in self.parts(PartKind.THOUGHT))
+            else []
+        )
 
     def stop_thinking(self) -> None:
         self.body.pop("reasoning_effort", None)

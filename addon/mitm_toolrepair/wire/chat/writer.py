@@ -1,17 +1,17 @@
 """Writes a Chat Completions reply."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ...common.jsonio import Json, as_dict, dicts, numbered
+from ...common.jsonio import Json, as_dict, dicts
 from ...turn.model import Call, Request, Stop
-from ..api import Ending, Step, Writer, add_tokens
+from ..api import BodyWriter, Ending, Step, Writer
 from ..events import CallPiece, Ended, Object, Stopped, Text
 from ..framing import Frame, sse
-from .reader import choice_of, stopped
+from .reader import stop_of
 
 _FINISHES = {Stop.TOOLS: "tool_calls", Stop.PLAIN: "stop"}
 _HEAD_KEYS = ("id", "object", "created", "model")
-_NO_CHANGE = Ending()
+_TOKEN_KEYS = ("completion_tokens", "total_tokens")
 
 
 def _entry(call: Call) -> Object:
@@ -23,137 +23,149 @@ def _entry(call: Call) -> Object:
     return original | {"id": call.id, "type": original.get("type") or "function", "function": function}
 
 
-def _add_tokens(event: Object, endings: Mapping[int, Ending]) -> bool:
-    more = sum(ending.more_tokens for ending in endings.values())
-    return add_tokens(event.get("usage"), more, "completion_tokens", "total_tokens")
+def _as_parts(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else [{"type": "text", "text": value}]
 
 
-class BodyWriter(Writer):
-    def close(self, steps: Sequence[Step], endings: Mapping[int, Ending]) -> Iterable[Frame]:
-        (step,) = steps
-        if not step.cuts and all(ending.is_empty for ending in endings.values()):
-            return [step.frame]
-        body = step.edited()
-        for choice, ending in endings.items():
-            entries = [
-                entry for place, entry in numbered(body.get("choices")) if choice_of(self.request, place) == choice
-            ]
-            _end_choice(entries, ending)
-        _add_tokens(body, endings)
-        return [step.frame.with_event(body)]
+def joined_messages(*messages: Object) -> Object:
+    """As a client would put them together if they came as deltas."""
+    joined: Object = {}
+    for key, value in (field for message in messages for field in message.items()):
+        earlier = joined.get(key)
+        if not earlier or key == "role":
+            joined[key] = value
+        elif isinstance(earlier, str) and isinstance(value, str):
+            joined[key] = earlier + value
+        elif value and isinstance(earlier, str | list):
+            joined[key] = _as_parts(earlier) + _as_parts(value)
+    return joined
 
 
-def _end_choice(entries: list[Object], ending: Ending) -> None:
-    for entry in entries:
-        entry["message"] = as_dict(entry.get("message")) or {"role": "assistant"}
-        if ending.stop:
-            entry["finish_reason"] = _FINISHES[ending.stop]
-    messages = [entry["message"] for entry in entries]
-    if ending.calls is None or not messages:
-        return
-    message = next((each for each in messages if each.get("tool_calls")), messages[0])
-    for each in messages:
-        each.pop("tool_calls", None)
-    for seal in ending.seals:
-        message |= {
-            key: message[key] + value if isinstance(message.get(key), list) else value for key, value in seal.items()
-        }
-    content: Json = message.get("content") or ""
-    if ending.text:
-        content += [{"type": "text", "text": ending.text}] if isinstance(content, list) else ending.text
-    calls = list(map(_entry, ending.calls))
-    if any("index" in call for call in calls):
-        calls = [call | {"index": index} for index, call in enumerate(calls)]
-    message |= {"content": content or None, "tool_calls": calls} if calls else {"content": content}
+def without_calls(message: Json) -> Object:
+    return {key: value for key, value in as_dict(message).items() if key != "tool_calls"}
+
+
+class ChatBodyWriter(BodyWriter):
+    def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
+        return [without_calls(entry.get("message")) for entry in dicts(body.get("choices"))]
+
+    def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None:
+        entries = dicts(body.get("choices"))
+        for entry in entries:
+            entry["message"] = as_dict(entry.get("message")) or {"role": "assistant"}
+            if ending.stop:
+                entry["finish_reason"] = _FINISHES[ending.stop]
+        entries[0]["message"] = joined_messages(*earlier, entries[0]["message"])
+        ending.add_usage(body.get("usage"), *_TOKEN_KEYS)
+        if ending.calls is None:
+            return
+        caller = next((entry for entry in entries if entry["message"].get("tool_calls")), entries[0])
+        for entry in entries:
+            entry["message"] = without_calls(entry["message"])
+        message = caller["message"] = joined_messages(caller["message"], {"content": ending.notice})
+        calls = list(map(_entry, ending.calls))
+        if any("index" in call for call in calls):
+            calls = [call | {"index": index} for index, call in enumerate(calls)]
+        if calls:
+            message.update(content=message["content"] or None, tool_calls=calls)
 
 
 class StreamWriter(Writer):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._head: Object = {}
+        self._head: Object = {}  # Empty until the agent has had a chunk.
+        self._began_elsewhere = False  # The agent has the role from a keep-alive, or from an earlier attempt.
 
     def forward(self, step: Step) -> bytes:
-        if not self._head:
-            self._learn_head(step)
-        return step.frame.raw
+        if self._head and not (self._began_elsewhere or step.cuts):
+            return step.frame.raw
+        event = step.edited()
+        is_changed = self._fit(event) or step.cuts
+        return (step.frame.with_event(event) if is_changed else step.frame).raw
 
-    def _learn_head(self, step: Step) -> None:
-        event = step.frame.event or {}
-        if event.get("choices"):
+    def _fit(self, event: Object) -> bool:
+        """Clients refuse a second id, and add a second role to the first. Says whether the chunk had to change."""
+        entries = dicts(event.get("choices"))
+        if entries and not self._head:
             self._head = {"object": "chat.completion.chunk"} | {key: event[key] for key in _HEAD_KEYS if key in event}
+        if not self._began_elsewhere:
+            return False
+        roles = [as_dict(entry.get("delta")).pop("role", None) for entry in entries]
+        if "id" in event and event["id"] != self._head.get("id", event["id"]):
+            event["id"] = self._head["id"]
+            return True
+        return any(roles)
 
-    def close(self, steps: Sequence[Step], endings: Mapping[int, Ending]) -> Iterable[Frame]:
-        if not any(step.cuts for step in steps) and all(ending.is_empty for ending in endings.values()):
-            return [step.frame for step in steps]
-        # Some clients ignore a call that follows the finish, so each finish waits for all that the reply brings.
+    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        worded = [step for step in steps if any(isinstance(event, Text) for event in step.events)]
+        frames = [frame for step in worded for frame in self._without_finish(step, Ending(calls=[]), [])]
+        self._began_elsewhere = bool(self._head)
+        return frames
+
+    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
+        if ending.is_empty and not any(step.cuts for step in steps):
+            return [self._in_place(step, ending) if self._began_elsewhere else step.frame for step in steps]
+        # Some clients ignore a call that follows the finish, so the finish waits for all that the reply brings.
         has_content = [any(isinstance(event, Text | CallPiece | Stopped) for event in step.events) for step in steps]
         end = len(steps) - has_content[::-1].index(True) if any(has_content) else 0
-        finishes: dict[int, tuple[Frame, Object]] = {}
-        frames = [frame for step in steps[:end] for frame in self._without_finish(step, endings, finishes)]
-        for choice, ending in endings.items():
-            frames += (self._chunk(choice, delta) for delta in _deltas(ending))
-            if choice in finishes:
-                frame, event = finishes[choice]
-                event["choices"][0] |= {"finish_reason": _FINISHES[ending.stop]} if ending.stop else {}
-                frames.append(frame.with_event(event))
-            elif ending.stop:
-                frames.append(self._chunk(choice, {}, _FINISHES[ending.stop]))
-        for step in steps[end:]:
-            event = step.edited()
-            frames.append(step.frame.with_event(event) if _add_tokens(event, endings) else step.frame)
+        finishes: list[Object] = []
+        frames = [frame for step in steps[:end] for frame in self._without_finish(step, ending, finishes)]
+        frames += map(self._chunk, self._deltas(ending))
+        if finishes or ending.stop:
+            frames.append(sse(self._one_finish(finishes, ending.stop)))
+        frames += (self._in_place(step, ending) for step in steps[end:])
         has_end = any(isinstance(event, Ended) for step in steps[end:] for event in step.events)
         return frames if has_end else [*frames, Frame(b"data: [DONE]\n\n")]
 
-    def _without_finish(
-        self, step: Step, endings: Mapping[int, Ending], finishes: dict[int, tuple[Frame, Object]]
-    ) -> list[Frame]:
-        """Takes out the calls that are replaced, and moves the finish and its usage to `finishes`."""
-        if not self._head:
-            self._learn_head(step)
+    def _in_place(self, step: Step, ending: Ending) -> Frame:
         event = step.edited()
-        is_changed = _add_tokens(event, endings) or bool(step.cuts)
+        changes = self._fit(event), ending.add_usage(event.get("usage"), *_TOKEN_KEYS)
+        return step.frame.with_event(event) if any(changes) else step.frame
+
+    def _without_finish(self, step: Step, ending: Ending, finishes: list[Object]) -> list[Frame]:
+        """Takes out the calls that are replaced, and moves the finish and its usage to `finishes`."""
+        event = step.edited()
+        is_changed = any((self._fit(event), ending.add_usage(event.get("usage"), *_TOKEN_KEYS), step.cuts))
         entries = dicts(event.get("choices"))
         for entry in entries:
-            choice = choice_of(self.request, entry.get("index"))
-            if endings.get(choice, _NO_CHANGE).calls is not None and as_dict(entry.get("delta")).pop(
-                "tool_calls", None
-            ):
+            if ending.calls is not None and as_dict(entry.get("delta")).pop("tool_calls", None):
                 is_changed = True
             if entry.get("finish_reason"):
-                finish = event | {"choices": [entry | {"index": choice, "delta": {}}]}
-                finishes[choice] = (
-                    step.frame,
-                    _outlasting(finishes[choice][1], finish) if choice in finishes else finish,
-                )
+                finishes.append(event | {"choices": [entry | {"index": 0, "delta": {}}]})
                 entry["finish_reason"], is_changed = None, True
                 event.pop("usage", None)
         if not is_changed:
             return [step.frame]
-        has_content = event.get("usage") or any(
-            value for entry in entries for value in as_dict(entry.get("delta")).values()
-        )
-        return [step.frame.with_event(event)] if has_content else []
+        has_delta = any(value for entry in entries for value in as_dict(entry.get("delta")).values())
+        return [step.frame.with_event(event)] if has_delta or event.get("usage") else []
 
-    def _chunk(self, index: int, delta: Object, finish: Json = None) -> Frame:
-        return sse(self._head | {"choices": [{"index": index, "delta": delta, "finish_reason": finish}]})
+    def _one_finish(self, finishes: list[Object], stop: Stop | None) -> Object:
+        """The last, with the reason that counts and the latest usage."""
+        finish = finishes[-1] if finishes else self._head | {"choices": [{"index": 0, "delta": {}}]}
+        reasons = [each["choices"][0]["finish_reason"] for each in finishes]
+        reason = _FINISHES[stop] if stop else max(reasons, key=lambda each: list(Stop).index(stop_of(each)))
+        finish["choices"][0]["finish_reason"] = reason
+        usages = [each["usage"] for each in finishes if each.get("usage")]
+        return finish | {"usage": usages[-1]} if usages else finish
+
+    def _deltas(self, ending: Ending) -> Iterator[Object]:
+        if ending.notice:
+            yield {"content": ending.notice}
+        for index, call in enumerate(ending.calls or []):
+            yield {"tool_calls": [_entry(call) | {"index": index}]}
+
+    def _chunk(self, delta: Object) -> Frame:
+        return sse(self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]})
 
     def keep_alive(self, held: Step | None) -> bytes:
-        if held and not self._head:
-            self._learn_head(held)
-        return self._chunk(0, {}).raw if self._head else b""
+        if self._head:
+            return self._chunk({}).raw
+        self._fit(held.edited() if held else {})
+        if not self._head:
+            return b""
+        self._began_elsewhere = True
+        return self._chunk({"role": "assistant"}).raw  # LangChain.js picks its class by the first chunk's role.
 
-
-def _outlasting(earlier: Object, later: Object) -> Object:
-    """The later of two finishes, with the reason that counts."""
-    reasons = [event["choices"][0]["finish_reason"] for event in (earlier, later)]
-    if not stopped(reasons[1], 0).stop.outranks(stopped(reasons[0], 0).stop):
-        later["choices"][0]["finish_reason"] = reasons[0]
-    return later | ({"usage": earlier["usage"]} if earlier.get("usage") and not later.get("usage") else {})
-
-
-def _deltas(ending: Ending) -> Iterator[Object]:
-    yield from ending.seals
-    if ending.text:
-        yield {"content": ending.text}
-    for index, call in enumerate(ending.calls or []):
-        yield {"tool_calls": [_entry(call) | {"index": index}]}
+    def error(self, body: Object, status: int) -> bytes:
+        """Every agent retries after a broken connection, and Qwen Code exits on an event."""
+        return b"" if status >= 500 else sse(body).raw

@@ -9,10 +9,10 @@ from ...turn.model import Request
 from ..api import Api, Reader, Writer
 from ..conversation import Conversation
 from ..events import Object
-from ..framing import ArrayItems, Framing, Lines
+from ..framing import ArrayItems, Framing, Lines, Whole
 from .reader import GeminiReader
 from .request import PATH, GeminiConversation, read_request
-from .writer import GeminiWriter
+from .writer import ArrayWriter, GeminiBodyWriter, StreamWriter
 
 
 class Gemini(Api):
@@ -33,4 +33,6 @@ class Gemini(Api):
         return GeminiReader(request)
 
     def writer(self, request: Request, framing: Framing) -> Writer:
-        return GeminiWriter(request, framing)
+        if isinstance(framing, Whole):
+            return GeminiBodyWriter(request)
+        return ArrayWriter(request) if isinstance(framing, ArrayItems) else StreamWriter(request)

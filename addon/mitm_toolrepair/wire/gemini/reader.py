@@ -1,12 +1,11 @@
 """Reads a Gemini reply."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
 
-from ...common.jsonio import as_dict, as_int, as_text, dumps, numbered
+from ...common.jsonio import as_dict, as_text, dumps, numbered
 from ...turn.model import TEXT, Call, Request, Stop
 from ..api import Reader
-from ..events import Called, Errored, Event, Object, OtherOutput, Path, Signed, Stopped, counted, stop_named, text_at
+from ..events import Called, Errored, Event, Object, OtherOutput, Path, Signed, Stopped, stop_named, text_at, usage_in
 
 _THOUGHT = "thought"
 
@@ -25,36 +24,37 @@ def whole_call(part: Object) -> Object:
 class GeminiReader(Reader):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._parts = count()
-        self._callers: set[int] = set()
+        self._calls = 0
 
     def read(self, event: Object) -> Sequence[Event]:
         if event.get("error"):
             return [Errored()]
         reply, root = unwrapped(event)
-        events = counted(reply.get("usageMetadata"), "promptTokenCount", "candidatesTokenCount")
+        output_keys = ["candidatesTokenCount", "thoughtsTokenCount"]
+        events = usage_in(reply.get("usageMetadata"), ["promptTokenCount"], output_keys)
         if as_dict(reply.get("promptFeedback")).get("blockReason"):
             events.append(Stopped(Stop.REFUSED))
         for place, candidate in numbered(reply.get("candidates")):
-            choice = as_int(candidate.get("index"))
             for position, part in numbered(as_dict(candidate.get("content")).get("parts")):
-                events += self._read_part(
-                    part, (*root, "candidates", place, "content", "parts", position, "text"), choice
-                )
-            if reason := candidate.get("finishReason"):
-                stop = stop_named(as_text(reason))  # The format has none for tool use.
-                events.append(Stopped(Stop.TOOLS if stop is Stop.PLAIN and choice in self._callers else stop, choice))
+                events += self._read_part(part, (*root, "candidates", place, "content", "parts", position, "text"))
+            events += self._read_finish(candidate)
         return events
 
-    def _read_part(self, part: Object, path: Path, choice: int) -> Iterator[Event]:
+    def _read_finish(self, candidate: Object) -> Iterator[Event]:
+        reason = as_text(candidate.get("finishReason"))
+        if reason == "MISSING_THOUGHT_SIGNATURE":  # It is the request that is at fault.
+            yield Errored()
+        elif reason:
+            stop = stop_named(reason)  # The format has none for tool use.
+            yield Stopped(Stop.TOOLS if stop is Stop.PLAIN and self._calls else stop)
+
+    def _read_part(self, part: Object, path: Path) -> Iterator[Event]:
         if "text" in part:
             if part.get("thought") and part.get("thoughtSignature"):
-                yield Signed((_THOUGHT,), part, choice)
-            yield from text_at(part, path, _THOUGHT if part.get("thought") else TEXT, choice=choice)
+                yield Signed((_THOUGHT,), part)
+            yield from text_at(part, path, _THOUGHT if part.get("thought") else TEXT)
         elif call := whole_call(part):
-            self._callers.add(choice)
-            yield Called(
-                next(self._parts), Call(as_text(call.get("name")), dumps(call.get("args", {})), original=part), choice
-            )
+            self._calls += 1
+            yield Called(self._calls, Call(as_text(call.get("name")), dumps(call.get("args", {})), original=part))
         elif part.keys() - {"thought", "thoughtSignature"}:
-            yield OtherOutput(choice)
+            yield OtherOutput()

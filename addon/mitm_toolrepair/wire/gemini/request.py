@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 
 from ...common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dumps, strings_in
-from ...leaks.quotations import Quotations
 from ...turn.model import Request
 from ..conversation import (
     ASSISTANT,
@@ -21,7 +20,7 @@ from ..conversation import (
     with_results_joined,
 )
 from ..events import Object
-from ..requests import past_calls, toolbox
+from ..requests import toolbox
 
 PATH = re.compile(r"(?:/models/(?P<model>[^/:]+))?:(?P<method>streamGenerateContent|generateContent)\Z")
 
@@ -48,7 +47,6 @@ def read_request(wrapper: Object, path: str) -> Request:
     found, conversation = PATH.search(path), GeminiConversation(wrapper)
     body, calling = conversation.body, conversation.calling
     names = frozenset(map(as_text, as_list(_get(calling, "allowedFunctionNames")))) or None
-    said = [each.get("parts") for each in dicts(body.get("contents")) if each.get("role") != "model"]
     return Request(
         model=(found and found["model"]) or as_text(wrapper.get("model")),
         tools=toolbox(conversation.declarations()),
@@ -56,9 +54,8 @@ def read_request(wrapper: Object, path: str) -> Request:
         must_call=conversation.forced is not None,
         choices=as_int(_get(body, "generationConfig", "candidateCount"), 1),
         wants_json=_get(body, "generationConfig", "responseMimeType") == "application/json",
+        has_stop_sequences=bool(_get(body, "generationConfig", "stopSequences")),
         is_stream=found is not None and found["method"] == "streamGenerateContent",
-        quotations=Quotations(lambda: strings_in([_get(body, "systemInstruction"), said])),
-        past_calls=partial(past_calls, conversation),
     )
 
 
@@ -110,6 +107,13 @@ def _raw(part: Part) -> Object:
 
 
 class GeminiConversation(Conversation):
+    history_key = "contents"
+    essential_fields = frozenset(
+        {"parts", "systemInstruction", "functionDeclarations", "functionCall", "functionResponse", "parameters", "args"}
+        | {"response", "inlineData", "data", "generationConfig", "responseSchema", "responseJsonSchema", "toolConfig"}
+    )
+    data_limits = frozenset({"safetySettings", "safety_settings"})
+    history_pointers = ("cachedContent", "cached_content")
     has_call_ids = False
     signs_calls = True
     full_schema_key = _FULL_SCHEMA
@@ -149,6 +153,10 @@ class GeminiConversation(Conversation):
             for each in dicts(_get(group, "functionDeclarations"))
         ]
 
+    def said(self) -> list[str]:
+        parts = [each.get("parts") for each in dicts(self.body.get("contents")) if each.get("role") != "model"]
+        return strings_in([_get(self.body, "systemInstruction"), parts])
+
     def output_schemas(self) -> list[Json]:
         return [_get(self.body, "generationConfig", key) for key in ("responseSchema", "responseJsonSchema")]
 
@@ -166,8 +174,8 @@ class GeminiConversation(Conversation):
         if name:
             calling["allowedFunctionNames"] = [name]
 
-    def thoughts_to_return(self, reasoning: str, seals: Sequence[Object]) -> list[Part]:
-        return list(map(_part, seals))
+    def thoughts_to_return(self, reasoning: str, signed: Sequence[Object]) -> list[Part]:
+        return list(map(_part, signed))
 
     def keep_only(self, name: str) -> None:
         self.body["tools"] = [

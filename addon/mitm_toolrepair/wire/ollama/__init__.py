@@ -9,7 +9,7 @@ from ..events import Object
 from ..framing import ArrayItems, Framing, Lines
 from .reader import OllamaReader
 from .request import OllamaConversation, read_request
-from .writer import OllamaWriter
+from .writer import OllamaBodyWriter, StreamWriter
 
 
 class Ollama(Api):
@@ -30,7 +30,7 @@ class Ollama(Api):
         return OllamaReader(request)
 
     def writer(self, request: Request, framing: Framing) -> Writer:
-        return OllamaWriter(request, is_stream=isinstance(framing, Lines))
+        return StreamWriter(request) if isinstance(framing, Lines) else OllamaBodyWriter(request)
 
     def error(self, message: str, status: int) -> Object:
         return {"error": message}

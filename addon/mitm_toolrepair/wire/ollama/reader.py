@@ -6,7 +6,7 @@ from itertools import count
 from ...common.jsonio import as_dict, as_text, dicts, dumps
 from ...turn.model import TEXT, Call, Request, Stop
 from ..api import Reader
-from ..events import Called, Ended, Errored, Event, Object, Stopped, counted, stop_named, text_at
+from ..events import Called, Ended, Errored, Event, Object, Stopped, stop_named, text_at, usage_in
 
 
 class OllamaReader(Reader):
@@ -29,5 +29,5 @@ class OllamaReader(Reader):
             stop = Stop.REFUSED if reason.endswith("load") else stop_named(reason)
             # The format has no stop reason for tool use.
             events.append(Stopped(Stop.TOOLS if stop is Stop.PLAIN and self._has_call else stop))
-            events += [*counted(event, "prompt_eval_count", "eval_count"), Ended()]
+            events += [*usage_in(event, ["prompt_eval_count"], ["eval_count"]), Ended()]
         return events

@@ -1,13 +1,12 @@
 """An Ollama request, which differs little from one for Chat Completions."""
 
-from functools import partial
 from typing import ClassVar
 
 from ...common.jsonio import Json, as_text
 from ...turn.model import Request
-from ..chat.request import ChatConversation, quotations
+from ..chat.request import ChatConversation
 from ..events import Object
-from ..requests import past_calls, toolbox
+from ..requests import toolbox
 
 
 def read_request(body: Object) -> Request:
@@ -17,8 +16,6 @@ def read_request(body: Object) -> Request:
         tools=toolbox(conversation.declarations()),
         wants_json=bool(body.get("format")),
         is_stream=body.get("stream") is not False,
-        quotations=quotations(body),
-        past_calls=partial(past_calls, conversation),
     )
 
 

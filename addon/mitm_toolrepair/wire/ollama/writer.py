@@ -1,11 +1,12 @@
 """Writes an Ollama reply."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ...common.jsonio import as_dict, as_text, dumps
-from ...turn.model import Call, Request
-from ..api import Ending, Step, Writer, add_tokens
-from ..events import Called, Object
+from ...turn.model import Call
+from ..api import BodyWriter, Ending, Step, Writer
+from ..chat.writer import joined_messages, without_calls
+from ..events import Called, Ended, Object, Text
 from ..framing import Frame
 
 _NOTHING = {"role": "assistant", "content": ""}
@@ -16,32 +17,59 @@ def _entry(call: Call) -> Object:
     return original | {"function": as_dict(original.get("function")) | {"name": call.name, "arguments": call.value}}
 
 
-class OllamaWriter(Writer):
-    def __init__(self, request: Request, *, is_stream: bool) -> None:
-        super().__init__(request)
-        self._is_stream = is_stream
+def _edit(event: Object, ending: Ending) -> None:
+    message = event["message"] = _NOTHING | as_dict(event.get("message"))
+    if ending.calls is not None:
+        message.pop("tool_calls", None)
+    if not event.get("done"):
+        return
+    message["content"] = as_text(message["content"]) + ending.notice
+    if ending.calls:
+        message["tool_calls"] = list(map(_entry, ending.calls))
+    if ending.stop:
+        event["done_reason"] = "stop"
+    ending.add_usage(event, "eval_count")
 
-    def close(self, steps: Sequence[Step], endings: Mapping[int, Ending]) -> Iterable[Frame]:
-        return [frame for step in steps for frame in self._write(step, endings[0])]
+
+def _has_content(message: Object) -> bool:
+    return any(value for key, value in message.items() if key != "role")
+
+
+class OllamaBodyWriter(BodyWriter):
+    def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
+        return [without_calls(body.get("message"))]
+
+    def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None:
+        body["message"] = joined_messages(*earlier, as_dict(body.get("message")))
+        _edit(body, ending)
+
+
+class StreamWriter(Writer):
+    def forward(self, step: Step) -> bytes:
+        return (step.frame.with_event(step.edited()) if step.cuts else step.frame).raw
+
+    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        events = [step.edited() for step in steps if any(isinstance(event, Text) for event in step.events)]
+        lines = [(event, without_calls(event["message"])) for event in events]
+        return [self._line(event, message) for event, message in lines if _has_content(message)]
+
+    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
+        if not any(isinstance(event, Ended) for step in steps for event in step.events):
+            last = dumps({"model": self.request.model, "done": True}).encode()
+            steps = [*steps, Step(Frame(last + b"\n", last, after=b"\n"), [Ended()])]
+        return [frame for step in steps for frame in self._write(step, ending)]
 
     def _write(self, step: Step, ending: Ending) -> Iterator[Frame]:
-        event = step.edited()
-        has_call = any(isinstance(each, Called) for each in step.events)
-        if not step.cuts and (ending.is_empty or not (has_call or event.get("done"))):
+        is_affected = not ending.is_empty and any(isinstance(each, Called | Ended) for each in step.events)
+        if not (step.cuts or is_affected):
             yield step.frame
             return
-        message = event["message"] = _NOTHING | as_dict(event.get("message"))
-        if ending.calls is not None:
-            message.pop("tool_calls", None)
-        if event.get("done"):
-            message["content"] = as_text(message["content"]) + ending.text
-            message |= {"tool_calls": list(map(_entry, ending.calls))} if ending.calls else {}
-            event |= {"done_reason": "stop"} if ending.stop else {}
-            add_tokens(event, ending.more_tokens, "eval_count")
-            if ending.calls and self._is_stream:  # Some clients do not look for calls in the last line.
-                yield self._line(event, message)
-                event["message"] = _NOTHING
-        if event.get("done") or any(value for key, value in message.items() if key != "role"):
+        event = step.edited()
+        _edit(event, ending)
+        if event.get("done") and ending.calls:  # Some clients do not look for calls in the last line.
+            yield self._line(event, event["message"])
+            event["message"] = _NOTHING
+        if event.get("done") or _has_content(event["message"]):
             yield step.frame.with_event(event)
 
     def _line(self, like: Object, message: Object) -> Frame:
@@ -49,4 +77,7 @@ class OllamaWriter(Writer):
         return Frame(dumps(head | {"message": message, "done": False}).encode() + b"\n")
 
     def keep_alive(self, held: Step | None) -> bytes:
-        return self._line(held.edited() if held else {}, _NOTHING).raw if self._is_stream else b""
+        return self._line(held.edited() if held else {}, _NOTHING).raw
+
+    def error(self, body: Object, status: int) -> bytes:
+        return dumps(body).encode() + b"\n"

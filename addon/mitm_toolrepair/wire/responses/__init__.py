@@ -7,7 +7,7 @@ from ..events import Object
 from ..framing import Framing, Whole
 from .reader import BodyReader, StreamReader
 from .request import ResponsesConversation, read_request
-from .writer import BodyWriter, StreamWriter
+from .writer import ResponsesBodyWriter, StreamWriter
 
 
 class Responses(Api):
@@ -28,4 +28,4 @@ class Responses(Api):
         return BodyReader(request) if isinstance(framing, Whole) else StreamReader(request)
 
     def writer(self, request: Request, framing: Framing) -> Writer:
-        return BodyWriter(request) if isinstance(framing, Whole) else StreamWriter(request)
+        return ResponsesBodyWriter(request) if isinstance(framing, Whole) else StreamWriter(request)

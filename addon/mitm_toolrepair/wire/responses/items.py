@@ -10,6 +10,7 @@ from ..events import Object
 
 ADDED, DONE = "response.output_item.added", "response.output_item.done"
 ENDS = ("response.completed", "response.incomplete", "response.done")
+ERRORS = ("error", "response.failed")
 PROSE = ("message", "reasoning")
 CALLS = {"function_call": "arguments", "custom_tool_call": "input"}  # And the key of their arguments.
 ARGUMENT_EVENTS = {"function_call": "function_call_arguments", "custom_tool_call": "custom_tool_call_input"}
@@ -56,9 +57,8 @@ def _call_item(call: Call) -> Object:
 
 
 def new_items(ending: Ending) -> Iterator[Object]:
-    yield from ending.seals
-    if ending.text:
-        content = [text_part("message", ("content", 0), ending.text)]
+    if ending.notice:
+        content = [text_part("message", ("content", 0), ending.notice)]
         yield {"type": "message", "id": new_id("msg"), "role": "assistant", "status": "completed", "content": content}
     yield from map(_call_item, ending.calls or [])
 

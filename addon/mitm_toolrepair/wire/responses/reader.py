@@ -25,13 +25,12 @@ from ..events import (
     Signed,
     Stopped,
     Text,
-    counted,
     stop_named,
+    usage_in,
 )
 from ..fragments import as_json_text, is_object
-from .items import ADDED, ARGUMENT_EVENTS, CALLS, DONE, ENDS, PROSE, TextKey, subject_of, text_key
+from .items import ADDED, ARGUMENT_EVENTS, CALLS, DONE, ENDS, ERRORS, PROSE, TextKey, subject_of, text_key
 
-_ERRORS = ("error", "response.failed")
 _OWNERS = {"output_text": "message", "reasoning_text": "reasoning", "reasoning_summary_text": "reasoning"}
 _CALL_OWNERS = {subject: kind for kind, subject in ARGUMENT_EVENTS.items()}
 
@@ -72,7 +71,7 @@ class _Item:
             yield OtherOutput()
             return
         if body.get("encrypted_content"):
-            yield Signed(("content", "summary"))
+            yield Signed(("content", "summary"), part=self.part)
         for name in ("summary", "content"):
             for place, part in numbered(body.get(name)):
                 if part.get("type") == "refusal":
@@ -94,16 +93,14 @@ def _ending(response: Object, items: list[_Item]) -> list[Event]:
         stop = stop_named(status)
     if stop is Stop.PLAIN and any(item.kind in CALLS for item in items):  # The format has no stop reason for tool use.
         stop = Stop.TOOLS
-    return [*counted(response.get("usage"), "input_tokens", "output_tokens"), Stopped(stop), Ended()]
+    events = usage_in(response.get("usage"), ["input_tokens"], ["output_tokens"])
+    if response.get("end_turn") is False:  # The agent goes on by itself.
+        events.append(OtherOutput())
+    return [*events, Stopped(stop), Ended()]
 
 
 def _last_forms(items: list[_Item]) -> list[Event]:
-    """A provider refuses a call that comes back without the reasoning item before it, signed or not."""
-    return [
-        item.called if item.kind in CALLS else Signed((), item.body)
-        for item in items
-        if item.kind in (*CALLS, "reasoning")
-    ]
+    return [item.called for item in items if item.kind in CALLS]
 
 
 class BodyReader(Reader):
@@ -133,7 +130,7 @@ class StreamReader(Reader):
 
     def read(self, event: Object) -> Sequence[Event]:
         kind = as_text(event.get("type"))
-        if kind in _ERRORS:
+        if kind in ERRORS:
             return [Errored()]
         if kind in ENDS:
             response = as_dict(event.get("response"))
@@ -155,6 +152,8 @@ class StreamReader(Reader):
         if item is None:
             item = self._add(body if event["type"] == ADDED else {"type": kind, "id": item_id})
             yield Opened(item.part, dict(item.body), kind in PROSE)
+            if kind not in (*PROSE, *CALLS):
+                yield OtherOutput()
             is_misplaced = event["type"] != ADDED
         else:
             is_misplaced = event["type"] == ADDED or item.is_done

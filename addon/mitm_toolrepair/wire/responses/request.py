@@ -1,12 +1,11 @@
 """A Responses request."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 from itertools import groupby
 
 from ...arguments.tools import FREE_TEXT_FIELD, Tool
 from ...common.jsonio import Json, as_dict, as_text, dicts, dumps, strings_in
-from ...leaks.quotations import Quotations
 from ...turn.model import Request
 from ..conversation import (
     ASSISTANT,
@@ -22,9 +21,10 @@ from ..conversation import (
     content_parts,
     lay_over,
     result_part,
+    with_result_text,
 )
 from ..events import Object
-from ..requests import asks_for_json, past_calls, toolbox
+from ..requests import asks_for_json, toolbox
 from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL
 
 _TOOL_LISTS = ("additional_tools", "tool_search_output")
@@ -57,13 +57,6 @@ def _role(item: Object) -> str:
     return as_text(item.get("role")) if kind in ("", "message") else _OTHER
 
 
-def _said(body: Object) -> list[str]:
-    items = [
-        item for item in dicts(body.get("input")) if _role(item) != ASSISTANT and item.get("type") != "additional_tools"
-    ]
-    return strings_in([body.get("instructions"), as_text(body.get("input")), items])
-
-
 def read_request(body: Object) -> Request:
     conversation = ResponsesConversation(body)
     searches = [
@@ -81,8 +74,6 @@ def read_request(body: Object) -> Request:
         wants_json=asks_for_json(as_dict(body.get("text")).get("format")),
         is_stream=bool(body.get("stream")),
         server_keeps_history=bool(body.get("previous_response_id") or body.get("conversation")),
-        quotations=Quotations(lambda: _said(body)),
-        past_calls=partial(past_calls, conversation),
     )
 
 
@@ -97,6 +88,11 @@ def _model_part(item: Object) -> Part:
     parts = content_parts(item.get("content"))
     is_text = all(part.kind is PartKind.TEXT for part in parts)
     return Part(PartKind.TEXT if is_text else PartKind.OTHER, "".join(part.text for part in parts), raw=item)
+
+
+def _other_part(item: Object) -> Part:
+    """A compaction item is encrypted as reasoning is."""
+    return Part(PartKind.OTHER, signature=as_text(item.get("encrypted_content")), raw=item)
 
 
 def _model_item(part: Part) -> Object:
@@ -114,7 +110,14 @@ def _model_item(part: Part) -> Object:
 
 class ResponsesConversation(Conversation):
     has_text_arguments = True
-    optional_fields = ("metadata", "user", "safety_identifier", "service_tier", "prompt_cache_key", "client_metadata")
+    history_key = "input"
+    optional_fields = ("metadata", "user", "prompt_cache_key", "client_metadata")
+    essential_fields = frozenset(
+        {"input", "instructions", "parameters", "arguments", "output", "call_id", "image_url", "max_output_tokens"}
+        | {"format", "file_id", "file_data", "file_url"}
+    )
+    data_limits = frozenset({"zdr", "data_collection", "prompt_cache_retention", "require_approval", "allowed_tools"})
+    history_pointers = ("previous_response_id", "conversation")
 
     def _read_messages(self) -> Iterator[Message]:
         if instructions := as_text(self.body.get("instructions")):
@@ -130,7 +133,7 @@ class ResponsesConversation(Conversation):
                     Message(role, [result_part(item, item.get("call_id"), item.get("output"))]) for item in items
                 )
             elif role == _OTHER:
-                yield from (Message(role, [Part(PartKind.OTHER, raw=item)], item) for item in items)
+                yield from (Message(role, [_other_part(item)], item) for item in items)
             else:
                 yield from (Message(role, content_parts(item.get("content")), item) for item in items)
 
@@ -145,8 +148,8 @@ class ResponsesConversation(Conversation):
                 custom |= {part.id for part in message.parts if part.raw.get("type") == "custom_tool_call"}
             elif message.role == TOOL:
                 part = message.parts[0]
-                stub = {"type": _RESULTS[1] if part.id in custom else _RESULTS[0], "output": part.text}
-                items.append(lay_over(part.raw or stub, call_id=part.id))
+                item = part.raw or {"type": _RESULTS[1] if part.id in custom else _RESULTS[0]}
+                items.append(lay_over(with_result_text(item, "output", part, "input_text"), call_id=part.id))
             elif message.role == _OTHER:
                 items.append(message.raw)
             else:
@@ -165,6 +168,11 @@ class ResponsesConversation(Conversation):
             has_begun = has_begun or item.get("role") == USER
         return declared
 
+    def said(self) -> list[str]:
+        given = self.body.get("input")
+        items = [item for item in dicts(given) if _role(item) != ASSISTANT and item.get("type") != "additional_tools"]
+        return strings_in([self.body.get("instructions"), as_text(given), items])
+
     def output_schemas(self) -> list[Json]:
         return [as_dict(as_dict(self.body.get("text")).get("format")).get("schema")]
 
@@ -181,6 +189,9 @@ class ResponsesConversation(Conversation):
 
     def stop_thinking(self) -> None:
         self.body["reasoning"] = {"effort": "none"}
+
+    def without_reasoning_links(self, parts: list[Part]) -> list[Part]:
+        return [replace(part, raw={key: value for key, value in part.raw.items() if key != "id"}) for part in parts]
 
     def remove_tools(self) -> None:
         super().remove_tools()

@@ -1,11 +1,12 @@
 """Writes a Responses reply. Its deltas, its `done` events, its items and its closing snapshot must all agree."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
-from ...common.jsonio import as_dict, as_text, dicts, numbered
+from ...common.jsonio import as_dict, as_text, dicts, dumps, numbered
 from ...turn.model import Request
-from ..api import Ending, Step, Writer, add_tokens
+from ..api import BodyWriter, Ending, Step, Writer, call_parts
 from ..events import CallPiece, Closed, Continued, Object, Opened, Text
 from ..framing import Frame, sse
 from .items import (
@@ -13,6 +14,7 @@ from .items import (
     CALLS,
     DONE,
     ENDS,
+    ERRORS,
     PROSE,
     TextKey,
     events_of,
@@ -23,11 +25,14 @@ from .items import (
     text_part,
 )
 
+_COMPLETED = b"event: response.completed\ndata: "
+_NO_STEP = Step(Frame(b""), ())
+
 
 def _end_response(response: Object, ending: Ending) -> None:
     if ending.stop and response.get("status") == "incomplete":
         response |= {"status": "completed", "incomplete_details": None}
-    add_tokens(response.get("usage"), ending.more_tokens, "output_tokens", "total_tokens")
+    ending.add_usage(response.get("usage"), "output_tokens", "total_tokens")
     if "output_text" in response:
         messages = [item for item in response["output"] if item.get("type") == "message"]
         response["output_text"] = "".join(
@@ -40,24 +45,36 @@ def _is_empty(item: Object) -> bool:
     return item.get("type") == "message" and all("text" in part and not as_text(part["text"]).strip() for part in parts)
 
 
-def _added_to(items: Sequence[Object], ending: Ending) -> list[Object]:
+def _with_free_ids(items: Iterable[Object], earlier: Iterable[Object]) -> list[Object]:
     """A server that counts its ids gives a second answer the same ones, and the SDK refuses a repeat."""
-    taken = [item["id"] for item in items if "id" in item]
-    return [item | {"id": new_id("item")} if item.get("id") in taken else item for item in new_items(ending)]
+    taken = [item["id"] for item in earlier if "id" in item]
+    return [item | {"id": new_id("item")} if item.get("id") in taken else item for item in items]
 
 
-class BodyWriter(Writer):
-    def close(self, steps: Sequence[Step], endings: Mapping[int, Ending]) -> Iterable[Frame]:
-        (step,), ending = steps, endings[0]
-        if ending.calls is None and not step.cuts:
-            return [step.frame]
-        body = step.edited()
-        kept = [
-            item for item in dicts(body.get("output")) if ending.calls is None or as_text(item.get("type")) not in CALLS
-        ]
-        body["output"] = [*(item for item in kept if not _is_empty(item)), *_added_to(kept, ending)]
+def _last_reasoning(items: Sequence[Object]) -> list[Object]:
+    """A provider refuses a reasoning item that comes back without the item that followed it."""
+    return list(takewhile(lambda item: item.get("type") == "reasoning", reversed(items)))
+
+
+def _loose_ids(kept: Sequence[Object], added: Sequence[Object], ending: Ending) -> list[str]:
+    """Of the notice, which the server never made, and of reasoning whose call was withheld."""
+    notices = [item for item in added if item.get("type") == "message"]
+    unpaired = _last_reasoning(kept) if notices and not ending.calls else []
+    return [as_text(item.get("id")) for item in (*unpaired, *notices)]
+
+
+class ResponsesBodyWriter(BodyWriter):
+    def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
+        kept = [item for item in dicts(body.get("output")) if not (_is_call(item) or _is_empty(item))]
+        return kept[: len(kept) - len(_last_reasoning(kept))]
+
+    def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None:
+        own = [item for item in dicts(body.get("output")) if ending.calls is None or not _is_call(item)]
+        kept = [*earlier, *_with_free_ids((item for item in own if not _is_empty(item)), earlier)]
+        added = _with_free_ids(new_items(ending), kept)
+        self.loose_ids += _loose_ids(kept, added, ending)
+        body["output"] = kept + added
         _end_response(body, ending)
-        return [step.frame.with_event(body)]
 
 
 @dataclass(eq=False)
@@ -80,9 +97,9 @@ class _Sent:
         if self.is_done or self.kind not in PROSE:
             return self.body
         lists = ("content", "summary") if self.kind == "reasoning" else ("content",)
-        body: Object = self.body | {name: [] for name in lists}
+        body: Object = self.body | {name: [] for name in (*lists, *(name for name, _ in self.texts))}
         for key, pieces in sorted(self.texts.items()):
-            body.setdefault(key[0], []).append(text_part(self.kind, key, "".join(pieces)))
+            body[key[0]].append(text_part(self.kind, key, "".join(pieces)))
         return body
 
     def align(self, body: Object) -> bool:
@@ -106,24 +123,42 @@ class StreamWriter(Writer):
         self._by_part: dict[int, _Sent] = {}
         self._number = -1  # The last in the sequence.
         self._is_changed = False  # From then on the sequence and the closing snapshot are toolrepair's.
+        self._is_continued = False  # An earlier attempt has opened the stream.
+
+    @property
+    def _bodies(self) -> list[Object]:
+        return [item.body for item in self._output]
 
     def forward(self, step: Step) -> bytes:
         return b"".join(frame.raw for frame in self._write(step, frozenset()))
 
-    def close(self, steps: Sequence[Step], endings: Mapping[int, Ending]) -> Iterable[Frame]:
-        ending = endings[0]
-        calls = {each.part for step in steps for each in step.events if isinstance(each, CallPiece)}
-        calls |= {
-            each.part for step in steps for each in step.events if isinstance(each, Opened) and _is_call(each.body)
-        }
-        dropped = (
-            ending.dropped_parts if ending.calls is None else ending.dropped_parts | (calls - self._by_part.keys())
-        )
+    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        dropped = dropped_parts | _calls_in(steps)
+        end = next((step for step in steps if step.edited().get("type") in ENDS), _NO_STEP)
+        inner = [step for step in steps if step is not end and step.edited().get("type") not in ERRORS]
+        frames = [frame for step in inner for frame in self._write(step, dropped)]
+        frames += self._finish_items(end, dropped, is_left_open=False)
+        self.loose_ids += [item["id"] for item in _last_reasoning(self._bodies)]
+        self._by_part, self._is_changed, self._is_continued = {}, True, self._response is not None
+        return frames
+
+    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
+        dropped = ending.dropped_parts
+        if ending.calls is not None:
+            dropped |= _calls_in(steps) - self._by_part.keys()
+        if not any(step.edited().get("type") in ENDS for step in steps):
+            steps = [*steps, self._own_end()]
         frames: list[Frame] = []
         for step in steps:
             is_end = step.edited().get("type") in ENDS
             frames += self._write_end(step, ending, dropped) if is_end else self._write(step, dropped)
         return frames
+
+    def _own_end(self) -> Step:
+        response = (self._response or {}) | {"status": "completed"}
+        data = dumps({"type": "response.completed", "sequence_number": 0, "response": response}).encode()
+        self._is_changed = True
+        return Step(Frame(b"", data, _COMPLETED, b"\n\n"), ())
 
     def _write(self, step: Step, dropped: frozenset[int]) -> Iterator[Frame]:
         event = step.edited()
@@ -131,6 +166,8 @@ class StreamWriter(Writer):
             (each for each in step.events if isinstance(each, Opened | Continued | Closed | Text | CallPiece)), None
         )
         if about is None:
+            if self._is_continued and "response" in event:
+                return  # The agent has had its opening events.
             self._response = self._response or as_dict(event.get("response")) or None
             yield self._numbered(step.frame, event, is_edited=False)
             return
@@ -150,7 +187,8 @@ class StreamWriter(Writer):
 
     def _open(self, part: int, body: Object) -> _Sent:
         role = {"role": "assistant"} if body.get("type") == "message" else {}
-        item = _Sent(len(self._output), role | body | {"id": body.get("id") or new_id("item")})
+        named = role | body | {"id": body.get("id") or new_id("item")}
+        item = _Sent(len(self._output), _with_free_ids([named], self._bodies if self._is_continued else [])[0])
         self._output.append(item)
         self._by_part[part] = item
         return item
@@ -207,10 +245,8 @@ class StreamWriter(Writer):
         self._output.append(item := _Sent(len(self._output), body, is_done=True))
         return (self._new(kind, fields) for kind, fields in events_of(body, item.index))
 
-    def _write_end(self, step: Step, ending: Ending, dropped: frozenset[int]) -> Iterator[Frame]:
-        event = step.edited()
-        response = as_dict(event.get("response"))
-        given = dicts(response.get("output"))
+    def _finish_items(self, step: Step, dropped: frozenset[int], *, is_left_open: bool) -> Iterator[Frame]:
+        """With what only the closing event has brought."""
         last_forms = {each.part: dict(each.body) for each in step.events if isinstance(each, Closed)}
         for each in step.events:
             if isinstance(each, Opened) and each.part not in dropped and each.body.get("type") == "message":
@@ -219,7 +255,6 @@ class StreamWriter(Writer):
             elif isinstance(each, Opened) and each.part not in dropped:
                 self._open(each.part, each.body).is_done = True
                 yield from (self._new(kind, fields) for kind, fields in events_of(each.body, len(self._output) - 1))
-        is_left_open = response.get("status") == "incomplete" and ending.is_empty
         for part, item in self._by_part.items():
             yield from self._take_texts(step, {}, item)
             if not item.is_done and item.kind in PROSE and not is_left_open:
@@ -229,16 +264,25 @@ class StreamWriter(Writer):
             if part in last_forms:
                 self._is_changed |= item.align(last_forms[part])
                 item.body = last_forms[part]
-        for body in _added_to([item.body for item in self._output], ending):
+
+    def _write_end(self, step: Step, ending: Ending, dropped: frozenset[int]) -> Iterator[Frame]:
+        """It keeps the id of its own attempt, under which the server has the calls."""
+        event = step.edited()
+        response = as_dict(event.get("response"))
+        is_left_open = response.get("status") == "incomplete" and ending.is_empty
+        yield from self._finish_items(step, dropped, is_left_open=is_left_open)
+        added = _with_free_ids(new_items(ending), self._bodies)
+        self.loose_ids += _loose_ids(self._bodies, added, ending)
+        for body in added:
             yield from self._write_whole(body)
-        is_edited = self._is_changed or ending.calls is not None or bool(self._output and not given)
+        is_edited = self._is_changed or not ending.is_empty or bool(self._output and not dicts(response.get("output")))
         if is_edited:
-            response["output"] = [item.body for item in self._output]
+            response["output"] = self._bodies
             _end_response(response, ending)
         frame = step.frame
         if is_edited and event["type"] == "response.incomplete" and response.get("status") == "completed":
             event["type"] = "response.completed"
-            frame = Frame(b"", before=b"event: response.completed\ndata: ", after=b"\n\n")
+            frame = Frame(b"", before=_COMPLETED, after=b"\n\n")
         yield self._numbered(frame, event, is_edited=is_edited)
 
     def keep_alive(self, held: Step | None) -> bytes:
@@ -249,10 +293,16 @@ class StreamWriter(Writer):
         event = {"type": "response.in_progress", "sequence_number": max(self._number, 0), "response": response}
         return sse(event, is_named=True).raw
 
-    def error(self, body: Object) -> bytes:
-        failure = {"status": "failed", "error": body["error"] | {"code": body["error"]["type"]}, "output": []}
+    def error(self, body: Object, status: int) -> bytes:
+        error = body["error"]
+        failure = {"status": "failed", "error": error | {"code": as_text(error["code"]) or error["type"]}, "output": []}
         return self._new("failed", {"response": (self._response or {}) | failure}).raw
 
 
 def _is_call(body: Object) -> bool:
     return as_text(body.get("type")) in CALLS
+
+
+def _calls_in(steps: Sequence[Step]) -> set[int]:
+    opened = (each for step in steps for each in step.events if isinstance(each, Opened))
+    return call_parts(steps) | {each.part for each in opened if _is_call(each.body)}

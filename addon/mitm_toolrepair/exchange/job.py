@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ..common.jsonio import as_dict, peek
 from ..common.settings import Settings
+from ..request.original import Original
 from ..turn.model import Request
-from ..wire.api import Api
-from .memory import Memory
 
 
 class Access(Enum):
@@ -19,16 +17,14 @@ class Access(Enum):
 
 
 @dataclass(frozen=True)
-class Setup:
-    api: Api
-    endpoint: str  # The same for streamed requests as for others.
+class Job:
+    original: Original
     settings: Settings
-    memory: Memory
+    endpoint: str = ""  # The same for streamed requests as for others.
     access: Access = Access.RESEND
+    began: float = 0
     keeps_bodies: bool = False
 
-
-def read_request(api: Api, body: bytes, path: str, settings: Settings) -> Request:
-    request = api.request(as_dict(peek(body)), path)
-    request.tools = request.tools.with_names(settings.aliases)
-    return request
+    @property
+    def request(self) -> Request:
+        return self.original.request

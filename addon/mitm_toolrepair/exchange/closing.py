@@ -1,0 +1,114 @@
+"""Carries out the decision that ends an exchange. Each way out gives what becomes of the provider's further bytes."""
+
+from dataclasses import dataclass
+
+from ..common.findings import Outcome, Transcript
+from ..request.recipe import Edit
+from ..turn.verdict import Deliver
+from ..wire.events import Usage
+from ..wire.inflate import Corrupt
+from .account import Account
+from .agent import NOTHING, Agent
+from .attempt import Attempt, Connection
+from .fates import Answered, Refused, Tried, Unread, Why
+from .job import Access, Job
+from .memory import Known
+from .plan import Error, mends
+from .reply import Reply
+from .rest import Inflated, Rest, Salvaged, Verbatim
+
+
+@dataclass
+class Closing:
+    job: Job
+    attempts: list[Attempt]
+    tried: list[Tried]
+    agent: Agent
+    reply: Reply
+    account: Account
+
+    def deliver(self, delivery: Deliver) -> Rest:
+        source = self.reply.source
+        assert source
+        number = source.attempt.number
+        others = sum((each.usage for n, each in enumerate(self.tried) if n != number), Usage())
+        is_first = not any(each.is_taken for each in self.tried[:number])
+        # A reply that stands as it came keeps its bytes, unless they would understate a price.
+        output, after = self.reply.closing(source, delivery, Usage() if is_first and not others.cost else others)
+        self.account.add_answers(self.attempts, self.tried, after)
+        return self._send(source.attempt, output)
+
+    def fail(self, error: Error) -> None:
+        self.account.add_answers(self.attempts, self.tried, Transcript(stop="error"))
+        self.reply.fail(self.attempts[-1], error.message, error.status)
+
+    def pass_on(self, attempt: Attempt, known: Known) -> Rest | None:
+        fate, relay, reply, agent = self.tried[attempt.number].fate, attempt.relay, self.reply, self.agent
+        cut = relay.reading.turn.unfinished_calls() if relay else set()
+        self._account_for(attempt, known)
+        if cut:
+            self.account.add_withheld_call()
+        output = relay.without_calls(cut) if relay else attempt.unsent
+        is_own_stream = reply.source is None or (reply.is_from(attempt) and not reply.source.is_sequel)
+        fits = agent.delivered is NOTHING or (attempt.head.status == 200 and is_own_stream)
+        # After a call that was withheld, a clean end would look like a finished turn.
+        if fits and (isinstance(fate, Refused | Unread) or (attempt.connection is Connection.ENDED and not cut)):
+            return self._send(attempt, output)
+        if isinstance(fate, Refused):
+            reply.fail(attempt, fate.diagnosis.message, max(fate.diagnosis.status, 400))
+            return None
+        if fits and attempt.head.status == 200 and self.job.request.is_stream:
+            agent.open(attempt.number)
+            agent.send(output)
+        agent.break_off()
+        return None
+
+    def _account_for(self, attempt: Attempt, known: Known) -> None:
+        fate, relay = self.tried[attempt.number].fate, attempt.relay
+        if isinstance(fate, Refused) and not (relay and relay.has_begun and relay.has_events):
+            if self.job.access is Access.RESEND:
+                self.account.add_refusal(attempt, fate, self._new(self.tried[-1].ask.built.applied), "did not help")
+            else:
+                asks = (ask for ask in mends(self.job, known, self.tried) if ask.why is not Why.UNCHANGED)
+                edits = next((ask.built.applied for ask in asks), ())
+                self.account.add_refusal(attempt, fate, self._new(edits), "would be tried")
+        elif not isinstance(fate, Unread):
+            self.account.add(Outcome.CUT_OFF, "broken-reply", "the reply broke off before its end")
+            self.account.add_unchanged(attempt)
+
+    def _new(self, edits: tuple[Edit, ...]) -> list[Edit]:
+        return [edit for edit in edits if edit not in self.tried[0].ask.built.applied]
+
+    def _send(self, attempt: Attempt, output: bytes) -> Rest:
+        agent = self.agent
+        is_going_on = attempt is self.attempts[-1] and attempt.connection is Connection.OPEN
+        is_complete = is_going_on or attempt.connection is Connection.ENDED
+        is_verbatim = agent.delivered is NOTHING and is_complete and output == attempt.unsent
+        agent.open(attempt.number, is_verbatim=is_verbatim)
+        agent.send(bytes(attempt.raw) if is_verbatim else output)
+        attempt.raw.clear()
+        # A reset after a whole later answer must not undo the rescue.
+        is_rescue = attempt.number > 0 and isinstance(self.tried[-1].fate, Answered) and not is_verbatim
+        if is_rescue or not is_going_on:
+            agent.finish()
+        return Verbatim(attempt, agent) if is_verbatim else Inflated(attempt, agent)
+
+    def fail_open(self, error: Exception) -> Rest | None:
+        """After a limit or a fault, the agent gets the provider's own bytes, as far as they fit what it has had."""
+        agent, current, source = self.agent, self.attempts[-1], self.reply.source
+        attempt = source.attempt if source else current
+        self.account.add_unchanged(attempt)
+        is_corrupt = attempt is current and isinstance(error, Corrupt)
+        if agent.delivered is NOTHING and (attempt.head.status != 200 or is_corrupt):
+            return self._send(attempt, attempt.unsent)
+        if attempt.head.status != 200 or (source and source.is_sequel):
+            agent.break_off()
+            return None
+        rest = Salvaged(attempt, agent, self.account)
+        agent.open(attempt.number)
+        rest.take(attempt.unsent)
+        if is_corrupt or attempt.connection is Connection.ABORTED:
+            rest.abort()
+        elif attempt is not current or attempt.connection is Connection.ENDED:
+            rest.end()
+        return rest

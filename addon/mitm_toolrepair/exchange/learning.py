@@ -1,0 +1,62 @@
+"""What one exchange teaches, and whom."""
+
+from collections.abc import Sequence
+
+from ..request.fixes import Scope
+from ..request.recipe import Edit
+from ..turn.verdict import Deliver
+from .fates import Answered, Tried, Why, standing
+from .job import Job
+from .memory import Known
+from .plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS, Decision, Error, PassOn
+
+
+def learn(job: Job, known: Known, tried: Sequence[Tried], decision: Decision, now: float) -> None:
+    _learn_fixes(known, tried)
+    _count_questions(known, tried, now)
+    conversation = known.conversation
+    if isinstance(decision, Error):
+        conversation.failures += 1
+    elif isinstance(decision, Deliver) and not decision.notice:
+        conversation.failures = 0  # Only a good reply ends the row: Claude Code retries a 400 too.
+    is_defeat = isinstance(decision, PassOn) and len(tried) > 1 and not tried[-1].was_accepted
+    if is_defeat:
+        conversation.last_defeat = job.original.length, now
+    elif tried[-1].was_accepted:
+        conversation.last_defeat = -1, now
+
+
+def learn_loose_items(known: Known, ids: Sequence[str]) -> None:
+    known.conversation.add(Edit("loose-item", item_id) for item_id in ids)
+
+
+def _learn_fixes(known: Known, tried: Sequence[Tried]) -> None:
+    """From the first request that the provider took. What only a question needed says nothing of the agent's own."""
+    accepted = next((n for n, each in enumerate(tried) if each.was_accepted), None)
+    if not accepted:
+        return
+    first, built = tried[0].ask.built, tried[accepted].ask.built
+    new = [edit for edit in built.applied if edit not in first.recipe.edits]
+    known.model.add(edit for edit in new if edit.scope is Scope.MODEL)
+    known.conversation.add(edit for edit in new if edit.scope is Scope.CONVERSATION)
+    has_guessed = any(each.ask.why is Why.GUESS for each in tried[: accepted + 1])
+    taken_back = [edit for edit in first.applied if edit not in built.recipe.edits]
+    known.conversation.withdraw(taken_back)
+    if not has_guessed:
+        known.model.withdraw(edit for edit in taken_back if edit.scope is not Scope.CONVERSATION)
+
+
+def has_helped(tried: Sequence[Tried]) -> bool:
+    best = standing(tried)
+    return best is not None and best.ask.stall is not None and isinstance(best.fate, Answered)
+
+
+def _count_questions(known: Known, tried: Sequence[Tried], now: float) -> None:
+    """A question that the provider did not answer is not held against its kind."""
+    stalls = [each.ask.stall for each in tried if each.ask.stall and isinstance(each.fate, Answered)]
+    if not stalls:
+        return
+    model, kind = known.model, stalls[0].kind
+    model.useless[kind] = 0 if has_helped(tried) else model.useless[kind] + 1
+    if model.useless[kind] >= MOST_USELESS_QUESTIONS:
+        model.paused_until[kind] = now + PAUSE_SECONDS

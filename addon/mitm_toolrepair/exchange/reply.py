@@ -1,0 +1,150 @@
+"""The one reply that the agent gets, from however many attempts. It owns the writer."""
+
+from dataclasses import replace
+
+from ..common.findings import Transcript
+from ..common.jsonio import dumps_ascii
+from ..turn.model import TEXT
+from ..turn.verdict import Deliver, Texts, joined
+from ..wire.api import Api, Ending, Step, Writer
+from ..wire.events import Text, Usage
+from ..wire.framing import join
+from .agent import HEAD, NOTHING, PROSE, REASONING, WHOLE_CALL, Agent
+from .attempt import Attempt
+from .reading import Bearing, Entry
+from .relay import Relay
+
+_SHOWS = dict.fromkeys(Bearing, HEAD) | {
+    Bearing.REASONING: REASONING,
+    Bearing.PROSE: PROSE,
+    Bearing.SOUND_CALL: WHOLE_CALL,
+}
+_GAP = "\n\n"
+
+
+class Source:
+    """An attempt that the reply is made from."""
+
+    def __init__(self, attempt: Attempt, relay: Relay, writer: Writer, earlier: Transcript | None = None) -> None:
+        self.attempt = attempt
+        self.relay = relay
+        self.writer = writer
+        self.is_sequel = earlier is not None  # The writer has had another attempt's frames.
+        self.earlier = earlier or Transcript()  # What the agent has of the attempts before it.
+        self.texts: Texts | None = None  # What stays of it if another goes on, once it has answered.
+
+
+class Reply:
+    def __init__(self, api: Api, agent: Agent) -> None:
+        self.source: Source | None = None
+        self.last_text: Entry | None = None  # The last that went out, if it was only text and went as it came.
+        self._api = api
+        self._agent = agent
+        self._has_written = False
+        self._owes_gap = False  # Between the text that the agent has and the next.
+
+    def is_from(self, attempt: Attempt) -> bool:
+        return self.source is not None and self.source.attempt is attempt
+
+    @property
+    def has_answer(self) -> bool:
+        return self.source is not None and self.source.texts is not None
+
+    @property
+    def loose_ids(self) -> list[str]:
+        return self.source.writer.loose_ids if self.source else []
+
+    def take(self, attempt: Attempt, relay: Relay) -> Source:
+        """Goes on with this attempt. It replaces one that has no text, and of which the agent has had nothing."""
+        old, reading = self.source, relay.reading
+        if old and old.attempt is attempt:
+            return old
+        texts = (old.texts or old.relay.reading.turn.settled_texts()) if old else {}
+        if old is None or not (self._has_written or old.is_sequel or joined(texts).strip()):
+            self.source = Source(attempt, relay, self._api.writer(reading.request, reading.framing))
+            return self.source
+        if type(reading.framing) is not type(old.relay.reading.framing):
+            raise ValueError("one reply cannot be both a stream and a body")
+        self._send(old, join(old.writer.pause(self._steps(old, texts), old.relay.empty_parts(texts))))
+        earlier = Transcript(old.earlier.reasoning + joined(texts, reasoning=True), self._text(old, texts))
+        self.source, self._owes_gap = Source(attempt, relay, old.writer, earlier), bool(earlier.text.strip())
+        return self.source
+
+    def forward(self, source: Source, entries: list[Entry]) -> None:
+        steps, last = [entry.step for entry in entries], entries[-1]
+        output = b"".join(map(source.writer.forward, self._after_gap(steps) if self._owes_gap else steps))
+        self._send(source, output, max([entry.bearing for entry in entries]))
+        source.relay.mark_sent(entries)
+        is_only_text = len(last.spans) == len(last.step.events) == 1 and last.bearing is not Bearing.NEUTRAL
+        is_as_it_came = output.endswith(last.step.frame.raw) and not source.is_sequel
+        self.last_text = last if is_only_text and is_as_it_came else None
+
+    def keep_alive(self, current: Attempt) -> None:
+        """The head and the opening events, if they still wait, and else what the format has for it."""
+        source = self.source or (current.relay and self.take(current, current.relay))
+        self._agent.open((source.attempt if source else current).number)
+        if not source:  # White space is how a provider keeps a slow body alive.
+            self._agent.send(bytes(current.start))
+            current.start.clear()
+        elif not source.is_sequel and (opening := source.relay.release_opening()):
+            self.forward(source, opening)
+        else:
+            self._send(source, source.writer.keep_alive(source.relay.first_held))
+
+    def closing(self, source: Source, delivery: Deliver, others: Usage) -> tuple[bytes, Transcript]:
+        """All that is still held, with the ending; and the whole reply as the agent then has it."""
+        relay, turn = source.relay, source.relay.reading.turn
+        text = self._text(source, delivery.texts)
+        notice = _GAP + delivery.notice if delivery.notice and text.strip() else delivery.notice
+        steps = self._steps(source, delivery.texts)
+        is_rewritten = delivery.changes_calls or relay.reading.must_rewrite_calls
+        ending = Ending(delivery.calls if is_rewritten else None, delivery.stop, notice, others, self._unbound(source))
+        if is_rewritten or any(step.cuts for step in steps):
+            ending = replace(ending, dropped_parts=ending.dropped_parts | relay.empty_parts(delivery.texts))
+        output = join(source.writer.close(steps, ending)) + (b"" if source.is_sequel else relay.unframed)
+        reasoning = source.earlier.reasoning + joined(delivery.texts, reasoning=True)
+        calls = [str(call) for call in (*turn.sent_calls, *delivery.calls)]
+        return output, Transcript(reasoning, text + notice, calls, str(delivery.stop or turn.stop or ""))
+
+    def fail(self, attempt: Attempt, message: str, status: int) -> None:
+        """Ends the reply with an error, in the best way that is left."""
+        agent, error = self._agent, self._api.error(message, status)
+        if agent.delivered is NOTHING:
+            agent.open(attempt.number, status=status)
+            event = dumps_ascii(error).encode()
+        else:
+            event = self.source.writer.error(error, status) if self.source else b""
+        agent.send(event)
+        if event:
+            agent.finish()
+        else:
+            agent.break_off()
+
+    def _send(self, source: Source, data: bytes, bearing: Bearing = Bearing.NEUTRAL) -> None:
+        if data:
+            self._has_written = True
+            self._agent.open(source.attempt.number)
+            self._agent.send(data, _SHOWS[bearing])
+
+    def _unbound(self, source: Source) -> frozenset[int]:
+        """Reasoning that is signed for a history with toolrepair's note, which the agent will never send."""
+        is_bound = self._api.binds_reasoning and source.attempt.ask.built.recipe.question
+        return frozenset(source.relay.reading.signed_parts if is_bound else ())
+
+    def _steps(self, source: Source, texts: Texts) -> list[Step]:
+        steps = source.relay.cut_down(texts)
+        return self._after_gap(steps) if self._owes_gap else steps
+
+    def _after_gap(self, steps: list[Step]) -> list[Step]:
+        for place, step in enumerate(steps):
+            for event in step.events:
+                cuts = step.cuts or {}
+                if isinstance(event, Text) and event.channel == TEXT and (text := cuts.get(event.path, event.text)):
+                    self._owes_gap = False
+                    first = Step(step.frame, step.events, {**cuts, event.path: _GAP + text})
+                    return [*steps[:place], first, *steps[place + 1 :]]
+        return steps
+
+    @staticmethod
+    def _text(source: Source, texts: Texts) -> str:
+        return _GAP.join(filter(None, (source.earlier.text, joined(texts))))

@@ -1,0 +1,202 @@
+"""Why providers refuse a request, and the codes and words by which each cause shows."""
+
+import re
+from enum import StrEnum
+
+
+class Cause(StrEnum):
+    """Each value finishes the sentence "The provider objects to..."."""
+
+    # No change to the request helps with these.
+    ACCOUNT = "the key, the account or its credit"
+    RATE = "the rate of requests"
+    MODEL = "the model's name"
+    POLICY = "the content"
+    OVERFLOW = "the length of the conversation"
+    AGENTS_STATE = "a state that only the agent can rebuild"
+    SERVER = "nothing: the fault is its own"
+    UNKNOWN = "something that toolrepair does not know"
+    # The request is malformed, and the error does not say where.
+    VAGUE = "the request, without saying why"
+    # Faults of form.
+    EMPTY_TOOLS = "an empty list of tools"
+    TOOL_NAME = "a tool's name"
+    SCHEMA_DIALECT = "the dialect of a schema"
+    SCHEMA_ROOT = "the top of a schema"
+    SCHEMA_REFERENCE = "a reference in a schema"
+    SCHEMA_UNION = "a union in a schema"
+    SCHEMA_FORM = "the form of a schema"
+    SCHEMA_PATTERN = "a pattern in a schema"
+    SCHEMA_ENUM = "an enum in a schema"
+    SCHEMA_KEYWORD = "a keyword in a schema"
+    STRICT_MODE = "strict mode"
+    PAST_ARGUMENTS = "the arguments of a past call"
+    PAIRING = "a call or a result with no partner"
+    CALL_ID = "the id of a past call"
+    CALL_ID_LENGTH = "the length of a call's id"
+    LOOSE_ITEM = "an item that it does not have, or that has lost its partner"
+    TOOLS = "tools"
+    FOREIGN_SIGNATURE = "a signature that it cannot verify"
+    MISSING_SIGNATURE = "a call with no signature"
+    REASONING = "past reasoning"
+    MISSING_REASONING = "a past turn with no reasoning"
+    UNSIGNED_CALL = "thinking after a call that was made without it"
+    EMPTY_CONTENT = "empty content"
+    DEVELOPER_ROLE = "the developer role"
+    SYSTEM_PLACE = "the place of a system message"
+    ROLE_ORDER = "the order of roles"
+    CHOICE_WITH_THINKING = "a forced call while thinking is on"
+    CHOICE_FORM = "the form of tool_choice"
+    CHOICE = "a forced call"
+    FIELD = "a field or its value"
+
+
+def near(first: str, second: str, most: int = 100) -> str:
+    """The two kinds of word in either order, with little between them."""
+    return f"(?:{first}).{{0,{most}}}(?:{second})|(?:{second}).{{0,{most}}}(?:{first})"
+
+
+def _compiled(table: dict[Cause, str]) -> dict[Cause, re.Pattern[str]]:
+    return {cause: re.compile(words, re.IGNORECASE | re.DOTALL) for cause, words in table.items()}
+
+
+BY_STATUS = {401: Cause.ACCOUNT, 402: Cause.ACCOUNT, 403: Cause.ACCOUNT, 407: Cause.ACCOUNT, 429: Cause.RATE}
+
+# For an error's `code`, `type` and `status`.
+BY_CODE = _compiled(
+    {
+        Cause.OVERFLOW: "context_length|exceed_context|context_window",
+        Cause.ACCOUNT: "quota|billing|budget|api_key|authenticat|permission|arrear|account",
+        Cause.RATE: "rate_limit|resource_exhausted",
+        Cause.MODEL: "model_not_|unknown_model|invalid_model",
+        Cause.POLICY: "policy|content_filter|invalid_prompt|inspection|moderation",
+        Cause.AGENTS_STATE: "thread|previous_response",
+    }
+)
+
+_SIZE = r"\b(?:prompt|inputs?|messages?|conversation|request|context)\b\W{0,3}(?:\w+\W+){0,3}?"
+_TOO_MUCH = (
+    r"too (?:long|large|many)|exceed\w* .{0,40}(?:limit|max|length|window|size|tokens)|longer than|over the limit"
+)
+
+# The first of these that shows is the only cause.
+BEYOND_MENDING = _compiled(
+    {
+        Cause.ACCOUNT: r"api.?key|authenticat|unauthori[sz]ed|credential|\bcredits?\b|billing|balance|quota|payment"
+        r"|arrear|subscription|budget\b|usage limit|extra usage|organi[sz]ation|user location|your (?:account|plan)"
+        r"|permission|data retention|余额|欠费",
+        Cause.RATE: r"rate.?limit|too many requests|tokens per m",
+        Cause.OVERFLOW: rf"context.(?:length|window|size|limit)|{_SIZE}(?:{_TOO_MUCH})|too many (?:\w+ )?tokens"
+        r"|token (?:count|limit)|(?:input|prompt)\W+(?:length|tokens?)\b|max(?:imum)? (?:model|prompt|message) "
+        r"|reduce the length|current length|max_new_tokens|content\W+string too long|上下文|超长|超过.{0,12}长度",
+        Cause.MODEL: r"model\b[^\n]{0,80}(?:not (?:found|exist|available|loaded)|n['’]t exist|decommissioned)"
+        r"|(?:unknown|invalid|no such|not a valid|unsupported) model|模型不存在",
+        Cause.POLICY: r"(?:content|usage).(?:polic|filter|management|exists risk)|safety system|flagged|moderation"
+        r"|inappropriate|sensitive content|敏感|违规",
+        # Claude Code cures these itself, and loses less than a fix would.
+        Cause.AGENTS_STATE: r"thinking.{0,80}(?:cannot be modified|different conversation)",
+    }
+)
+
+UNKNOWN_KEY = (
+    r"unknown|unrecogni[sz]ed|unexpected (?:key|field|arg|param|prop)|extra.(?:input|field|forbid)|additional prop"
+    r"|cannot find field"
+)
+UNSUPPORTED = rf"{UNKNOWN_KEY}|unsupported|not (?:\w+ )?(?:supported|permitted|allowed|valid)|n['’o]t support|不支持"
+_MISSING = r"missing|required|must (?:be (?:passed|provided|included|sent|present)|contain|include|start)|expected|缺少"
+_THINKING = r"reasoning|reasoner|thinking|思考"
+_CHOICE = r"tool.?choice|forc\w+ (?:tool|function)|function.calling.config"
+_ID = r"(?:tool|call|use)[\w .'`\]\[]{0,20}[ _.]ids?\b"
+_SCHEMA = r"schema|parameters|function.?declaration|ToolFunction"
+_TOOL_USE = r"(?:tools|(?:tool|function)s?.(?:use|usage|call\w*))"
+_ONE_FEATURE = r"(?:parallel|forc\w+|strict|stream\w*|custom|built.in|multiple).(?:tool|function)|\bwith (?:tool|func)"
+
+FAULTS_OF_FORM = _compiled(
+    {
+        Cause.EMPTY_TOOLS: near(
+            r"\btools\b", r"empty|too short|at least (?:one|1)|only allowed when|must be set|are specified", 60
+        ),
+        Cause.TOOL_NAME: near(
+            r"(?:tool|function)\S{0,30}[ ._]name\b|name of the (?:tool|function)",
+            r"pattern|length|long|exceed|invalid|must|character|at most",
+        ),
+        Cause.SCHEMA_DIALECT: r"function.?declarations|unknown name|proto field",
+        Cause.SCHEMA_ROOT: near(
+            _SCHEMA, r"top.level|root|\bobject\b|empty|missing|field required|input should be|oneOf|allOf|anyOf"
+        ),
+        Cause.SCHEMA_REFERENCE: r"\$ref|\$defs|\bref(?:erence)?s?\b",
+        Cause.SCHEMA_UNION: near("any_?of", r"\btype\b"),
+        Cause.SCHEMA_FORM: near(
+            _SCHEMA, r"\bitems\b|unmarshal|unrecogni[sz]ed|bool|is not (?:of type|valid)|required|invalid|conversion"
+        ),
+        Cause.SCHEMA_PATTERN: near(
+            r"pattern|regex", r"must (?:start|end|begin)|anchor|schema|grammar|look.?(?:ahead|around|behind)|compil"
+        ),
+        Cause.SCHEMA_ENUM: r"\benum\b",
+        Cause.SCHEMA_KEYWORD: near(_SCHEMA, rf"{UNSUPPORTED}|invalid|fail|keyword|grammar"),
+        Cause.STRICT_MODE: r"\bstrict\b|required to be supplied",
+        Cause.PAST_ARGUMENTS: r"(?:call|function|tool)\W+arguments|arguments\W.{0,40}json|unterminated string"
+        r"|expecting (?:value|property|['\"])|extra data|invalid \\escape|control character|looks like object"
+        r"|eof while parsing|end of json|json.?decode|item pairs from a mapping",
+        Cause.PAIRING: r"tool.?(?:result|response|output|message)|function.(?:response|result|call.output)"
+        r"|role.{0,3}tool|tool.{0,3}role|no tool (?:call|output)|response.{0,20}tool_call|number of function"
+        r"|tool.?calls?.{0,60}(?:follow|respon|answer)|" + near(_ID, "not found|unknown|unexpected|no match|not exist"),
+        Cause.CALL_ID: near(
+            _ID, r"pattern|length|long|duplicate|unique|repeat|must be a-z|invalid (?:format|char)|empty|field required"
+        ),
+        Cause.CALL_ID_LENGTH: near(r"\bids?\b|_id\b", r"length (?:of )?9\b|\b(?:9|nine).(?:char|alphanum|digit)"),
+        Cause.LOOSE_ITEM: near(r"\bitem\b", "not found|without its required"),
+        Cause.TOOLS: rf"\A(?!.*(?:{_ONE_FEATURE})).*(?:(?:n['’o]t|no\b.{{0,30}}) support\w* (?:for )?{_TOOL_USE}\b"
+        rf"|\b{_TOOL_USE}\W* (?:is |are )?(?:currently )?(?:not (?:\w+ )?(?:supported|enabled|available)|unsupported"
+        r"|disabled)|(?:not |in)capable of (?:tool|function)|enable-auto-tool-choice|--jinja"
+        r"|(?:unsupported|unknown|unrecognized) \w+( \w+)?:? ['\"`]?tools\b(?![.\[])"
+        r"|不支持\W*(?:工具|函数|function|tool))",
+        Cause.FOREIGN_SIGNATURE: near(
+            r"signature|encrypted.content", r"invalid\b|not valid|corrupt|verif|decrypt|field required|malformed", 40
+        ),
+        Cause.MISSING_SIGNATURE: near("thought.?signature", "missing|required|lack"),
+        Cause.REASONING: near(
+            r"reasoning_content|\.reasoning\b|['\"`]reasoning['\"`]|(?:thinking|reasoning) (?:block|item)", UNSUPPORTED
+        ),
+        Cause.MISSING_REASONING: near(
+            r"reasoning.content|content\S*\.thinking|thinking (?:block|content)|reasoning (?:field|text)",
+            _MISSING + "|passed back|回传",
+        ),
+        Cause.UNSIGNED_CALL: near("redacted_thinking", _MISSING),
+        Cause.EMPTY_CONTENT: near(
+            r"content|message|text|parts",
+            r"empty|blank|whitespace|<nil>|\bnull\b|must (?:contain|have) either|at least 1 char|valid string|为空",
+        )
+        + "|end of json",
+        Cause.DEVELOPER_ROLE: r"developer|(?:unknown|invalid|unexpected|unsupported) (?:message )?role"
+        r"|\brole\b.{0,60}(?:one of|should be|invalid)",
+        Cause.SYSTEM_PLACE: near(
+            r"\bsystem\b",
+            r"beginning|first|start|only|single|multiple|more than one|top-level|unexpected role|after"
+            r"|not (?:supported|allowed)",
+            60,
+        )
+        + r"|unknown variant\W+system|alternat|chat setting",
+        Cause.ROLE_ORDER: r"alternat|(?:unexpected|expected (?:last )?)\W*role|role.{0,20}after|consecutive|successive"
+        r"|no user (?:query|message)|(?:at least one|first|last).{0,30}user|user.{0,30}(?:first|required)"
+        r"|message.order",
+        Cause.CHOICE_WITH_THINKING: near(_CHOICE, _THINKING),
+        Cause.CHOICE_FORM: rf"\A(?!.*(?:{_THINKING})).*(?:{_CHOICE})",
+        Cause.CHOICE: _CHOICE,
+        Cause.FIELD: rf"{UNSUPPORTED}|invalid.value|input should be ['\"]|must be one of",
+    }
+)
+
+# There is no end of things that an error can be about, and few ways to say that a request is malformed. So it counts
+# as vague only if it speaks of a request's parts, or has nothing but these words.
+SPEAKS_OF_FORM = re.compile(
+    r"\b(?:messages?|tools?|tool_\w+|functions?|schemas?|roles?|templates?|json|param(?:eter)?s?|arguments?|fields?"
+    r"|payload|pars\w+|validation)\b|参数",
+    re.IGNORECASE,
+)
+SAYS_NOTHING = re.compile(
+    r"(?:\W|\d|_|an?\b|the|is|was|in|from|with|your|this|bad|invalid|illegal|malformed|unprocessable|entity|request"
+    r"|input|body|format|provider|upstream|backend|api|http|status|code|returned|rejected|failed|errors?|occurred"
+    r"|unknown|unexpected|something|went|wrong|please|check|and|try|again|chat|setting|client|请求|错误|失败|无效)+",
+    re.IGNORECASE,
+)

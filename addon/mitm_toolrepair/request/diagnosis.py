@@ -1,0 +1,136 @@
+"""Reads a provider's error once, in whichever wrapper it comes: by its structure first, and only then by its words."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from ..common.jsonio import Json, as_dict, as_list, loads_or
+from ..common.limits import LimitExceeded
+from ..turn.model import Request
+from . import causes
+from .causes import Cause
+from .original import Original
+from .walk import nodes
+
+Place = tuple[str | int, ...]
+
+_MOST_TEXT = 8000
+_MOST_BODY = 1 << 20
+_DEEPEST = 12
+_CODE_KEYS = ("code", "type", "status", "http_code", "finishReason")
+_PLACE_KEYS = ("param", "loc", "field")
+_LABEL_KEYS = ("object", "@type", "provider_name", "model", "modelVersion", "role", "url", "event")
+# These can quote the prompt, or repeat the request.
+_NOT_THE_CAUSE = ("input", "request_id", "id", "failed_generation", "user_id", "instructions", "tools", "output")
+_QUOTED_INPUT = re.compile(r"input_value=.*?(?:, input_type=\w+|\Z)", re.DOTALL)
+_ABOUT_THE_REQUEST = (400, 422)
+_MAY_NAME_A_FAULT = (*_ABOUT_THE_REQUEST, 200, 404, 405, 500, 501, 502)
+_STATUS_OF_TYPE = (("invalid_request|invalid_argument", 400), ("overload|server_error|api_error|unavailable", 503))
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    status: int  # For an error inside a reply, the one that it gives, or else 200.
+    causes: tuple[Cause, ...]  # An error may name several faults of form, or be read in several ways.
+    message: str = ""  # The provider's own sentences.
+    text: str = ""  # The same, with its codes and places.
+    places: tuple[Place, ...] = ()  # In the request, where the error's structure gives them.
+    says_wait: bool = False
+
+    @property
+    def is_about_form(self) -> bool:
+        return self.causes[0] is Cause.VAGUE or self.causes[0] in causes.FAULTS_OF_FORM
+
+    @property
+    def invites_guessing(self) -> bool:
+        """Whether the request is surely malformed. An error about one field has said all that there is to say."""
+        return self.is_about_form and self.status in _ABOUT_THE_REQUEST and self.causes != (Cause.FIELD,)
+
+
+def place_in(path: str) -> Place:
+    """For `tools[1].function.name`, or `messages.2.content`."""
+    return tuple(int(step) if step.isdecimal() else step for step in re.findall(r"[\w$-]{1,99}", path, re.ASCII))
+
+
+def _fields(value: Json, key: str = "", depth: int = 0) -> Iterator[tuple[str, Json]]:
+    """Each text, code and place in an error, with its key."""
+    if depth > _DEEPEST or key in _NOT_THE_CAUSE or key in _LABEL_KEYS:
+        return
+    inner = loads_or(value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else None
+    if inner is not None:  # Gateways nest the backend's JSON.
+        yield from _fields(inner, "", depth + 1)
+    elif isinstance(value, dict):
+        for name, item in as_dict(value.get("error") if value.get("object") == "response" else value).items():
+            yield from _fields(item, name, depth + 1)
+    elif key in _PLACE_KEYS and value:
+        yield key, ".".join(map(str, as_list(value) or [value]))
+    elif isinstance(value, list):
+        yield from (field for item in value for field in _fields(item, key, depth + 1))
+    elif isinstance(value, str) or (key in _CODE_KEYS and isinstance(value, int)):
+        yield key, str(value)
+
+
+def _masked(text: str, names: Iterable[str]) -> str:
+    """A name that is a plain word may be one of the error's own, unless it stands in quotes or in a path."""
+    for name in sorted({name for name in names if name and name in text}, key=len, reverse=True):
+        edge = r"(?<=['\"`./])" if name.isalpha() else r"(?<!\w)"
+        text = re.sub(rf"{edge}{re.escape(name)}(?!\w)", "X", text)
+    return text
+
+
+def _field_names(request: Request) -> Iterator[str]:
+    for tool in request.tools.tools:
+        try:
+            yield from (name for node in nodes(tool.parameters) for name in as_dict(node.get("properties")))
+        except LimitExceeded:
+            continue
+
+
+def _status_within(codes: list[str]) -> int:
+    given = [int(code) for code in codes if re.fullmatch(r"[45][0-9][0-9]", code)]
+    named = [status for words, status in _STATUS_OF_TYPE if re.search(words, " ".join(codes), re.IGNORECASE)]
+    return next(iter(given + named), 200)
+
+
+def _causes(status: int, codes: str, message: str, text: str, original: Original) -> list[Cause]:
+    if status in causes.BY_STATUS:
+        return [causes.BY_STATUS[status]]
+    if coded := [cause for cause, words in causes.BY_CODE.items() if words.search(codes)]:
+        return coded[:1]
+    request = original.request
+    names = [request.model, *(tool.name for tool in request.tools.tools)]
+    message, text = (_masked(_QUOTED_INPUT.sub("", each), names) for each in (message, text))
+    pointers = original.api.conversation({}).history_pointers
+    if request.server_keeps_history and any(pointer in text for pointer in pointers):
+        return [Cause.AGENTS_STATE]
+    own_words = _masked(message, _field_names(request))
+    if beyond := [cause for cause, words in causes.BEYOND_MENDING.items() if words.search(own_words)]:
+        return beyond[:1]
+    if status in _MAY_NAME_A_FAULT and (
+        named := [cause for cause, words in causes.FAULTS_OF_FORM.items() if words.search(text)]
+    ):
+        return named
+    if status in _ABOUT_THE_REQUEST and (causes.SPEAKS_OF_FORM.search(message) or _says_nothing(message, codes)):
+        return [Cause.VAGUE]
+    return [Cause.SERVER if status >= 500 else Cause.UNKNOWN]
+
+
+def _says_nothing(message: str, codes: str) -> bool:
+    """An error with no body at all is how Cerebras tells of an overflow."""
+    return bool(message.strip() or codes) and not causes.SAYS_NOTHING.sub("", message)
+
+
+def diagnose(status: int, headers: Mapping[str, str], body: bytes, original: Original) -> Diagnosis:
+    """`body` is that of an error, or the event that holds one."""
+    whole = body[:_MOST_BODY].decode(errors="replace")
+    events = re.findall(r"(?m)^data: ?(.*)", whole)
+    fields = [(key, html.unescape(value)) for event in events or [whole] for key, value in _fields(event)]
+    codes = [value for key, value in fields if key in _CODE_KEYS]
+    places = tuple(place_in(value) for key, value in fields if key in _PLACE_KEYS)
+    message = "\n".join(value for key, value in fields if key not in (*_CODE_KEYS, *_PLACE_KEYS))[:_MOST_TEXT]
+    text = "\n".join(value for _, value in fields)[:_MOST_TEXT]
+    status = _status_within(codes) if status == 200 else status
+    says_wait = bool({"retry-after", "retry-after-ms"} & headers.keys()) or headers.get("x-should-retry") == "false"
+    found = _causes(status, " ".join(codes), message, text, original)
+    return Diagnosis(status, tuple(found), message, text, places, says_wait)

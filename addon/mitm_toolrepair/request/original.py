@@ -1,0 +1,80 @@
+"""The agent's own request."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from typing import Self
+
+from ..common.jsonio import as_dict, as_list, peek
+from ..common.settings import Settings
+from ..leaks.quotations import Quotations
+from ..turn.model import Call, Latest, Past, Request
+from ..wire.api import Api
+from ..wire.conversation import ASSISTANT, TOOL, USER, Conversation, Message, PartKind
+from ..wire.fragments import as_json_text
+
+_WRITTEN_AS_IT_IS = re.compile(r"[\w.:-]+", re.ASCII)
+_CHANGES_EACH_TIME = "x-anthropic-billing-header"  # Claude Code's, at the top of its system prompt.
+# Agents add these to the user's side of the conversation.
+_FROM_THE_AGENT = re.compile(r"(?s)<(system-reminder|environment_context|environment_details)>.*?(?:</\1>|\Z)")
+
+
+def words_of_the_user(message: Message) -> str:
+    return _FROM_THE_AGENT.sub("", message.text).strip() if message.role == USER else ""
+
+
+class _Past(Past):
+    """It reads the body anew for each question, since a parsed history takes several times the memory."""
+
+    def __init__(self, api: Api, body: bytes) -> None:
+        self._api = api
+        self._body = body
+
+    def _conversation(self) -> Conversation:
+        return self._api.conversation(as_dict(peek(self._body)))
+
+    @cached_property
+    def quotations(self) -> Quotations:
+        api, body = self._api, self._body
+        return Quotations(lambda: api.conversation(as_dict(peek(body))).said())
+
+    @cached_property
+    def _calls(self) -> list[Call]:
+        parts = self._conversation().parts(PartKind.CALL)
+        return [Call(part.name, as_json_text(part.arguments), part.id) for part in parts]
+
+    def calls(self) -> list[Call]:
+        return self._calls
+
+    def has_id(self, call_id: str) -> bool:
+        is_surely_new = _WRITTEN_AS_IT_IS.fullmatch(call_id) and call_id.encode() not in self._body
+        return not is_surely_new and super().has_id(call_id)
+
+    @cached_property
+    def latest(self) -> Latest:
+        newest_first = self._conversation().messages[::-1]
+        since = takewhile(lambda message: not words_of_the_user(message), newest_first)
+        return Latest(
+            ask=next(filter(None, map(words_of_the_user, newest_first)), ""),
+            result=next((message.parts[0].text for message in since if message.role == TOOL), None),
+            is_prefilled=not newest_first or newest_first[0].role == ASSISTANT,
+        )
+
+
+@dataclass(frozen=True)
+class Original:
+    api: Api
+    body: bytes
+    request: Request
+    conversation_key: int = 0
+    length: int = 0  # Of its history.
+
+    @classmethod
+    def read(cls, api: Api, body: bytes, path: str, settings: Settings) -> Self:
+        parsed = as_dict(peek(body))
+        request, conversation = api.request(parsed, path), api.conversation(parsed)
+        request.tools, request.past = request.tools.with_names(settings.aliases), _Past(api, body)
+        opening = (part.text for message in conversation.opening() for part in message.parts)
+        key = hash(tuple(text for text in opening if not text.startswith(_CHANGES_EACH_TIME)))
+        return cls(api, body, request, key, len(as_list(conversation.body.get(conversation.history_key))))

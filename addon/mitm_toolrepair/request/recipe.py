@@ -1,0 +1,129 @@
+"""A recipe says how a request to the provider differs from the agent's, and `build` follows it."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from ..common.findings import Repair
+from ..common.jsonio import as_dict, dumps, loads_or
+from ..wire.conversation import Conversation
+from ..wire.events import Object
+from .case import Case
+from .fields import Field
+from .fixes import BY_NAME, FIXES, Fix, Reach, Scope
+from .original import Original
+from .question import Question, add_question
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One use of a fix."""
+
+    name: str
+    target: Hashable = None
+    scope: Scope = field(default=Scope.CONVERSATION, compare=False)
+
+    @property
+    def fix(self) -> Fix:
+        return BY_NAME[self.name]
+
+    @property
+    def repair(self) -> Repair:
+        place = str(self.target) if isinstance(self.target, Field) else ""
+        return Repair(self.fix.logged_as or self.name, self.fix.hint, place)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    edits: tuple[Edit, ...] = ()
+    question: Question | None = None
+
+    def plus(self, edits: Iterable[Edit]) -> "Recipe":
+        kept = self.edits
+        for edit in edits:
+            if edit not in kept:
+                kept = (*(each for each in kept if each.name not in edit.fix.rivals), edit)
+        return replace(self, edits=kept)
+
+
+@dataclass(frozen=True)
+class Built:
+    recipe: Recipe
+    body: bytes
+    digest: int = 0  # Zero for the agent's own request.
+    applied: tuple[Edit, ...] = ()  # Those that changed something.
+    renamed: Mapping[str, str] = field(default_factory=dict)  # The agent's name for each tool that has a new one.
+
+
+def _snapshot(conversation: Conversation, reach: Reach) -> object:
+    """Enough to tell whether a fix has changed anything. Writing a long history out for each would take too long."""
+    body = conversation.body
+    if reach is Reach.JSON:
+        conversation.save()
+        return dumps(body)
+    outside = {key: value for key, value in body.items() if key != conversation.history_key}
+    if reach is Reach.SETTINGS:
+        return dumps([outside, [tool.holder for tool in conversation.declarations()]])
+    return dumps(outside), [message.state for message in conversation.messages]
+
+
+def _in_order(recipe: Recipe, original: Original) -> list[Edit]:
+    is_hidden = original.request.server_keeps_history
+    edits = [edit for edit in recipe.edits if not (is_hidden and edit.fix.reach is Reach.HISTORY)]
+    return sorted(edits, key=lambda edit: FIXES.index(edit.fix))
+
+
+class Builder:
+    """Most recipes that are tried change nothing, so it keeps its parsed copy for as long as none has."""
+
+    def __init__(self, original: Original) -> None:
+        self.original = original
+        self._idle: set[Edit] = set()  # They leave the agent's request as it is.
+
+    @cached_property
+    def _copy(self) -> tuple[Object, Conversation]:
+        whole = as_dict(loads_or(self.original.body))
+        return whole, self.original.api.conversation(whole)
+
+    @property
+    def conversation(self) -> Conversation:
+        """The agent's own, to look at."""
+        return self._copy[1]
+
+    def build(self, recipe: Recipe) -> Built:
+        edits = _in_order(recipe, self.original)
+        if self._idle.issuperset(edits) and not recipe.question:
+            return Built(recipe, self.original.body)
+        whole, conversation = self._copy
+        if recipe.question:
+            add_question(conversation, recipe.question)
+        applied = self._apply(edits, is_changed=recipe.question is not None)
+        if not (applied or recipe.question):
+            return Built(recipe, self.original.body)
+        del self._copy
+        conversation.save()
+        body = dumps(whole).encode()
+        return Built(recipe, body, hash(body), tuple(applied), conversation.renamed)
+
+    def _apply(self, edits: list[Edit], *, is_changed: bool) -> Iterable[Edit]:
+        conversation, applied = self.conversation, []
+        reach, before = None, object()
+        for edit in edits:
+            if not is_changed and edit in self._idle:
+                continue
+            if edit.fix.reach is not reach:
+                reach = edit.fix.reach
+                if reach is Reach.JSON and not is_changed:
+                    conversation.forget_messages()
+                before = _snapshot(conversation, reach)
+            edit.fix.apply(Case(conversation, self.original.request, edit.target))
+            if (after := _snapshot(conversation, reach)) != before:
+                applied.append(edit)
+                before, is_changed = after, True
+            elif not is_changed:
+                self._idle.add(edit)
+        return applied
+
+
+def build(original: Original, recipe: Recipe) -> Built:
+    return Builder(original).build(recipe)
