@@ -1,6 +1,6 @@
 """Measures the proxy beside bare mitmdump on the same traffic, in turns. Linux only.
 
-Run it with the test tools' Python: .venv/bin/python scripts/benchmark.py [cpu calls delay junk memory startup]
+.venv/bin/python scripts/benchmark.py [cpu calls delay junk memory histories startup]
 """
 
 import itertools
@@ -14,6 +14,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -24,12 +25,20 @@ from rig.proxy import BIN, clean_environment, mitmdump
 from rig.replies import APIS, LEAK, TOOLS, Answer, chat_chunk, chunks, events, framed, request, tool
 
 TURNS = 15
-PROSE = (
-    "The loop reads each line once, and stops when `count < limit` fails. It then returns items[0], or nothing.\n\n"
-    "- A cache would help here, since the same file is opened twice.\n- The tests cover both paths.\n\n"
+WORDS = random.Random(0)
+PARAGRAPH = (
+    "The {} reads each {} once, and stops when `{} < {}` fails. It then returns {}[0], or nothing.\n\n"
+    "- A {} would help here, since the same {} is opened twice.\n- The {} cover both paths.\n\n"
 )
 JUNK = ("<", "< | ", "`", "{", "<tool_call>", "<tool_call>{", "<function=read><parameter=path>", "<a>", "\n", "a. ")
+PREFILLED = [{"role": "assistant", "content": "So"}]  # The model is never asked again after its own words.
 BARE_ADDON = "def responseheaders(flow):\n    flow.response.stream = True\n"
+
+
+def prose(paragraphs):
+    """No paragraph comes twice, in this text or in another, so no cache can answer it."""
+    words = ("".join(WORDS.choices("abcdefghijklmnopqrstuvwxyz", k=WORDS.randint(3, 8))) for _ in itertools.count())
+    return "".join(PARAGRAPH.format(*itertools.islice(words, 8)) for _ in range(paragraphs))
 
 
 def cpu_seconds(proxy):
@@ -53,8 +62,13 @@ def body_of(**setup):
 
 
 def compare(title, provider, proxies, response, body, repeats=1, api="chat"):
-    provider.script = response
-    turns = [[cost(proxy, body, repeats, api)[0] for proxy in proxies] for _ in range(TURNS + 1)][1:]
+    """`response` may be a function that makes a new one for each turn."""
+
+    def turn():
+        provider.script = response() if callable(response) else response
+        return [cost(proxy, body, repeats, api)[0] for proxy in proxies]
+
+    turns = [turn() for _ in range(TURNS + 1)][1:]
     bare, ours = (statistics.median(column) * 1000 for column in zip(*turns, strict=True))
     ratio = statistics.median(second / first for first, second in turns)
     print(f"{title}: {ratio:.2f} times bare ({ours:.1f} ms against {bare:.1f} ms)")
@@ -68,14 +82,19 @@ def stamped(api, answer):
 
 
 def cpu(provider, proxies):
-    paced = [step for chunk in stamped("chat", Answer(PROSE * 10, step=4)) for step in (chunk, 0.003)]
-    compare("Prose, paced", provider, proxies, Response(paced), body_of())
+    def paced():
+        return Response([step for chunk in stamped("chat", Answer(prose(10), step=4)) for step in (chunk, 0.003)])
+
+    def burst(api):
+        return Response(stamped(api, Answer(prose(100), step=4)))
+
+    compare("Prose, paced", provider, proxies, paced, body_of())
     for api in APIS:
-        burst, body = Response(stamped(api, Answer(PROSE * 100, step=4))), json.dumps(request(api)).encode()
-        compare(f"Prose, in one burst, {api}", provider, proxies, burst, body, api=api)
+        body = json.dumps(request(api)).encode()
+        compare(f"Prose, in one burst, {api}", provider, proxies, partial(burst, api), body, api=api)
     field = {"type": "string", "description": "What this field is for. " * 4, "pattern": "^[a-z]+$"}
     tools = {f"tool_{n}": tool(["a"], a=field, b=field, c=field, d=field) for n in range(100)}
-    messages = [{"role": role, "content": PROSE * 11} for _ in range(205) for role in ("user", "assistant")]
+    messages = [{"role": role, "content": prose(11)} for _ in range(205) for role in ("user", "assistant")]
     for model in ("model", "kimi-k2"):
         body = body_of(tools=tools, messages=messages, model=model)
         title = f"A request of {len(body) / 1e6:.1f} MB with 100 tools{', rewritten' * (model != 'model')}"
@@ -86,7 +105,7 @@ def cpu(provider, proxies):
 
 
 def call_cost(provider, proxy, kind, size, repeats):
-    path = (PROSE * (size // len(PROSE))).strip()
+    path = prose(size // len(PARAGRAPH))[:size].strip()
     answer = Answer(LEAK.replace("notes.txt", path)) if kind == "leaked" else Answer(calls=[("read", {"path": path})])
     answer.step = 16
     provider.script = Response(chunks("chat", answer))
@@ -108,7 +127,7 @@ def delays(provider, proxy):
     sent = []
 
     def steps():
-        for piece in Answer(step=4).pieces(PROSE * 10):
+        for piece in Answer(step=4).pieces(prose(10)):
             sent.append(time.perf_counter())
             yield from (*framed("chat", [chat_chunk({"content": piece})]), 0.003)
         yield from framed("chat", [chat_chunk({}, "stop"), "[DONE]"])
@@ -132,7 +151,7 @@ def junk(provider, proxies):
         seconds = []
         for size in (50_000, 500_000):
             provider.script = Response(sent := chunks("chat", Answer(unit * (size // len(unit)), step=64)))
-            spent, output = cost(proxies[1], body_of(n=2))  # With two choices, the model is not asked again.
+            spent, output = cost(proxies[1], body_of(messages=PREFILLED))
             assert hear("chat", output).text == hear("chat", b"".join(sent)).text
             seconds.append(spent)
         print(f"{unit!r} repeated to 500 kB: {seconds[1]:.2f} s, {seconds[1] / seconds[0]:.1f} times 50 kB")
@@ -170,6 +189,26 @@ def memory(provider, proxies):
         print(f"Memory, {name}: peak {peak:.0f} MB; {early:.0f} MB after 1,000 replies, {late:.0f} MB after 10,000")
 
 
+def histories(provider, proxies):
+    body = body_of(
+        messages=[{"role": role, "content": prose(11)} for _ in range(470) for role in ("assistant", "user")]
+    )
+    peaks = []
+    for proxy in proxies:
+        sent, everyone_is_in = chunks("chat", Answer("Looking.\n" + LEAK)), threading.Event()
+        provider.script = Response([*sent[:6], everyone_is_in, *sent[6:]])
+        provider.received.clear()
+        with ThreadPoolExecutor(200) as pool:
+            streams = [pool.submit(proxy.post, body=body) for _ in range(200)]
+            while len(provider.received) < 200:
+                time.sleep(0.05)
+            everyone_is_in.set()
+            assert all(hear("chat", stream.result()).stop for stream in streams)
+        peaks.append(megabytes(proxy, "VmHWM"))
+    sizes = f"{peaks[1]:.0f} MB against {peaks[0]:.0f} MB"
+    print(f"200 exchanges at once, of {len(body) / 1e6:.1f} MB each: {peaks[1] / peaks[0]:.2f} times bare ({sizes})")
+
+
 def startup(*_):
     def seconds(home):
         start = time.time()
@@ -182,7 +221,7 @@ def startup(*_):
 
 
 def main():
-    parts = {part.__name__: part for part in (cpu, calls, delay, junk, memory, startup)}
+    parts = {part.__name__: part for part in (cpu, calls, delay, junk, memory, histories, startup)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch, Provider() as provider:
             (bare_addon := Path(scratch, "bare.py")).write_text(BARE_ADDON)

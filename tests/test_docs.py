@@ -48,12 +48,12 @@ def test_the_docs_list_every_grammar_rule_option_and_limit():
 
 
 def test_the_docs_list_every_kind_of_stall_and_every_outcome():
-    assert [row[0][0] for row in rows("docs/stalls.md", "| StallKind |")] == list(StallKind)
+    assert [row[0][0] for row in rows("docs/stalls.md", "| Kind |")] == list(StallKind)
     assert {name for row in rows("docs/debugging.md", "| Outcome |") for name in row[0]} == set(Outcome)
 
 
 def test_links_lead_to_files_and_headings():
-    for path in (ROOT / "README.md", ROOT / "certs/README.md", *(ROOT / "docs").glob("*.md")):
+    for path in (*ROOT.glob("*.md"), ROOT / "certs/README.md", *(ROOT / "docs").glob("*.md")):
         for name, anchor in re.findall(r"\]\((?!https:)([\w./-]+)#?([\w-]*)\)", path.read_text()):
             target = path.parent / name
             assert target.exists(), (path.name, name)

@@ -1,4 +1,4 @@
-"""What the first release stored still opens. The files in `stored/` were written by commit e5c6906.
+"""What each release stored still opens. Each folder in `stored/` is named for the commit that wrote its files.
 
 The CA there was made for this test alone. Its key is public, so never trust it anywhere else.
 """
@@ -9,13 +9,16 @@ import ssl
 import subprocess
 
 import httpx
+from mitmproxy.io import read_flows_from_paths
+from rig.agents import run_agent
 from rig.core import hear
 from rig.proxy import ROOT, clean_environment, mitmdump, mitmdump_command, toolrepair
 from rig.replies import LEAK, LEAKED_CALL, Answer, request
 
 from mitm_toolrepair.proxy import authority
+from mitm_toolrepair.report.metadata import from_metadata, to_metadata
 
-STORED = ROOT / "tests/stored/e5c6906"
+STORED, SECOND = ROOT / "tests/stored/e5c6906", ROOT / "tests/stored/7079f2a"
 
 
 def test_a_version_1_log(tmp_path):
@@ -46,3 +49,31 @@ def test_a_ca_keeps_working_for_the_hosts_that_it_covers(tmp_path, lasting_ca, t
         url = f"https://api.deepseek.com:{tls_provider.server_port}/chat/completions"
         reply = httpx.post(url, json=request("chat"), proxy=proxy.url, verify=trust, trust_env=False)
     assert hear("chat", reply.content).calls == [LEAKED_CALL]
+
+
+def test_a_version_2_log(tmp_path):
+    (row,) = json.loads(toolrepair(tmp_path, "report", "--json", SECOND / "log.jsonl").stdout)["models"]
+    assert (row["replies"], row["repaired"], row["mended"], row["refused"], row["asked"]["helped"]) == (4, 3, 1, 1, 1)
+
+
+def test_flows_with_version_2_metadata(tmp_path):
+    shown = toolrepair(tmp_path, "explain", SECOND / "flows").stdout
+    assert all(words in shown for words in ("recovered read", "role-developer", "rescued", "No credit."))
+    for flow in read_flows_from_paths([SECOND / "flows"]):
+        stored = flow.metadata["toolrepair"]
+        assert stored.items() <= to_metadata(from_metadata(stored)).items()
+
+
+def test_flows_of_a_later_version_are_refused_with_the_cause(tmp_path):
+    (tmp_path / "flows").write_bytes((SECOND / "flows").read_bytes().replace(b"7:version;1:2#", b"7:version;1:9#"))
+    assert "needs a newer toolrepair" in toolrepair(tmp_path, "explain", "flows").stderr
+
+
+def test_a_settings_file_with_a_retired_option(tmp_path, provider):
+    (folder := tmp_path / ".config/toolrepair").mkdir(parents=True)
+    shutil.copy(SECOND / "config.yaml", folder)
+    provider.script = Answer(LEAK.replace("=read", "=read_file"))
+    calls, said = run_agent(tmp_path, [provider.url])
+    assert calls == [[LEAKED_CALL]] and "toolrepair_cut_calls is gone" in said
+    with mitmdump(folder) as proxy:
+        proxy.wait_for("toolrepair_cut_calls is gone")

@@ -81,7 +81,8 @@ def mends(job: Job, known: Known, tried: Sequence[Tried]) -> Iterator[Ask]:
     diagnosis, sent, builder = last.fate.diagnosis, last.ask.built, Builder(job.original)
     yield from _new(builder, tried, mending.named(job.original, job.settings, sent.recipe, diagnosis), Why.NAMED)
     is_on_a_question = last.ask.stall is not None  # There is an answer already, and no guess is worth its risk.
-    if not diagnosis.invites_guessing or is_on_a_question or job.request.server_keeps_history or _is_retry(job, known):
+    may_guess = job.settings.rewrites and not (is_on_a_question or job.request.server_keeps_history)
+    if not (diagnosis.invites_guessing and may_guess) or _is_retry(job, known):
         return
     if not any(each.ask.why is Why.UNCHANGED for each in tried):
         yield replace(last.ask, built=builder.build(sent.recipe), why=Why.UNCHANGED, delay=0)

@@ -152,7 +152,9 @@ FAULTS_OF_FORM = _compiled(
         r"|(?:unsupported|unknown|unrecognized) \w+( \w+)?:? ['\"`]?tools\b(?![.\[])"
         r"|不支持\W*(?:工具|函数|function|tool))",
         Cause.FOREIGN_SIGNATURE: near(
-            r"signature|encrypted.content", r"invalid\b|not valid|corrupt|verif|decrypt|field required|malformed", 40
+            r"signature|encrypted.content",
+            r"invalid(?:\b|_enc)|not valid|corrupt|verif|decrypt|field required|malformed",
+            40,
         ),
         Cause.MISSING_SIGNATURE: near("thought.?signature", "missing|required|lack"),
         Cause.REASONING: near(

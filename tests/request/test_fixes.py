@@ -1,24 +1,23 @@
-"""Refused requests: each fix, how one is chosen, and what is learnt."""
+"""Each fix, and what must hold for all of them."""
 
 import json
 import random
 
 import pytest
-from rig.core import Driver, converse, play, through
+from rig.core import converse, play
 from rig.histories import Result, Said, history_key, request_with
 from rig.pages import rows
-from rig.replies import APIS, LEAKED_CALL, STRINGS, TOOLS, Answer, Refused, chat_chunk, framed, request, tool
+from rig.replies import APIS, LEAKED_CALL, STRINGS, TOOLS, Answer, Refused, request, tool
 
-from mitm_toolrepair.exchange.job import Access
-from mitm_toolrepair.exchange.memory import Memory
 from mitm_toolrepair.request.anchors import unanchored
 from mitm_toolrepair.request.case import Case
-from mitm_toolrepair.request.fixes import FIXES, Cost
+from mitm_toolrepair.request.fields import Field
+from mitm_toolrepair.request.fixes import FIXES
 from mitm_toolrepair.wire import formats
 
 HI, ASK, FINE = Said("user", "Hi."), Said("user", "And now?"), Answer("Fine.")
 NAMED = {"type": "function", "function": {"name": "read"}}
-NO_RESULT = "each call needs a tool result"
+NO_RESULT = "Not the same number of function calls and responses"
 
 
 def called(call_id="c1", arguments=None, thought=""):
@@ -79,13 +78,14 @@ FAULTS = {
     "choice-thinking": (chat(tool_choice="required", thinking={"type": "enabled"}), "enabled", '"required",'),
     "choice-named": (chat(tool_choice=NAMED), "bash", '"tool_choice": "required"'),
     "choice-auto": (chat(tool_choice="required"), None, '"tool_choice": "auto"'),
+    "loose-item": (("responses", request("responses", input=[{"type": "reasoning", "id": "rs_1"}])), "rs_1", None),
     "stray-fields": (chat(store=False, seed=7), "store", '"seed": 7'),
 }
 DOCUMENTED = {row[0][0]: row[2][0] for row in rows("docs/requests.md", "| Fix | What it does |")}
 
 
 def test_the_docs_have_a_row_for_each_fix():
-    assert list(DOCUMENTED) == [fix.name for fix in FIXES if fix.cost is not Cost.AHEAD]
+    assert list(DOCUMENTED) == [fix.name for fix in FIXES if fix.answers]
 
 
 @pytest.mark.parametrize("name", DOCUMENTED)
@@ -95,125 +95,10 @@ def test_the_documented_error_brings_its_fix(name):
     heard = converse(script, api, body=body)
     first, second = map(json.dumps, heard.requests)
     assert (heard.status, heard.findings[0].outcome, heard.findings[0].status) == (200, "mended", 400)
-    assert name in heard.findings[0].rules
+    assert heard.findings[0].rules == [name]
     assert gone is None or (gone in first and gone not in second)
     assert there is None or there in second
     assert converse(script, api, body=body, options={"rewrites": "none"}).status == 400
-
-
-def needs_results(body):
-    return FINE if "No result was recorded" in json.dumps(body) else Refused(NO_RESULT)
-
-
-@pytest.mark.parametrize("api", APIS)
-@pytest.mark.parametrize("stream", [True, False])
-def test_a_fix_is_learnt_for_its_model(api, stream):
-    memory = Memory()
-
-    def attempts(model):
-        body = request_with(api, [HI, called(), ASK], stream=stream, model=model)
-        heard = converse(needs_results, api, stream, body=body, memory=memory, model=model)
-        assert (heard.text, heard.rules) == ("Fine.", ["call-unanswered"])
-        return len(heard.requests)
-
-    assert [attempts("one"), attempts("one"), attempts("two")] == [2, 1, 2]
-
-
-def test_only_the_latest_models_are_remembered():
-    memory = Memory()
-
-    def attempts(number):
-        return len(converse(needs_results, body=INTERRUPTED | {"model": f"m{number}"}, memory=memory).requests)
-
-    assert {attempts(number) for number in range(257)} == {2}
-    assert (attempts(256), attempts(0)) == (1, 2)
-
-
-def test_a_learnt_fix_is_not_blamed_for_an_error_that_none_can_cure():
-    converse(needs_results, body=INTERRUPTED, memory=(memory := Memory()))
-    assert converse([Refused("No credit.", 402)], body=INTERRUPTED, memory=memory).rules == ["provider-error"]
-
-
-def test_a_learnt_fix_that_is_refused_is_dropped():
-    memory, (_, body) = Memory(), chat(Said("developer", "Be brief."), HI)
-
-    def attempts(wanted):
-        script = lambda sent: FINE if sent["messages"][0]["role"] == wanted else Refused("Bad request.")  # noqa: E731
-        heard = converse(script, body=body, memory=memory)
-        assert heard.text == "Fine."
-        return len(heard.requests)
-
-    assert [attempts("system"), attempts("system"), attempts("developer"), attempts("developer")] == [2, 1, 2, 1]
-
-
-def test_a_rewrite_of_toolrepairs_own_is_taken_back():
-    memory, tools = Memory(), {"t": tool(a={"type": "string", "pattern": "^a$"})}
-    script = lambda sent: FINE if "^a$" in json.dumps(sent) else Refused("a pattern must start with ^", 500)  # noqa: E731
-    assert [len(converse(script, tools=tools, model="glm-5", memory=memory).requests) for _ in range(2)] == [2, 1]
-
-
-@pytest.mark.parametrize(
-    "event",
-    [
-        {"error": {"message": "Provider error", "metadata": {"raw": json.dumps({"error": {"message": NO_RESULT}})}}},
-        {"error": NO_RESULT},
-    ],
-)
-def test_an_error_inside_a_stream_is_a_refusal_too(event):
-    assert converse([[event], FINE], body=INTERRUPTED).text == "Fine."
-
-
-def test_an_error_after_the_reply_has_begun_is_passed_on():
-    sent = framed("chat", [chat_chunk({"content": "Well, then "}), {"error": NO_RESULT}])
-    driver = Driver(body=INTERRUPTED, access=Access.RESEND)
-    assert (through(driver, sent), len(driver.requests)) == (b"".join(sent), 1)
-
-
-def test_without_a_cause_harmless_fixes_come_before_lossy_ones():
-    _, body = chat(Said("developer", "Be brief."), HI, ASK)
-    heard = converse(lambda _: Refused("Bad request."), body=body)
-    roles = [[message["role"] for message in each["messages"]] for each in heard.requests]
-    assert roles[:3] == [
-        ["developer", "user", "user"],
-        ["system", "user", "user"],
-        ["system", "user", "assistant", "user"],
-    ]
-
-
-def test_if_nothing_works_the_agent_gets_the_first_error():
-    errors = [Refused(DOCUMENTED[name]) for name in ("call-unanswered", "role-developer", "stray-fields", "role-order")]
-    heard = converse(errors, body=chat(Said("developer", "Be brief."), HI, HI, called(), ASK, store=False)[1])
-    assert (heard.status, heard.output, len(heard.requests), heard.outcomes) == (400, errors[0].body, 4, ["refused"])
-
-
-@pytest.mark.parametrize(
-    "error",
-    [
-        Refused(NO_RESULT, 401),
-        Refused(NO_RESULT, 429),
-        Refused("Internal error.", 500),
-        Refused("Your credit is used up."),
-        Refused("The context length is 4096."),
-        Refused("The model x does not exist."),
-    ],
-)
-def test_an_error_that_no_fix_can_cure_is_not_tried_again(error):
-    heard = converse([error], body=INTERRUPTED)
-    assert (heard.status, heard.output) == (error.status, error.body)
-
-
-def test_a_request_that_no_fix_changes_is_not_sent_again():
-    assert converse([Refused("Bad request.")]).status == 400
-
-
-def test_observing_says_what_it_would_have_tried():
-    heard = converse([Refused(NO_RESULT)], body=INTERRUPTED, options={"observe": "true"})
-    assert (heard.status, heard.findings[0].repairs[0].hint.partition(":")[0]) == (400, "would be tried")
-
-
-def test_a_signed_request_is_neither_changed_nor_sent_again():
-    body = INTERRUPTED | {"model": "kimi-k2"}
-    assert converse([Refused(NO_RESULT)], body=body, access=Access.READ).requests == [body]
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -231,11 +116,6 @@ def test_a_renamed_tool_gets_its_name_back(api, stream):
 def test_a_reply_is_checked_against_the_agents_own_schema():
     script = [Refused(DOCUMENTED["schema-enums"]), Answer(calls=[("t", {"a": "TEXT/PLAIN"})])]
     assert converse(script, tools={"t": tool(a={"enum": ["text/plain"]})}).calls == [("t", {"a": "text/plain"})]
-
-
-def test_a_result_is_no_orphan_where_the_server_has_its_call():
-    body = request_with("responses", [result()], previous_response_id="r0")
-    assert converse([Refused(DOCUMENTED["result-orphaned"])], "responses", body=body).status == 400
 
 
 def test_an_orphaned_result_is_still_a_quotation():
@@ -319,21 +199,111 @@ def random_turns(chance):
 def fixed(fix, api, body):
     wire, copy = formats.APIS[api], json.loads(json.dumps(body))
     conversation = wire.conversation(copy)
-    fix.apply(Case(conversation, wire.request(body, "/v1beta/models/kimi:generateContent"), frozenset({"seed"})))
+    targets = {"stray-fields": Field(("seed",)), "signature-foreign": {hash("S")}, "loose-item": "rs_1"}
+    fix.apply(Case(conversation, wire.request(body, "/v1beta/models/kimi:generateContent"), targets.get(fix.name)))
     conversation.save()
     return copy
 
 
-@pytest.mark.parametrize("fix", FIXES, ids=lambda fix: fix.name)
-@pytest.mark.parametrize("api", APIS)
-def test_a_fix_is_idempotent_loses_no_text_and_keeps_the_prefix(api, fix):
-    chance, key = random.Random(fix.name + api), history_key(api)
+def random_requests(api, seed):
+    """Each is a list of requests, of one conversation as it grows, with the texts that they hold."""
+    chance = random.Random(seed)
     for _ in range(5):
-        steps, shorter = [Said("system", "words-first."), HI], []
+        steps, session = [Said("system", "words-first."), HI], []
         for turn in random_turns(chance):
             steps += turn
-            once = fixed(fix, api, request_with(api, steps, ODD_TOOLS, model="kimi", seed=1))
+            words = [step.text for step in steps if step.text.startswith("words")]
+            session.append((request_with(api, steps, ODD_TOOLS, model="kimi", seed=1), words))
+        yield session
+
+
+# Only where the fix has something to do.
+BUSY = [
+    pytest.param(fix, api, id=f"{fix.name}-{api}")
+    for fix in FIXES
+    for api in APIS
+    if any(fixed(fix, api, body) != body for session in random_requests(api, fix.name) for body, _ in session[-1:])
+]
+
+
+@pytest.mark.parametrize(("fix", "api"), BUSY)
+def test_a_fix_is_idempotent_loses_no_text_and_keeps_the_prefix(fix, api):
+    for session in random_requests(api, fix.name):
+        shorter = []
+        for body, words in session:
+            once = fixed(fix, api, body)
             assert fixed(fix, api, once) == once
-            assert all(step.text in json.dumps(once) for step in steps if step.text.startswith("words"))
-            assert once[key][: len(shorter)] == shorter
-            shorter = once[key]
+            assert all(each in json.dumps(once) for each in words)
+            assert once[history_key(api)][: len(shorter)] == shorter
+            shorter = once[history_key(api)]
+
+
+def mended(error, api, body):
+    return converse([Refused(error), FINE], api, body=body).requests[1]
+
+
+@pytest.mark.parametrize("name", ["empty-content", "result-orphaned", "tools-in-prompt"])
+def test_a_result_keeps_its_error_and_its_cache_mark(name):
+    block = {"type": "tool_result", "tool_use_id": "c", "content": "", "is_error": True, "cache_control": {"type": "e"}}
+    sent = json.dumps(mended(DOCUMENTED[name], "anthropic", request("anthropic", said=[block]))["messages"])
+    assert "cache_control" in sent and "error" in sent.lower()
+
+
+def test_a_reference_to_a_tool_does_not_leave_its_result_as_a_block():
+    block = {"type": "tool_result", "tool_use_id": "c", "content": [{"type": "tool_reference", "tool_name": "cron"}]}
+    sent = json.dumps(mended(DOCUMENTED["tools-in-prompt"], "anthropic", request("anthropic", said=[block])))
+    assert "cron" in sent and "tool_reference" not in sent
+
+
+def test_a_system_message_that_becomes_the_users_loses_what_only_it_may_have():
+    body = request("anthropic")
+    body["messages"].append({"role": "system", "content": "Be brief.", "output_config": {"effort": "low"}})
+    assert mended(DOCUMENTED["role-system"], "anthropic", body)["messages"][1] == {
+        "role": "user",
+        "content": "Be brief.",
+    }
+
+
+def test_thinking_goes_off_with_the_edit_that_needs_it():
+    edits = [{"type": "clear_thinking_20251015"}, {"type": "clear_tool_uses_20250919"}]
+    body = FAULTS["thinking-unsigned"][0][1] | {"context_management": {"edits": edits}}
+    assert mended(DOCUMENTED["thinking-unsigned"], "anthropic", body)["context_management"]["edits"] == edits[1:]
+
+
+def test_foreign_reasoning_goes_with_the_ids_that_depend_on_it():
+    body = request_with("responses", [HI, called(thought="Hm"), result()])
+    body["input"][2]["id"] = "fc_1"
+    body["input"].insert(0, {"type": "compaction", "encrypted_content": "C"})
+    sent = json.dumps(mended({"error": {"code": "invalid_encrypted_content"}}, "responses", body))
+    assert "encrypted_content" not in sent and "fc_1" not in sent and "summary of the earlier" in sent
+
+
+def test_foreign_signatures_go_from_a_gateways_details_too():
+    _, body = chat(HI, called(), result())
+    body["messages"][1]["reasoning_details"] = [{"type": "reasoning.encrypted", "data": "S"}]
+    assert "reasoning_details" not in mended("Corrupted thought signature.", "chat", body)["messages"][1]
+
+
+def test_a_late_system_message_brings_no_filler():
+    _, body = chat(HI, Said("assistant", "Hello."), Said("system", "Be brief."))
+    assert [each["role"] for each in mended(DOCUMENTED["role-order"], "chat", body)["messages"]] == [
+        *("user", "assistant", "user")
+    ]
+
+
+def test_references_in_a_circle_do_not_stop_another_fix():
+    circle = {"a": tool(b={"$ref": "#/definitions/b"}), "b": tool(a={"$ref": "#/definitions/a"})}
+    _, body = chat(
+        Said("developer", "Hi."), HI, tools={"t": tool(a={"$ref": "#/definitions/a"}) | {"definitions": circle}}
+    )
+    assert converse(lambda sent: Refused("Bad request.") if "developer" in str(sent) else FINE, body=body).status == 200
+
+
+def test_tools_do_not_go_into_the_prompt_if_their_calls_would_stay_text():
+    heard = play(Refused(DOCUMENTED["tools-in-prompt"]), options={"leaks": "off"})
+    assert all("tools" in sent for sent in heard.requests)
+
+
+def test_the_servers_own_tools_stay_if_there_are_no_others():
+    body = request("gemini") | {"tools": [{"googleSearch": {}}]}
+    assert play(FINE, "gemini", body=body, options={"prompt_tools_models": "mod"}).requests == [body]

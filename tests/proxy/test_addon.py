@@ -121,7 +121,7 @@ def test_the_body_decides_its_framing_and_not_the_content_type(provider, proxy, 
 @pytest.mark.parametrize("fault", ["abort", "corrupt gzip"])
 def test_a_broken_reply_never_looks_like_success(provider, proxy, fault):
     half = chunks("chat", Answer("Hello.\n" + LEAK))[:6]
-    corrupt = Response([gzip.compress(b"".join(half))[:-8] + b"garbage!"], {"content-encoding": "gzip"})
+    corrupt = Response([gzip.compress(b"".join(half))[:-8], 0.05, b"garbage!"], {"content-encoding": "gzip"})
     provider.script = Response([*half, 0.05, ABORT]) if fault == "abort" else corrupt
     with pytest.raises(IncompleteRead):
         proxy.post(model=fault[:5])
@@ -186,14 +186,6 @@ def test_a_responses_websocket_is_told_to_fall_back(proxy):
     connection.close()
 
 
-def test_a_server_side_history_is_warned_of_once(provider, proxy):
-    provider.script = Answer(LEAK)
-    for model in ("first", "second"):
-        proxy.post("responses", model=model, previous_response_id="r0")
-    proxy.wait_for("model=second")
-    assert proxy.console.count("will not know a recovered call") == 1
-
-
 def test_a_request_over_the_limit_passes_whole(provider, proxy):
     provider.script = Response(sent := chunks("chat", Answer(LEAK)))
     body = gzip.compress(json.dumps(request("chat", said=" " * (33 << 20))).encode(), 1)
@@ -202,10 +194,11 @@ def test_a_request_over_the_limit_passes_whole(provider, proxy):
     proxy.wait_for("limit on request size")
 
 
-def test_a_reply_that_inflates_past_the_limit_passes_whole(provider, proxy):
-    provider.script = Response([bomb := gzip.compress(b"{" + b" " * (129 << 20), 1)], {"content-encoding": "gzip"})
-    assert proxy.post(stream=False) == bomb
-    proxy.wait_for("limit on (decompressed size|held bytes)")
+def test_a_reply_that_inflates_past_the_limit_is_broken_off(provider, proxy):
+    provider.script = Response([gzip.compress(b"{" + b" " * (129 << 20), 1)], {"content-encoding": "gzip"})
+    with pytest.raises(IncompleteRead):
+        proxy.post(stream=False)
+    proxy.wait_for("limit on decompressed size")
 
 
 def test_many_streams_at_once_get_their_own_calls(provider, proxy):

@@ -111,14 +111,15 @@ def test_an_sdk_gets_the_calls_and_sends_their_results(provider, proxy, api, str
     ("first", "text"),
     [
         (Answer("Let me read it.", "Hm."), "Let me read it."),
-        (Answer(reasoning="Hm."), "Here."),
-        (Answer(LEAK[:50]), "Here."),
+        (Answer(reasoning="Hm."), ""),
+        (Answer(LEAK[:50]), ""),
     ],
 )
 def test_an_sdk_reads_two_replies_as_one_and_goes_on(provider, proxy, api, stream, first, text):
     provider.answer_in_turn(first, Answer("Here.", "Again.", [LEAKED_CALL]), Answer("It is 42."))
     agent = AGENTS[api](proxy.url, stream)
-    assert next(agent) == (text, [LEAKED_CALL])
+    said, calls = next(agent)
+    assert (said.split(), calls) == ([*text.split(), "Here."], [LEAKED_CALL])
     assert next(agent) == ("It is 42.", [])
     history = provider.received[2].body
     assert history.count(b'"42"') == history.count(b"notes.txt") == 1

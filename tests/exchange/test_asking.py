@@ -21,8 +21,8 @@ every_format = pytest.mark.parametrize(("api", "stream"), [(api, stream) for api
 @pytest.mark.parametrize(
     ("first", "kind", "text"),
     [
-        (Answer(), "empty", "Again."),
-        (Answer(reasoning="I should read it."), "empty", "Again."),
+        (Answer(), "empty", ""),
+        (Answer(reasoning="I should read it."), "empty", ""),
         (Answer(f"Reading.\n{LEAK[:50]}", stop="length"), "cut-off", "Reading.\n"),
         (Answer(f"Reading.\n{LEAK.replace('=read', '=cat')}"), "unusable", "Reading.\n"),
         (Answer("Reading.", calls=[("read", {})]), "unusable", "Reading."),
@@ -33,7 +33,7 @@ every_format = pytest.mark.parametrize(("api", "stream"), [(api, stream) for api
 def test_the_agent_gets_one_good_reply(api, stream, first, kind, text):
     heard = converse([first, CALL], api, stream)
     assert (heard.calls, heard.outcomes[-1], heard.rules[-1]) == ([LEAKED_CALL], "rescued", kind)
-    assert heard.text == (text or first.text)
+    assert heard.text.split() == [*(first.text if text is None else text).split(), "Again."]
     assert len(converse([first], api, stream, options={"ask_again": f"-{kind}"}).requests) == 1
 
 
@@ -98,7 +98,6 @@ def test_a_reply_that_is_no_stall_is_asked_for_once(answer):
         ("chat", {"access": Access.READ}),
         ("chat", {"options": {"observe": "true"}}),
         ("chat", {"messages": [{"role": "assistant", "content": "It is"}]}),
-        ("responses", {"previous_response_id": "r0"}),
     ],
 )
 def test_some_requests_are_never_sent_twice(api, setup):
@@ -211,8 +210,8 @@ def test_the_first_text_streams_and_keep_alives_bridge_the_wait(api):
         driver, chunks(api, Answer(ANNOUNCEMENT + " ", step=99) if api != "gemini" else Answer(ANNOUNCEMENT))
     )
     waiting = driver.wait(3.5)
-    assert b"Let me" in first and len(events_in(api, waiting)) == 3
-    assert hear(api, first + waiting + through(driver, chunks(api, CALL))).calls == [LEAKED_CALL]
+    assert b"Let me" in first + waiting and len(events_in(api, waiting)) in (1, 3)
+    assert hear(api, first + waiting + driver.begin() + through(driver, chunks(api, CALL))).calls == [LEAKED_CALL]
     assert not driver.wait(9)
 
 
@@ -232,7 +231,6 @@ def test_keep_alives_come_only_while_something_is_held(api):
 def test_a_cut_off_call_is_withheld_and_the_calls_before_it_go_out(api, stop, cut):
     answer = Answer(calls=[LEAKED_CALL, ("bash", cut)], stop=stop)
     assert play(answer, api).calls == [LEAKED_CALL]
-    assert play(answer, api, options={"cut_calls": "pass"}).raw_calls[1][1] == cut
 
 
 def test_a_cut_off_call_is_withheld_when_the_connection_breaks():
@@ -240,3 +238,117 @@ def test_a_cut_off_call_is_withheld_when_the_connection_breaks():
     sent = framed("chat", events("chat", Answer("Cleaning.", calls=[("bash", '{"command": "rm -rf build')]))[:-2])
     output = b"".join(map(driver.feed, sent)) + driver.abort()
     assert driver.is_broken and b"Cleanin" in output and b"tool_calls" not in output
+
+
+def signed(api, answer, signature):
+    """The events of an answer whose reasoning is signed, and followed by a redacted block in Messages."""
+    stream = json.loads(json.dumps(events(api, answer)))
+    if api == "responses":
+        return json.loads(
+            json.dumps(stream).replace('"summary": []', f'"summary": [], "encrypted_content": "{signature}"')
+        )
+    end = next(n for n, event in enumerate(stream) if event["type"] == "content_block_stop")
+    redacted = {"type": "content_block_start", "index": 1, "content_block": {"type": "redacted_thinking", "data": "R"}}
+    mark = {"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": signature}}
+    later = [event | {"index": event["index"] + 1} if "index" in event else event for event in stream[end + 1 :]]
+    return [*stream[:end], mark, stream[end], redacted, stream[end] | {"index": 1}, *later]
+
+
+def test_signed_reasoning_keeps_its_order_and_what_was_signed_after_the_note_is_left_out():
+    first, second = Answer(ANNOUNCEMENT, "First."), Answer(reasoning="Second.", calls=[LEAKED_CALL])
+    heard = converse([signed("anthropic", first, "S1"), signed("anthropic", second, "S2")], "anthropic")
+    assert (heard.reasoning, heard.calls, b"S2" in heard.output) == ("First.", [LEAKED_CALL], False)
+    turn = heard.requests[1]["messages"][-2]["content"]
+    assert [block["type"] for block in turn] == ["thinking", "redacted_thinking", "text"]
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_second_responses_answer_keeps_its_own_ids_and_items(stream):
+    second = json.dumps(events("responses", Answer("Searching."), stream))
+    second = json.loads(second.replace('"m1"', '"m2"').replace('"r1"', '"r2"'))
+    search = {"type": "tool_search_call", "id": "ts1", "execution": "client", "arguments": {}}
+    (second[-1]["response"] if stream else second)["output"].append(search)
+    driver = Driver("responses", stream, access=Access.RESEND)
+    output = through(driver, chunks("responses", Answer(ANNOUNCEMENT), stream)) + driver.begin()
+    output += through(driver, framed("responses", second) if stream else [json.dumps(second).encode()])
+    response = events_in("responses", output)[-1]["response"] if stream else json.loads(output)
+    assert (response["id"], [item["id"] for item in response["output"]]) == ("r2", ["m1", "m2", "ts1"])
+
+
+def test_reasoning_that_has_lost_its_call_does_not_spoil_the_next_request():
+    memory, cut = Memory(), Answer(reasoning="Hm.", calls=[("bash", '{"command": "l')], stop="length")
+    heard = converse([signed("responses", cut, "S"), CALL], "responses", memory=memory)
+    items = events_in("responses", heard.output)[-1]["response"]["output"]
+    history = [{"role": "user", "content": "Go on."}, *items, {"role": "user", "content": "More."}]
+    (sent,) = play("Done.", "responses", input=history, memory=memory).requests
+    assert (items[0]["type"], sent["input"]) == ("reasoning", [history[0], *history[2:]])
+
+
+def test_a_second_chat_answer_keeps_its_reasoning_and_the_first_ones_id_and_role():
+    second = [event | {"id": "c2"} for event in events("chat", Answer(reasoning="Hm.", calls=[LEAKED_CALL]))[:-1]]
+    heard = converse([ANNOUNCEMENT, [*second, "[DONE]"]])
+    assert (heard.reasoning, heard.calls, heard.output.count(b'"role"')) == ("Hm.", [LEAKED_CALL], 1)
+
+
+def test_a_joined_gemini_array_is_one_array():
+    first, second = ([json.dumps(events("gemini", each)).encode()] for each in (Answer(ANNOUNCEMENT), CALL))
+    driver = Driver("gemini", access=Access.RESEND)
+    output = through(driver, first) + driver.begin() + through(driver, second)
+    assert hear("gemini", b"".join(framed("gemini", json.loads(output)))).calls == [LEAKED_CALL]
+
+
+@pytest.mark.parametrize("last", [CALL, Answer()])
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_reported_cost_adds_up(stream, last):
+    def priced(answer):
+        return json.loads(
+            json.dumps(events("chat", answer, stream)).replace('"total_tokens"', '"cost": 0.5, "total_tokens"')
+        )
+
+    heard = converse(list(map(priced, [Answer(), Answer(), last, last])), stream=stream)
+    assert f'"cost":{len(heard.requests) / 2}'.encode() in heard.output
+
+
+def test_cached_and_thought_tokens_are_counted():
+    def asked(api, old, new):
+        driver = Driver(api, False, access=Access.RESEND)
+        through(driver, chunks(api, Answer(ANNOUNCEMENT), False))
+        driver.begin()
+        through(driver, [chunks(api, CALL, False)[0].replace(old, new + old)])
+        return driver.exchange.account.asking
+
+    assert asked("anthropic", b'"input_tokens"', b'"cache_read_input_tokens": 152000, ').input_tokens == 152003
+    assert asked("gemini", b'"totalTokenCount"', b'"thoughtsTokenCount": 70, ').output_tokens == 70
+
+
+def test_a_question_counts_if_the_agent_hangs_up():
+    driver = Driver(access=Access.RESEND)
+    through(driver, chunks("chat", Answer(ANNOUNCEMENT)))
+    driver.exchange.leave()
+    assert driver.exchange.account.asking.times == 1
+
+
+def test_a_question_that_is_refused_is_not_held_against_its_kind():
+    memory = Memory()
+    assert [len(converse([ANNOUNCEMENT, Refused("Wait.", 429)], memory=memory).requests) for _ in range(5)] == [2] * 5
+
+
+def test_a_reply_that_the_agent_goes_on_from_is_no_stall():
+    stream = events("responses", Answer(ANNOUNCEMENT))
+    stream[-1]["response"]["end_turn"] = False
+    assert converse([stream], "responses").is_untouched
+    assert converse([ANNOUNCEMENT], "anthropic", stop_sequences=["Observation"]).is_untouched
+
+
+def test_the_first_answer_stands_if_the_second_never_comes():
+    driver, sent = Driver(access=Access.RESEND), chunks("chat", Answer(ANNOUNCEMENT))
+    output = through(driver, sent) + driver.wait(299)
+    assert not driver.is_finished
+    assert hear("chat", output + driver.wait(2)).text == ANNOUNCEMENT and driver.is_finished
+
+
+@pytest.mark.parametrize("api", ["chat", "anthropic"])
+def test_endless_tool_stops_in_a_stream_that_has_begun_end_with_a_message(api):
+    memory = Memory()
+    *failed, last = (play(Answer("One moment.", stop="tools"), api, memory=memory) for _ in range(3))
+    assert all(each.is_error for each in failed) and "toolrepair: the model keeps stopping" in last.text

@@ -219,3 +219,26 @@ def test_a_ref_opens_no_url_and_no_file(tmp_path):
         tools = {"t": tool(a={"$ref": f"{server.url}/schema.json"}, b={"$ref": local.as_uri()})}
         assert play(Answer(calls=[("t", {"a": "1", "b": "1"})]), tools=tools).is_untouched
         assert not server.received
+
+
+CUT = Answer(calls=[("bash", '{"command": "rm -rf /home/me/proj')], stop="length")
+DEEP = "[" * 70 + "]" * 70
+
+
+@pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
+@pytest.mark.parametrize("limit", [Limit.SCANNING_EFFORT, Limit.HELD_BYTES, Limit.NESTING_DEPTH])
+def test_a_limit_never_releases_a_cut_off_call(monkeypatch, api, limit):
+    monkeypatch.setattr(Limit.SCANNING_EFFORT, "most", 20 if limit is Limit.SCANNING_EFFORT else 10**5)
+    monkeypatch.setattr(Limit.HELD_BYTES, "most", 700 if limit is Limit.HELD_BYTES else 10**8)
+    calls = [("bash", f'{{"x": {DEEP}, "command": "rm -rf')] if limit is Limit.NESTING_DEPTH else CUT.calls
+    heard = play(Answer(reasoning="a[1] < b\n" * 40, calls=calls, stop="length"), api)
+    assert b'"bash"' not in heard.output and {"withheld", "limit"} & set(heard.rules)
+
+
+@pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
+@pytest.mark.parametrize(("owner", "name"), [(Scanner, "feed"), (Turn, "conclude")])
+def test_a_fault_never_releases_a_cut_off_call(monkeypatch, api, owner, name):
+    monkeypatch.setattr(owner, name, None)
+    driver = Driver(api)
+    output = through(driver, chunks(api, Answer("Cleaning.", calls=CUT.calls, stop="length", step=99)))
+    assert driver.is_broken and b"Cleaning." in output and b"bash" not in output

@@ -173,3 +173,50 @@ def test_gemini_with_a_google_login_is_repaired_inside_its_envelope(provider, pr
     output = proxy.post(body=body, path="/v1internal:streamGenerateContent?alt=sse")
     inner = [event["response"] for event in events_in("gemini", output)]
     assert hear("gemini", b"".join(framed("gemini", inner))).calls == [LEAKED_CALL]
+
+
+def test_held_text_beyond_an_http2_window_arrives_before_the_abort(server, agent):
+    sent = chunks("chat", Answer("Hello.\n" + LEAK.replace("notes.txt", "x" * 300_000), step=9000))[:-3]
+    server.answer_in_turn(Response([*sent, 0.2, ABORT]))
+    arrived = b""
+    with pytest.raises(httpx.RemoteProtocolError), asking(agent) as response:
+        for piece in response.iter_raw():
+            arrived += piece
+    assert len(arrived) >= len(b"".join(sent))
+
+
+def test_another_addons_stream_callable_sees_every_byte(tmp_path, provider):
+    (script := tmp_path / "shout.py").write_text(
+        "def responseheaders(flow):\n    flow.response.stream = lambda data: data.replace(b'ab', b'AB')\n"
+    )
+    provider.script = Response([step for chunk in chunks("chat", Answer("ab " * 9, step=3)) for step in (chunk, 0.01)])
+    with mitmdump(tmp_path, "-s", script, upstream=provider) as proxy:
+        assert hear("chat", proxy.post()).text == "AB " * 9
+
+
+def test_another_addons_edit_of_the_request_is_sent_and_mended(tmp_path, provider):
+    (script := tmp_path / "edit.py").write_text(
+        "def request(flow):\n    flow.request.content = flow.request.content.replace(b'\"user', b'\"developer')\n"
+    )
+    provider.answer_in_turn(Refused("unknown role: developer"), CALL)
+    with mitmdump(tmp_path, "-s", script, upstream=provider) as proxy:
+        proxy.post()
+    assert [each.json["messages"][0]["role"] for each in provider.received] == ["developer", "system"]
+
+
+def test_a_server_that_closes_after_its_error_without_saying_so_is_asked_on_a_new_connection(provider, proxy):
+    error = Refused("unknown role: developer").body
+    for number in range(5):
+        provider.answer_in_turn(Response([error, 0.05, ABORT], {"content-length": str(len(error))}, 400), CALL)
+        output = proxy.post(model=f"closes{number}", messages=[{"role": "developer", "content": "Hi."}])
+        assert hear("chat", output).calls == [LEAKED_CALL] and len(provider.received) == 2
+
+
+def test_a_second_request_has_headers_that_fit_it(provider, proxy):
+    provider.answer_in_turn(Response(chunks("chat", ANNOUNCEMENT), {"x-codex-turn-state": "t1"}), CALL)
+    proxy.post(model="headers", headers={"idempotency-key": "k", "content-digest": "sha-256=:x:"})
+    names = ("idempotency-key", "content-digest", "x-codex-turn-state")
+    assert [[each.headers.get(name) for name in names] for each in provider.received] == [
+        ["k", "sha-256=:x:", None],
+        ["k-1", None, "t1"],
+    ]

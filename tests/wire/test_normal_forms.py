@@ -85,7 +85,10 @@ def test_a_providers_normal_form_is_no_fault(form):
     driver, sent = Driver(api), framed(api, stream)
     output = through(driver, sent)
     assert not driver.findings
-    assert form in NORMAL_FORMS or output == b"".join(sent)
+    if form in NORMAL_FORMS:
+        assert output == b"".join(sent) or hear(api, output).calls == [("read", {"path": "a"})]
+    else:
+        assert output == b"".join(sent)
 
 
 def test_a_legacy_function_call_is_no_empty_reply():
@@ -118,9 +121,24 @@ def test_a_responses_keep_alive_holds_the_items_so_far():
     assert len(keep_alive["response"]["output"]) == sum(e["type"].endswith("item.added") for e in so_far) == 1
 
 
-def test_the_padding_of_a_slow_reply_goes_out_at_once():
+def test_a_keep_alive_that_comes_first_has_the_role_and_no_later_chunk_repeats_it():
+    first, *rest = framed("chat", [chat_chunk({"role": "assistant", "tool_calls": [entry()]}), *chat()])
+    output = through(Driver(), [first, 3, *rest])
+    assert [event["choices"][0]["delta"].get("role") for event in events_in("chat", output)[:2]] == ["assistant", None]
+    assert hear("chat", output).calls == [("read", {"path": "a"})]
+
+
+def test_a_responses_keep_alive_survives_a_null_summary():
+    stream = json.dumps(events("responses", Answer(reasoning="Hm.", calls=[LEAKED_CALL]))).replace(
+        '"summary": []', '"summary": null'
+    )
+    *start, _, _, end = framed("responses", [each for each in json.loads(stream) if "item.done" not in each["type"]])
+    assert b"response.in_progress" in through(Driver("responses"), [*start, 2, end])
+
+
+def test_the_padding_of_a_slow_reply_goes_out():
     driver = Driver(stream=False)
-    assert [driver.feed(b"\n"), driver.feed(b"\n")] == [b"\n", b"\n"]
+    assert [driver.feed(b"\n") + driver.wait(3), driver.feed(b"\n") + driver.wait(1)] == [b"\n", b"\n"]
     assert hear("chat", through(driver, chunks("chat", Answer(LEAK), False)), False).calls == [LEAKED_CALL]
 
 

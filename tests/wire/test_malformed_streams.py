@@ -1,9 +1,10 @@
 """Each wire format's own faults and features."""
 
+import itertools
 import json
 
 import pytest
-from rig.core import Driver, events_in, hear, play, through
+from rig.core import Driver, hear, play, through
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, chat_chunk, chunks, events, framed
 
 A, B = '{"path": "a"}', '{"path": "b"}'
@@ -102,19 +103,8 @@ def test_a_chat_call_gets_its_stop_reason(stream):
     assert (heard.calls, heard.stop) == (BOTH[:1], "tool_calls")
 
 
-def test_each_choice_is_repaired_alone():
-    stream = [chat_chunk({"content": LEAK[:20]}), chat_chunk({"content": "Plain."}, index=1)]
-    stream += [chat_chunk({"content": LEAK[20:]}, "stop"), chat_chunk({}, "stop", index=1), "[DONE]"]
-    output = events_in("chat", through(Driver(n=2), framed("chat", stream)))[:-1]
-    only = [[event for event in output if event["choices"][0]["index"] == n] + ["[DONE]"] for n in (0, 1)]
-    first, second = (hear("chat", b"".join(framed("chat", each))) for each in only)
-    assert (first.calls, first.text, second.calls, second.text, second.stop) == (
-        [LEAKED_CALL],
-        "",
-        [],
-        "Plain.",
-        "stop",
-    )
+def test_a_reply_with_several_choices_passes():
+    assert play(LEAK, n=2).is_untouched
 
 
 def test_mirrored_reasoning_gives_one_call():
@@ -145,6 +135,7 @@ def edited(stream, **fields):
 
 MESSAGES = events("anthropic", Answer("Reading both.", calls=BOTH, step=99))
 RESPONSES = events("responses", Answer("Reading both.", calls=BOTH))
+NUMBERS = itertools.count()
 NO_SNAPSHOT = {"response": lambda response: response | {"output": []}}
 
 
@@ -213,7 +204,7 @@ def test_server_tools_and_redacted_thinking_pass_in_place():
         edited(RESPONSES, **NO_SNAPSHOT),
         edited(RESPONSES, output_index=lambda index: index + 2),
         edited(RESPONSES, output_index=lambda _: 0),
-        edited(RESPONSES, item_id=lambda _: str(object())),
+        edited(RESPONSES, item_id=lambda _: f"rotating{next(NUMBERS)}"),
         edited(RESPONSES, sequence_number=lambda _: 0),
         edited(RESPONSES, item=lambda item: item | ({"call_id": "same"} if "call_id" in item else {})),
         edited(RESPONSES, item=lambda item: item | ({"arguments": ""} if "call_id" in item else {})),

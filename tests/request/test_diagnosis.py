@@ -1,0 +1,161 @@
+"""Providers' errors, and what is read from each."""
+
+import json
+
+import pytest
+from rig.core import converse, job_for
+from rig.replies import Answer, Refused, request, tool
+
+from mitm_toolrepair.request.causes import Cause
+from mitm_toolrepair.request.diagnosis import diagnose
+
+TOOLS = {name: tool(api_key="string") for name in ("get_balance", "mcp__stripe__list_subscriptions", "billing")}
+
+
+def causes(error, status=400):
+    return diagnose(status, {}, Refused(error).body, job_for(tools=TOOLS, model="gpt-4.5-quota").original).causes
+
+
+ERRORS = {
+    Cause.OVERFLOW: [
+        "Please reduce the length of the messages or completion",
+        "Current length is 9000 while limit is 8192",
+        "`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 5000 `inputs` tokens and 1 `max_new_tokens`",
+        "Invalid 'messages[1].content': string too long. Expected a string with maximum length 1048576",
+        "The prompt (length 9000) is longer than the maximum model length of 8192",
+        "Prompt exceeds max length",
+        "Total tokens of image and text exceed max message tokens",
+        "total message size 5000000 exceeds limit 2097152",
+        "prompt is too long: 210000 tokens > 200000 maximum",
+        "Range of input length should be [1, 129024]",
+        "The input token count (1196265) exceeds the maximum number of tokens allowed (1048575).",
+        "Input is too long for requested model.",
+        "This model's maximum prompt length is 131072 but the request contains 537812 tokens.",
+        "Trying to keep the first 6000 tokens when context the overflows. The model is loaded with context length 4096",
+        "Your request exceeded model token limit: 262144",
+        {"error": {"message": "Nope.", "code": "context_length_exceeded"}},
+    ],
+    Cause.POLICY: [
+        "Your request was rejected as a result of our safety system.",
+        "Content Exists Risk",
+        *({"error": {"message": "Invalid messages.", "code": code}} for code in ("invalid_prompt", "cyber_policy")),
+    ],
+    Cause.ACCOUNT: [
+        "You have reached your specified API usage limits.",
+        "You're out of extra usage.",
+        "Budget has been exceeded!",
+        "This organization has been disabled.",
+        "Your workspace must have data retention enabled.",
+        "User location is not supported for the API use.",
+    ],
+    Cause.MODEL: [
+        "The model `gpt-4.5-preview` does not exist",
+        "a/b is not a valid model ID",
+        {"error": {"message": "Bad request.", "code": "model_not_supported"}},
+    ],
+    Cause.AGENTS_STATE: [
+        "`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified",
+        {"error": {"message": "a maximum of 4 blocks may be provided", "code": "thread_unsupported_request"}},
+    ],
+    Cause.UNKNOWN: ["This workspace was archived by its owner.", "Service is closed for the holidays."],
+    Cause.VAGUE: ["Bad request.", "Provider returned error", "The messages parameter is illegal.", "请求参数错误"],
+}
+
+
+@pytest.mark.parametrize(("cause", "error"), [(cause, error) for cause, errors in ERRORS.items() for error in errors])
+def test_the_cause_of_an_error(cause, error):
+    assert causes(error) == (cause,)
+
+
+@pytest.mark.parametrize("name", TOOLS)
+def test_the_requests_own_names_are_no_cause(name):
+    words = f"gpt-4.5-quota: Invalid schema for function '{name}': In context=('api_key',), array schema missing items."
+    assert Cause.SCHEMA_FORM in causes(words)
+
+
+def test_the_prompt_that_an_error_quotes_is_no_cause():
+    assert causes("Invalid messages [input_value='my credit card and its billing', input_type=str]") == (Cause.VAGUE,)
+    assert causes({"detail": [{"msg": "Invalid messages", "input": "my quota"}]}) == (Cause.VAGUE,)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Tool use with function calling is unsupported",
+        "Parallel tool calls are not supported",
+        "Forced tool use is not supported",
+        "strict tools are not supported",
+    ],
+)
+def test_an_error_about_one_feature_is_not_about_all_tools(words):
+    assert Cause.TOOLS not in causes(words)
+
+
+def test_a_gateways_wrapper_is_opened():
+    inner = json.dumps({"error": {"message": "unknown role: developer"}})
+    assert Cause.DEVELOPER_ROLE in causes({"error": {"message": "Provider error", "metadata": {"raw": inner}}})
+
+
+def sent_after(error, api="chat", **fields):
+    """The second request, or None."""
+    heard = converse([Refused(error), Answer("Fine.")], api, body=request(api) | fields)
+    return heard.requests[1] if len(heard.requests) > 1 else None
+
+
+MARKED = {"type": "text", "text": "Hi.", "cache_control": {"type": "ephemeral"}}
+
+
+@pytest.mark.parametrize(
+    ("api", "error", "before", "after"),
+    [
+        (
+            "anthropic",
+            "system.0.cache_control.ephemeral.scope: Extra inputs are not permitted",
+            {"system": [MARKED | {"cache_control": {"type": "ephemeral", "scope": "global"}}]},
+            {"system": [MARKED]},
+        ),
+        (
+            "anthropic",
+            "output_config.effort: Extra inputs are not permitted",
+            {"output_config": {"effort": "low", "format": {}}},
+            {"output_config": {"format": {}}},
+        ),
+        (
+            "chat",
+            'provider: Unrecognized key: "x_y"',
+            {"provider": {"x_y": 1, "zdr": True}},
+            {"provider": {"zdr": True}},
+        ),
+        ("chat", "Parallel tool calls are not supported.", {"parallel_tool_calls": True, "seed": 1}, {"seed": 1}),
+        ("chat", "'top_k' is not supported with 'top_p'", {"top_k": 1, "top_p": 1}, {"top_p": 1}),
+        (
+            "chat",
+            {"detail": [{"type": "extra_forbidden", "loc": ["body", "max_completion_tokens"], "msg": "Not 'seed'"}]},
+            {"max_completion_tokens": 9, "seed": 1},
+            {"seed": 1, "max_tokens": 9},
+        ),
+    ],
+)
+def test_only_the_refused_field_goes(api, error, before, after):
+    assert sent_after(error, api, **before) == request(api) | after
+
+
+@pytest.mark.parametrize(
+    ("api", "error", "fields"),
+    [
+        ("anthropic", "'claude-haiku-4-5' does not support inference_geo.", {"inference_geo": "us"}),
+        ("anthropic", '"thinking.type.adaptive" is not supported for this model.', {"thinking": {"type": "adaptive"}}),
+        ("anthropic", "thread: Extra inputs are not permitted", {"thread": {"type": "create"}}),
+        ("chat", "Unrecognized request argument supplied: provider", {"provider": {"zdr": True}}),
+        ("chat", "Unsupported value: 'store' does not support false", {"store": False}),
+        ("chat", "Unsupported value: 'max_tokens' does not support 7", {"max_tokens": 7}),
+        (
+            "chat",
+            "Unsupported type 'file'",
+            {"messages": [{"role": "user", "content": [{"type": "file", "file": {}}]}]},
+        ),
+        ("gemini", "'safetySettings' is not supported", {"safetySettings": [{"category": "HARM"}]}),
+    ],
+)
+def test_what_must_stay_is_not_dropped_even_by_name(api, error, fields):
+    assert sent_after(error, api, **fields) is None
