@@ -153,7 +153,7 @@ FAULTS_OF_FORM = _compiled(
         r"|不支持\W*(?:工具|函数|function|tool))",
         Cause.FOREIGN_SIGNATURE: near(
             r"signature|encrypted.content",
-            r"invalid(?:\b|_enc)|not valid|corrupt|verif|decrypt|field required|malformed",
+            r"invalid(?:\b|(?=_enc))|not valid|corrupt|verif|decrypt|field required|malformed",
             40,
         ),
         Cause.MISSING_SIGNATURE: near("thought.?signature", "missing|required|lack"),
