@@ -90,7 +90,7 @@ def test_repairs(name, sent, wanted):
         ("edit", {"path": "a", "oldText": "x", "newText": "y"}),
         ("bash", '{"cmd": "ls", "timeout": 1, "timeout": 2}'),
         ("sort", {"by": "+size"}),
-        ("write", {"path": "a.txt", "content": ["one", "two"]}),
+        ("write", {"path": "a.txt", "content": ["one\ntwo", "three"]}),
         ("find", '{"size": 1000.0}'),
         ("read", '{"path": "a"}{"path": "b"}'),
         ("bash", '{"cmd": "ls"}'.encode("utf-16-be").decode()),

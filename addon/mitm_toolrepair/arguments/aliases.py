@@ -34,6 +34,7 @@ _SYNONYMS = (
     _FOLDER,
     _URL,
     _group("workdir cwd working_directory working_dir"),
+    _group("ignore_case case_insensitive"),
 )
 
 _EDITS = "edit|replace|patch"
@@ -58,6 +59,9 @@ _LOOSE = (
     _Loose(_group("new to"), _NEW, _EDITS),
     _Loose(_group("shell script"), COMMAND, "bash|shell|exec|command|terminal"),
     _Loose(_group("link"), _URL, ""),
+    _Loose(_group("start start_line from_line"), _group("offset"), "^read|^view|file", True),
+    _Loose(_group("max max_results max_lines max_count"), _group("limit"), "^read|^ls$|^find|grep|glob|file", True),
+    _Loose(_group("glob_pattern file_pattern file_glob include"), _group("glob"), "grep", True),
 )
 
 

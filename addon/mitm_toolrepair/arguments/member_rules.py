@@ -1,16 +1,19 @@
 """Rules for an object's members, in the order in which they are tried. The schema decides whether a change stands."""
 
+import math
 import re
 
-from ..common.jsonio import Json, dumps, dumps_spaced
+from ..common.jsonio import Json, dumps, dumps_spaced, loads_or
 from . import aliases
 from .place import Members, Place
 from .schema import type_of
-from .value_rules import TAG, says_no_value, without_debris
+from .value_rules import TAG, as_text, says_no_value, without_debris
 
 Change = tuple[Members, str, str] | None  # The changed object, the key and a hint.
 
 _ATTRIBUTE_KEY = re.compile(r"""<?[\w:]*+\s*+(?:name|key)?=["']?([\w.-]+)["']?>?""")
+_IN_MILLISECONDS = re.compile(r"(.+?)(?:ms|millis|milliseconds)")
+_UNIT = re.compile(r"\b(?:(?P<milliseconds>milliseconds?|ms)|(?P<seconds>seconds?|secs?))\b", re.IGNORECASE)
 _JSON_FILE = re.compile(r"\.(?:json[c5]?|geojson|ipynb|webmanifest|ya?ml|[a-z]+rc)\Z", re.IGNORECASE)
 
 
@@ -46,8 +49,12 @@ def _field_meant(key: str, members: Members, place: Place) -> str | None:
     else:
         absent = [field for field in place.fields if field not in members]
         meant = aliases.meant_in(place.tool, key, absent, place.node["required"])
-        meant = [field for field in meant if kind in place.schema.types(place.fields[field])]
+        meant = [field for field in meant if _fits(kind, place.schema.types(place.fields[field]))]
     return meant[0] if len(meant) == 1 else None
+
+
+def _fits(kind: str, types: set[str]) -> bool:
+    return kind in types or (kind == "integer" and "number" in types)
 
 
 def _is_spelt_as(key: str, field: str) -> bool:
@@ -68,6 +75,25 @@ def rename_alias(members: Members, place: Place) -> Change:
         rivals = [other for other in undeclared if field in aliases.relatives(other, place.fields, place.own_aliases)]
         if all(members[other] == members[key] or type_of(members[other]) == "boolean" for other in rivals):
             return _rename(members, key, field), field, f"renamed {key!r} to {field!r}"
+    return None
+
+
+def convert_unit(members: Members, place: Place) -> Change:
+    """`timeoutMs` for `timeout`, where the field's description gives its unit."""
+    for key in place.undeclared(members):
+        named = _IN_MILLISECONDS.fullmatch(aliases.spelling(key))
+        field = next(iter(aliases.synonyms(named[1], place.fields)), None) if named else None
+        if field is None or field in members or type_of(members[key]) not in ("integer", "number"):
+            continue
+        about = " ".join(str(each.get("description", "")) for each in place.schema.branches(place.fields[field]))
+        units = {found.lastgroup for found in _UNIT.finditer(about)}
+        if units == {"milliseconds"}:
+            return _rename(members, key, field), field, f"renamed {key!r} to {field!r}"
+        if units == {"seconds"}:
+            seconds = members[key] / 1000
+            is_exact = "number" in place.schema.types(place.fields[field]) and not seconds.is_integer()
+            changed = _rename(members, key, field) | {field: seconds if is_exact else math.ceil(seconds)}
+            return changed, field, f"gave {key!r} in seconds"
     return None
 
 
@@ -114,14 +140,30 @@ def _is_json_file(key: str, value: Json) -> bool:
     return aliases.spelling(key) in aliases.PATH and isinstance(value, str) and bool(_JSON_FILE.search(value))
 
 
+def _are_lines(value: Json, members: Members) -> bool:
+    """Strings are a JSON file's items, unless together they are JSON."""
+    text = as_text(value)
+    is_plain_json = any(str(path).endswith(".json") for path in members.values())
+    return text is not None and (not is_plain_json or isinstance(loads_or(text), dict | list))
+
+
 def file_text(members: Members, place: Place) -> Change:
-    """Only for a file that JSON is right for: in another, an array could be its lines."""
+    """Only for a file that JSON is right for."""
     if any(_is_json_file(key, value) for key, value in members.items()):
         for key, value in members.items():
             is_text = key in place.fields and aliases.spelling(key) in aliases.CONTENT and _takes_only_text(key, place)
-            if is_text and isinstance(value, dict | list):
+            if is_text and isinstance(value, dict | list) and not _are_lines(value, members):
                 return members | {key: dumps_spaced(value)}, key, "wrote a JSON file's value as its text"
     return None
 
 
-MEMBER_RULES = (clean_key, rename_alias, drop_null, drop_empty_object, drop_filler, nest_fields, file_text)
+MEMBER_RULES = (
+    clean_key,
+    rename_alias,
+    convert_unit,
+    drop_null,
+    drop_empty_object,
+    drop_filler,
+    nest_fields,
+    file_text,
+)

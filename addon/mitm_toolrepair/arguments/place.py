@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ..common.jsonio import Json
 from .aliases import Group
-from .schema import Node, Schema
+from .judge import Node
+from .schema import Schema
 
 Members = dict[str, Json]
 
@@ -27,7 +28,10 @@ class Place:
         return not self.schema.types(self.node).isdisjoint(types)
 
     def undeclared(self, members: Members) -> list[str]:
-        return [key for key in members if not self.schema.provides_for(key, self.node)]
+        """The keys that a rule may touch. Only an object that fails for its keys puts those provided for in doubt."""
+        fails = self.missing(members) or self.node.get("additionalProperties") is False
+        is_safe = self.schema.declares if fails else self.schema.provides_for
+        return [key for key in members if not is_safe(key, self.node)]
 
     def missing(self, members: Members) -> list[str]:
         return [name for name in self.node["required"] if name not in members]

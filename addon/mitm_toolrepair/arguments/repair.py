@@ -7,9 +7,10 @@ from ..common.findings import Repair
 from ..common.jsonio import Json, depth_of
 from ..common.limits import Limit
 from .aliases import Group
+from .judge import Node
 from .member_rules import MEMBER_RULES
 from .place import Members, Place
-from .schema import Node, Schema
+from .schema import Schema
 from .tools import FREE_TEXT_FIELD, Tool
 from .value_rules import ROOT_RULES, VALUE_RULES, unwrap_arguments
 
@@ -53,8 +54,12 @@ class Mender:
         Limit.NESTING_DEPTH.check(depth_of(value))
         if self._is_free_text and isinstance(value, dict) and len(value) == 1:
             value = {FREE_TEXT_FIELD: next(iter(value.values()))}  # The tool names no field, so any name is a guess.
-        root = {"type": ["object"], "allOf": [self._schema.root]}
-        return self._mend(value, root, (), _RULES_PER_VALUE)
+        schema = self._schema
+        as_it_is = Mended(value, []) if schema.is_valid(value) else None
+        if as_it_is and not has_undeclared(schema, value, schema.root):
+            return as_it_is
+        mended = self._mend(value, {"type": ["object"], "allOf": [schema.root]}, (), _RULES_PER_VALUE)
+        return mended if mended and mended.repairs and schema.is_valid(mended.value) else as_it_is
 
     def _mend(self, value: Json, node: Node, path: Path, rules_left: int) -> Mended | None:
         Limit.NESTING_DEPTH.check(len(path))

@@ -1,41 +1,20 @@
-"""A tool's JSON Schema, made safe to use: schemas come from third parties, in every dialect."""
+"""The outline of a tool's JSON Schema: enough of it to see where a value fails and to propose a repair."""
 
-import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice, product
 from typing import Any
 from urllib.parse import unquote
 
-import regex
 from jsonschema import Draft202012Validator, ValidationError, validators
 
 from ..common.jsonio import Json, as_dict, as_list
 from ..common.limits import Effort, Limit, LimitExceeded
+from .judge import Judge, Node, in_standard_words, matches, run
 
-Node = dict[str, Any]
-
-TYPE_NAMES = {name: name for name in ("string", "integer", "number", "boolean", "array", "object", "null")}
-TYPE_NAMES |= {
-    "str": "string",
-    "int": "integer",
-    "float": "number",
-    "bool": "boolean",
-    "list": "array",
-    "dict": "object",
-}
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _SIZES = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _MOST_BRANCHES = 64
-_PATTERN_TRIES = ((0.001, 40), (0.1, 8000))  # The seconds that a match may take, and the steps that it costs.
-# Compiling has no timeout, and the engine unrolls counted repeats.
-_LONGEST_PATTERN = 1000
-_MOST_UNROLLED = 20_000
-
-
-def _run(_validator: Any, check: Callable[[Json], bool], value: Json, _node: Node) -> Iterator[ValidationError]:
-    if not check(value):
-        yield ValidationError("refused")
 
 
 def _follow(validator: Any, target: Callable[[], Node], value: Json, _node: Node) -> Iterator[ValidationError]:
@@ -43,7 +22,7 @@ def _follow(validator: Any, target: Callable[[], Node], value: Json, _node: Node
 
 
 # It is given no schema of its own: its registry would keep one for ever, hidden from the garbage collector.
-_VALIDATOR = validators.extend(Draft202012Validator, {"step": _run, "matches": _run, "ref": _follow})({})
+_VALIDATOR = validators.extend(Draft202012Validator, {"step": run, "matches": run, "ref": _follow})({})
 
 
 def type_of(value: Json) -> str:
@@ -71,14 +50,8 @@ def _merge(parts: tuple[Node, ...]) -> Node:
     return merged
 
 
-def _is_cheap_to_compile(pattern: str) -> bool:
-    counts = [max(int(count), 1) for count in regex.findall(r"\{(\d{1,9})", pattern[:_LONGEST_PATTERN])]
-    unrolled = math.prod(counts) if "){" in pattern else sum(counts)
-    return len(pattern) <= _LONGEST_PATTERN and unrolled <= _MOST_UNROLLED
-
-
 class Schema:
-    """Validates against a copy that has only known keywords. A `$ref` is looked up in the schema, and nowhere else."""
+    """A `$ref` is looked up in the schema, and nowhere else. The last word on a value is the judge's."""
 
     def __init__(self, source: Json) -> None:
         self._source = source
@@ -92,15 +65,21 @@ class Schema:
         except RecursionError:
             raise LimitExceeded(Limit.NESTING_DEPTH) from None
 
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self._source, Effort(Limit.VALIDATION_EFFORT))
+
+    def is_valid(self, arguments: Json) -> bool:
+        return isinstance(arguments, dict) and self.judge.first_error(arguments) is None
+
     def complaint(self, value: Json) -> str:
         """Where a value fails, and by which keyword. It quotes no value."""
-        error = next(_VALIDATOR.descend(value, self.root), None)
+        error = self.judge.first_error(value)
         if error is None:
             return "they are not an object"
         if error.validator == "required":
             return str(error.message)
-        keyword = "pattern" if error.validator == "matches" else error.validator
-        return f"{keyword!r} fails at /{'/'.join(map(str, error.absolute_path))}"
+        return f"{error.validator!r} fails at /{'/'.join(map(str, error.absolute_path))}"
 
     def branches(self, node: Node, depth: int = 0) -> list[Node]:
         """The alternatives that a node allows, each with its `$ref` and `allOf` merged in."""
@@ -136,26 +115,21 @@ class Schema:
         found = [branch["items"] for branch in self.branches(node) if "items" in branch]
         return {"anyOf": found} if found else {}
 
+    def declares(self, key: str, branch: Node) -> bool:
+        """By name, by a pattern, or by a schema for all other keys."""
+        return key in branch["properties"] or self._matches_any(branch.get("keys", []), key)
+
     def provides_for(self, key: str, branch: Node) -> bool:
-        """Whether the key is declared: by name, by a pattern, or by a schema for all other keys."""
-        return key in branch["properties"] or any(self._matches(pattern, key) for pattern in branch.get("keys", ()))
+        """Whether the key may be meant as it is: the schema mentions it anywhere, or says that the object is open."""
+        is_mentioned = key in self.judge.mentioned or self._matches_any(self.judge.key_patterns, key)
+        return is_mentioned or branch.get("is_open", False) or self.declares(key, branch)
+
+    def _matches_any(self, patterns: list[str], key: str) -> bool:
+        return any(matches(self.effort, pattern, key) for pattern in patterns)
 
     def _step(self, _value: Json) -> bool:
         self.effort.spend()
         return True
-
-    def _matches(self, pattern: str, value: Json) -> bool:
-        if not isinstance(value, str) or not _is_cheap_to_compile(pattern):
-            return True
-        for seconds, steps in _PATTERN_TRIES:
-            self.effort.spend(steps if pattern else 0)
-            try:
-                return bool(regex.search(pattern, value, timeout=seconds))
-            except TimeoutError:
-                continue
-            except (regex.error, ValueError, OverflowError):
-                return True  # A pattern that cannot be read cannot condemn a value.
-        raise LimitExceeded(Limit.VALIDATION_EFFORT)
 
     def _target(self, pointer: str) -> Node:
         if pointer not in self._targets:
@@ -166,13 +140,13 @@ class Schema:
         Limit.NESTING_DEPTH.check(depth)
         if not isinstance(source, dict):
             return {"enum": []} if source is False else {}
+        source = in_standard_words(source)
         node: Node = {"step": self._step} | self._value_keywords(source)
         clean = partial(self._clean, depth=depth + 1)
         if isinstance(pointer := source.get("$ref"), str):
             node["ref"] = partial(self._target, pointer)
         if parts := as_list(source.get("allOf")):
             node["allOf"] = [clean(part) for part in parts]
-        # Tools write `oneOf` where they mean `anyOf`, and no repair could settle an overlap.
         if parts := as_list(source.get("anyOf") or source.get("oneOf")):
             node["anyOf"] = [clean(part) for part in parts]
         items = source.get("items")
@@ -182,8 +156,9 @@ class Schema:
             node["items"] = clean(items)
         fields = as_dict(source.get("properties"))
         node["properties"] = {name: clean(field) for name, field in fields.items()}
-        node["required"] = [name for name in as_list(source.get("required")) if isinstance(name, str)]
-        node["required"] += [name for name, field in fields.items() if as_dict(field).get("required") is True]
+        node["required"] = source["required"]
+        if any(source.get(key, False) is not False for key in ("additionalProperties", "unevaluatedProperties")):
+            node["is_open"] = True
         others = True if source.get("patternProperties") else source.get("additionalProperties")
         if as_dict(source.get("additionalProperties")):
             node["keys"] = [""]
@@ -195,13 +170,9 @@ class Schema:
 
     def _value_keywords(self, source: dict[str, Json]) -> Node:
         node: Node = {key: source[key] for key in _BOUNDS + _SIZES if type_of(source.get(key)) in ("integer", "number")}
-        named = [str(name).lower() for name in as_list(source.get("type")) or [source.get("type", "")]]
-        if all(name in TYPE_NAMES for name in named):
-            node["type"] = [TYPE_NAMES[name] for name in named]
+        node |= {key: source[key] for key in ("type", "description") if key in source}
         if options := [source["const"]] if "const" in source else as_list(source.get("enum")):
-            if "string" not in node.get("type", ["string"]):  # Gemini writes every enum as strings.
-                options = options + [int(text) for text in options if regex.fullmatch(r"-?[0-9]{1,18}", str(text))]
-            node["enum"] = [*options, None] if "null" in node.get("type", []) else options
+            node["enum"] = options
         if isinstance(pattern := source.get("pattern"), str):
-            node["matches"] = partial(self._matches, pattern)
+            node["matches"] = partial(matches, self.effort, pattern)
         return node

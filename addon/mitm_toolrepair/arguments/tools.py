@@ -8,7 +8,8 @@ from functools import cached_property
 
 from ..common.jsonio import Json
 from .aliases import Group, spelling
-from .schema import Node, Schema
+from .judge import Node
+from .schema import Schema
 
 FREE_TEXT_FIELD = "input"
 FREE_TEXT_SCHEMA = {

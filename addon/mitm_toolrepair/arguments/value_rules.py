@@ -68,6 +68,22 @@ def join_argv(value: Json, place: Place) -> Proposals:
         yield shlex.join(value), "quoted an argv array as one command"
 
 
+def as_text(lines: Json) -> str | None:
+    """If they are lines: all with their own line breaks, or all without."""
+    if not (isinstance(lines, list) and len(lines) > 1 and all(isinstance(line, str) for line in lines)):
+        return None
+    if all(line.endswith("\n") for line in lines[:-1]):
+        return "".join(lines)
+    return None if any("\n" in line for line in lines) else "\n".join(lines)
+
+
+def join_lines(value: Json, place: Place) -> Proposals:
+    # Not for old and new text, where an array may as well be several edits.
+    is_text = aliases.spelling(place.key) in (*aliases.CONTENT, "text", "body") and place.wants("string")
+    if is_text and (text := as_text(value)) is not None:
+        yield text, "joined an array of lines"
+
+
 def wrap_array(value: Json, place: Place) -> Proposals:
     if not place.wants("array") or isinstance(value, list) or value == {} or says_no_value(value):
         return
@@ -127,6 +143,7 @@ VALUE_RULES = (
     unwrap_arguments,
     unwrap_item,
     join_argv,
+    join_lines,
     wrap_array,
     convert_scalar,
     respell_enum,

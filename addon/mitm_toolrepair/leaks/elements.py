@@ -3,8 +3,9 @@
 import re
 
 from ..arguments.failures import Incomplete, Malformed
+from ..arguments.judge import Node
 from ..arguments.lenient import read_one
-from ..arguments.schema import Node, Schema, type_of
+from ..arguments.schema import Schema, type_of
 from ..common.jsonio import Json, loads_or
 from ..common.limits import Limit
 from .cursor import Cursor

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from copy import deepcopy
 
-from ..arguments.schema import TYPE_NAMES, resolve
+from ..arguments.judge import TYPE_NAMES
+from ..arguments.schema import resolve
 from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps
 from ..wire.events import Object
 from .case import Case

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..arguments.judge import CannotJudge
 from ..arguments.repair import Mender, has_undeclared
 from ..arguments.tools import Tool
 from ..common.findings import Repair
@@ -87,7 +88,7 @@ def _admit_call(leak: Leak, written: Written, family: str, request: Request, set
         if mended and not (is_unmarked and has_undeclared(tool.schema, mended.value, tool.schema.root)):
             return Candidate(leak, tool, mended.value, repairs + mended.repairs, is_valid=True)
         repairs.append(Repair("as-written", "the arguments miss the schema, and the agent's error will say how"))
-    except LimitExceeded as error:
+    except (LimitExceeded, CannotJudge) as error:
         repairs.append(Repair("as-written", f"the arguments were not checked: {error}"))
     if is_unmarked:
         return Gate.NOT_VALID

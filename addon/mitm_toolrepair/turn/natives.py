@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from ..arguments import patches
 from ..arguments.failures import Incomplete, Malformed
+from ..arguments.judge import CannotJudge
 from ..arguments.lenient import is_closed, read_all
 from ..arguments.repair import Mended, Mender, has_undeclared
 from ..arguments.tools import Tool, Toolbox
@@ -70,7 +71,7 @@ def repair_native(call: Call, request: Request, settings: Settings, *, is_cut_sh
         return _as_patch(call, tool, request.tools) or _repair(call, tool, request, settings, is_cut_short)
     except _Failed as error:
         return Result([call], [error.reason], error.state, tool, error.gate)
-    except LimitExceeded as error:
+    except (LimitExceeded, CannotJudge) as error:
         if not is_closed(call.arguments):
             return Result([call], [_cut_off().reason], State.CUT_OFF, tool)
         return Result([call], [Repair("limit", str(error))], State.UNCHECKED, tool)
@@ -96,7 +97,7 @@ def _as_patch(call: Call, tool: Tool, tools: Toolbox) -> Result | None:
     patch = patches.whole_patch(call.arguments) if is_raw else patches.patch_in_argv(value)
     if is_raw and patch is None:
         raise _cut_off()
-    if patch is None or (tool.schema.accepts(value) and isinstance(value, dict)):
+    if patch is None or tool.schema.is_valid(value):
         return None
     mended = replace(Call.of(patch_tool, patches.as_arguments(patch, patch_tool), call.id), original=call.original)
     return Result([mended], [Repair("apply-patch", "gave the patch to the tool that takes it")], tool=patch_tool)
@@ -138,7 +139,7 @@ def _fits(tool: Tool, value: Json) -> bool:
     names = as_dict(as_dict(tool.parameters).get("properties"))  # This spares building a thousand schemas.
     if not names.keys() >= value.keys():
         return False
-    return tool.schema.accepts(value) and not has_undeclared(tool.schema, value, tool.schema.root)
+    return tool.schema.is_valid(value) and not has_undeclared(tool.schema, value, tool.schema.root)
 
 
 def _read(call: Call, tool: Tool, is_cut_short: bool) -> tuple[list[Json], list[Repair]]:
