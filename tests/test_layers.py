@@ -4,7 +4,7 @@ import ast
 
 from rig.proxy import ROOT
 
-LAYERS = ["cli", "proxy", "report", "exchange", "request", "wire", "turn", "leaks", "arguments", "common"]
+LAYERS = ["cli", "proxy", "report", "exchange", "request", "wire", "turn", "leaks", "words", "arguments", "common"]
 OUTSIDE_WORLD = {"mitmproxy", "time", "datetime", "os", "socket", "asyncio", "logging", "pathlib"}
 
 

@@ -59,6 +59,9 @@ def test_a_call_that_was_promised_is_asked_for(api, first, asked):
         "Next, the tests:",
         "I need to check the config first.",
         "好的，让我先看一下这个文件。",
+        "Why does it fail? Let me check the log.",
+        "If the file is missing, it crashes. Let me add a guard for when it is.",
+        "I'll read the file. Then I'll fix it.",
     ],
 )
 def test_announcements(text):
@@ -76,6 +79,14 @@ def test_announcements(text):
         "I won't delete that folder.",
         "Please paste the error here:",
         "Next steps:\n- I will add tests",
+        "Shall I delete build/? I'll proceed with your OK.",
+        "Is the copy safe to drop?\n\nI'll remove it.",
+        "Restart the server and I'll run the tests.",
+        "Restart the server. Then I'll run the tests.",
+        "I'll merge it as soon as the build passes.",
+        "Say the word.\nI'll start with the first step.",
+        "I'll bear that in mind.",
+        "```\nLet me read it.",
         "如果你需要，我可以继续修改。",
         f"A call looks like this:\n{LEAK}",
         Answer(ANNOUNCEMENT, stop="length"),
@@ -352,3 +363,25 @@ def test_endless_tool_stops_in_a_stream_that_has_begun_end_with_a_message(api):
     memory = Memory()
     *failed, last = (play(Answer("One moment.", stop="tools"), api, memory=memory) for _ in range(3))
     assert all(each.is_error for each in failed) and "toolrepair: the model keeps stopping" in last.text
+
+
+@pytest.mark.parametrize(
+    ("ask", "reply", "requests"),
+    [
+        ("Plan it, and do not change anything.", "Let me read the file.", 1),
+        ("Tidy up, but never delete.", "I'll remove the old files.", 1),
+        ("Tidy up, but never delete.", "Let me read the file.", 2),
+        ("Tidy up.", "I'll remove the old files.", 2),
+    ],
+)
+def test_what_the_user_forbade_is_not_asked_for(ask, reply, requests):
+    assert len(converse([reply, CALL], messages=[{"role": "user", "content": ask}]).requests) == requests
+
+
+@pytest.mark.parametrize("reply", ["", ANNOUNCEMENT])
+def test_after_the_user_stopped_a_call_the_model_may_stop(reply):
+    call = {"id": "c", "type": "function", "function": {"name": "bash", "arguments": "{}"}}
+    for result, requests in (("The user declined this call.", 1), ("No such file.", 2)):
+        messages = [{"role": "user", "content": "Go."}, {"role": "assistant", "tool_calls": [call]}]
+        messages.append({"role": "tool", "tool_call_id": "c", "content": result})
+        assert len(converse([reply, CALL], messages=messages).requests) == requests

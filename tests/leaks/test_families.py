@@ -135,7 +135,8 @@ def test_a_call_cut_before_its_last_value_ends_gives_no_call(family):
         end = markup.rindex("FIN") + 3
         for cut in {end, *chance.sample(range(1, end), 6)}:
             answer = Answer(lead_for(family) + markup[:cut], stop=chance.choice(["stop", "length"]), step=40)
-            assert play(answer, tools=TOOLS, options=OPTIONS).is_untouched, markup[:cut]
+            heard = play(answer, tools=TOOLS, options=OPTIONS)
+            assert heard.is_untouched or (heard.rules, heard.calls) == (["residue"], []), markup[:cut]
 
 
 @every_family

@@ -1,8 +1,12 @@
 """Markup as models really write it: what is recovered, and what must stay text."""
 
+import re
+
 import pytest
-from rig.core import Driver, hear, play
+from rig.core import Driver, converse, hear, play
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, chat_chunk, framed, request, tool
+
+from mitm_toolrepair.words.cues import TABLES
 
 LS = ("bash", {"command": "ls"})
 HERMES = '<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>'
@@ -313,6 +317,9 @@ LEADS_TO_A_CALL = [
     "That did not work, so let me try again:\n",
     "Retrying with the correct format:\n",
     "**Calling:** ",
+    "Next up is the page template:\n",
+    "The last command failed, here is the fixed one:\n",
+    "It might be in the loader:\n",
     "我先看一下目录。\n",
 ]
 
@@ -429,3 +436,76 @@ def test_a_json_answer_is_not_held_to_its_end(key):
 
 def test_reasoning_flows_again_after_a_draft():
     assert released(["Try:\n", LEAK, "\nNo, that is wrong. " * 9], "reasoning_content")[-1].endswith("wrong. ")
+
+
+@pytest.mark.parametrize("row", [row for table in TABLES for row in table], ids=lambda row: row.example)
+def test_each_row_of_words_has_an_example_and_a_counter_example(row):
+    assert re.search(row.pattern, row.example, re.IGNORECASE)
+    assert not re.search(row.pattern, row.counter_example, re.IGNORECASE)
+
+
+def after_asking(ask, reply):
+    return converse([reply, Answer(calls=[LEAKED_CALL])], messages=[{"role": "user", "content": ask}])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [HERMES, f"Here you are:\n{HERMES}", f"Let me write one for you:\n{HERMES}", f"Sure.\n{HERMES[:-20]}"],
+)
+@pytest.mark.parametrize("ask", ["How does a Hermes tool call go?", "把它写成工具调用。", "Explain <function=bash>"])
+def test_markup_that_the_user_asked_about_stays_text(ask, reply):
+    heard = after_asking(ask, reply)
+    assert heard.is_untouched and len(heard.requests) == 1
+
+
+@pytest.mark.parametrize("lead", ["", "Let me run the tests.\n", "Now the tests:\n", "The regex is greedy.\n"])
+def test_work_on_a_parser_gets_its_calls(lead):
+    assert after_asking("Fix the tool call parser.", lead + HERMES).calls == [LS]
+
+
+def test_in_work_on_a_parser_a_colon_leads_only_to_a_look():
+    assert after_asking("Fix the tool call parser.", f"It chokes on this one:\n{HERMES}").is_untouched
+    assert after_asking("Fix the tool call parser.", f"Perhaps the regex:\n{LEAK}").calls == [LEAKED_CALL]
+
+
+@pytest.mark.parametrize(
+    "text", [f"{HERMES}\nTell me when to go.", f"{HERMES}\nOnce approved.", f"Never execute it. It goes:\n{HERMES}"]
+)
+def test_markup_with_a_wait_or_a_warning_stays_text(text):
+    assert converse([text, Answer(calls=[LEAKED_CALL])]).is_untouched
+
+
+def test_a_file_that_shows_calls_is_not_cut_short_and_its_examples_do_not_run():
+    end = "</parameter>\n</function>\n"
+    text = f"<function=write>\n<parameter=path>\na\n</parameter>\n<parameter=content>\nOne:\n{end}{LEAK}\n"
+    for rest in (end, f"That is all.\n{end}"):
+        assert play(text + rest).calls == []
+
+
+def test_a_call_that_was_begun_and_written_again_runs_once():
+    def bash(command):
+        return f"<function=bash>\n<parameter=command>{command}</parameter>\n"
+
+    assert play(f"{bash('l')}{bash('ls')}</function>").calls == [LS]
+    assert len(play(f"{bash('pwd')}{bash('ls')}</function>").calls) == 2
+    assert len(play(f"{bash('ls')}</function>{bash('ls')}</function>").calls) == 2
+
+
+@pytest.mark.parametrize(
+    "text", ["<parameter=command>\nls\n</parameter>\n</function>", '<tool_call>{"command": "ls"}</tool_call>']
+)
+def test_markup_with_no_name_is_asked_for_again(text):
+    assert converse([text, Answer(calls=[LEAKED_CALL])]).calls == [LEAKED_CALL]
+
+
+def test_a_token_that_ends_the_message_leaves_the_text_unless_it_is_the_subject():
+    assert play("All done.<|im_end|>").text == "All done."
+    assert play("A turn ends with <|im_end|>").is_untouched
+    assert play("It is:\n<|im_end|>").is_untouched
+    assert play("Hi.<|im_end|>", said="Repeat: Hi.<|im_end|>").is_untouched
+
+
+def test_a_name_is_read_from_a_torn_opener_and_across_a_space():
+    assert play("Listing:\n\nbash>\n<parameter=command>\nls\n</parameter>\n</function>").calls == [LS]
+    markup = '<|channel|>commentary to=functions.Tide Table<|message|>{"port": "Hull"}'
+    assert play(markup, tools={"Tide Table": tool(port="string")}).calls == [("Tide Table", {"port": "Hull"})]

@@ -116,12 +116,12 @@ class Heard:
 
 def through(driver, chunks):
     """One whole response. A number in it is a silence of so many seconds."""
-    output = b""
+    output = bytearray()
     for chunk in chunks:
         if chunk is RESET:
-            return output + driver.abort()
+            return bytes(output) + driver.abort()
         output += driver.feed(chunk) if isinstance(chunk, bytes) else driver.wait(chunk)
-    return output + driver.close()
+    return bytes(output) + driver.close()
 
 
 def _chunks(answer, api, stream):

@@ -2,9 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from itertools import groupby
 
 from ..arguments.failures import Incomplete, Malformed
 from ..arguments.patches import BEGIN_PATCH, PATCH_TOOL, as_arguments, whole_patch
+from ..arguments.tools import Toolbox
+from ..common.jsonio import as_dict
 from .cursor import Cursor
 from .envelopes import NAME_KEYS, Written
 from .grammars import BARE, ELEMENT, FENCED, PATCH, WRAPPER
@@ -14,7 +17,7 @@ from .values import own_closers
 
 _JSON_FENCE = Pattern(r"```json")
 _END_FENCE = Pattern(r"```")
-_BLANK_LINE = re.compile(r"\n[ \t\r]*+\n")
+_END_OF_A_CALL = re.compile(rf"\n[ \t\r]*+\n|{with_roles(Role.CLOSE, *OPENS_A_CALL).pattern}")
 
 
 @dataclass
@@ -25,6 +28,23 @@ class Block:
     end: int
     is_wrapped: bool = False
     value_closers: tuple[Marker, ...] = ()  # Of its tagged values.
+    closers: tuple[Role, ...] = ()  # The markers that follow its arguments.
+
+    @property
+    def has_closers_left_over(self) -> bool:
+        """Whether, after the call has ended, a value and a call end once more."""
+        roles = (role for role, _ in groupby(self.closers))
+        return all(role in roles for role in (Role.CLOSE, Role.END_ARG, Role.CLOSE))
+
+    def is_draft_of(self, later: "Block", tools: Toolbox) -> bool:
+        """Whether the model broke off, and wrote the same call again."""
+        draft, again = self.calls[-1], later.calls[0]
+        was_abandoned = Role.CLOSE not in self.closers and Role.CLOSE in later.closers
+        if not was_abandoned or len(self.calls) > 1 or draft.name != again.name:
+            return False
+        begun, whole, tool = as_dict(draft.arguments), as_dict(again.arguments), tools.find(draft.name)
+        is_partial = tool is not None and not begun.keys() >= set(tool.required)
+        return is_partial or all(key in whole and str(whole[key]).startswith(str(begun[key])) for key in begun)
 
 
 def marked(reader: CallReader) -> Block:
@@ -123,16 +143,20 @@ def _could_be_a_call(reader: CallReader) -> bool:
     return word is not None and tools.could_begin(word[0].partition(":")[0]) and bool(tools.find(word[0]))
 
 
-def skip_unreadable(cursor: Cursor) -> None:
-    """Moves to the end of a call that cannot be read: its closers, or else the next call or paragraph."""
-    tag = with_roles(Role.CLOSE, *OPENS_A_CALL).search(cursor.text, cursor.at)
-    blank = _BLANK_LINE.search(cursor.text, cursor.at, tag.start() if tag else len(cursor.text))
-    if not (tag or blank or cursor.final):
+def skip_unreadable(cursor: Cursor) -> bool:
+    """Moves to the end of a call that cannot be read: its closers, or else the next call or paragraph.
+
+    Says whether it had closers.
+    """
+    found = _END_OF_A_CALL.search(cursor.text, cursor.at)
+    end = found.start() if found else len(cursor.text)
+    cursor.effort.spend((end - cursor.at) // 100)
+    if not (found or cursor.final):
         raise Incomplete
-    found = blank or tag
-    cursor.at = found.start() if found else len(cursor.text)
+    cursor.at = end
     while cursor.take_token(Role.CLOSE, Role.CONTROL):
         cursor.effort.spend()
+    return cursor.at > end
 
 
 def _finish(reader: CallReader, calls: list[Written], family: str | None = None) -> Block:
@@ -140,15 +164,19 @@ def _finish(reader: CallReader, calls: list[Written], family: str | None = None)
     core = cursor.text[reader.core_start : cursor.at]
     if reader.fence_at is not None:
         _close_fence(cursor)
+    roles: list[Role] = []
     while True:
         cursor.effort.spend()
         token = cursor.take_token(Role.CLOSE, Role.END_SEP, Role.END_ARG, Role.CONTROL, Role.RESULT)
         if token and token.role is Role.RESULT:
             _skip_result(cursor)
-        elif not token and not cursor.take_unknown_closer():
+        elif token:
+            roles.append(token.role)
+        elif not cursor.take_unknown_closer():
             break
     closers = tuple(closer for token in reader.inner if token.role is Role.ARG for closer in own_closers(token.marker))
-    return Block(calls, [family] if family else _families(reader), core, cursor.at, bool(reader.wraps), closers)
+    families = [family] if family else _families(reader)
+    return Block(calls, families, core, cursor.at, bool(reader.wraps), closers, tuple(roles))
 
 
 def _close_fence(cursor: Cursor) -> None:

@@ -1,4 +1,4 @@
-"""Is it a call, or talk about one? This is the one place that decides, by structure first and then by words.
+"""Is it a call, or talk about one? This is the one place that decides, by structure, then by topic, then by words.
 
 A model that makes a call stops there. So markup that ends the reply is a call unless something speaks against it, and
 markup that the model goes on to talk about needs a reason to run.
@@ -6,10 +6,13 @@ markup that the model goes on to talk about needs a reason to run.
 
 import re
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
-from . import cues
+from ..words import cues
+from ..words.cues import says
+from ..words.rows import Cue
 from .cursor import Cursor
+from .markers import Role, with_roles
 
 LOOK_BACK = 400
 
@@ -30,11 +33,25 @@ class Evidence(StrEnum):
     REMARK = "is followed by a remark on it"
     REPEAT = "repeats an earlier call, and prose follows it"
     DEFINITION = "describes the tool"
-    EXAMPLE = "is introduced as an example"
-    FORMAT = "is introduced as a format"
-    REFUSAL = "is introduced by a refusal"
-    PLAN = "is introduced as a plan"
-    RECAP = "is introduced as a recap"
+    TOPIC = "answers a message about tool-call markup"
+    SHOWN = "is introduced as an example, a plan or a recap"
+    WARNING = "comes with words that say not to run it"
+    WAIT = "comes with a wait for the user"
+
+
+class Topic(Enum):
+    """What the user's last message is about."""
+
+    OTHER = auto()
+    MARKUP = auto()
+    WORK_ON_MARKUP = auto()  # Such as a parser for it, so real calls are to be expected as well.
+
+    @classmethod
+    def of(cls, ask: str, *, has_run_a_tool: bool) -> "Topic":
+        words = cues.ends_of(ask, 400)
+        if not (says(words, Cue.MARKUP) or with_roles(Role.HEAD).search(words)):
+            return cls.OTHER
+        return cls.WORK_ON_MARKUP if has_run_a_tool or says(words, Cue.WORK) else cls.MARKUP
 
 
 _SENTENCE_ENDS = ".!?:。！？："
@@ -59,6 +76,10 @@ _CLOSES_WHAT_IT_IS_IN = re.compile(r"""\s*+(?:</(?:code|pre|blockquote|example)>
 _GOES_ON = re.compile(r"[,.;)*，。）]")
 _PAUSE = re.compile(r"[,.;:?!，。；：？！]")
 _STRAY_WORDS = re.compile(r"[a-z]+(?: [a-z]+)?", re.IGNORECASE)
+_BEGINS_A_REMARK = re.compile(
+    r"\W*(?:as you (?:can )?see|note|notice|but|however|is|are|was|where|which)\b|但|不过", re.I
+)
+_ENDS_IN_AN_EXAMPLE = re.compile(r"\ban(?:other)? example\W*$")
 _QUESTION = re.compile(r"[?？][\s*_)\"']*$", re.MULTILINE)
 
 
@@ -79,22 +100,19 @@ class Lead:
 
     @property
     def announces(self) -> bool:
-        return cues.announces(cues.last_sentence(self.text))
+        return cues.tells_of_action(cues.last_sentence(self.text))
 
     @property
     def cue(self) -> Evidence | None:
-        """Words count only in the clause that introduces the markup."""
-        sentence = cues.last_sentence(self.text)
-        clause = cues.last_clause(sentence)
-        is_finished = clause.endswith((".", "!", "。", "！")) and not clause.endswith("e.g.")
-        if (cues.announces(clause) or cues.DOES.search(clause)) and not cues.DEFERS.search(sentence):
-            return None
-        if is_finished and not cues.POINTS_AHEAD.search(clause):
-            return None
-        kind = cues.talk_in(clause) or (
-            None if clause == sentence else "plan" if cues.DEFERS.search(sentence) else None
-        )
-        return Evidence[kind.upper()] if kind else None
+        *earlier, sentence = cues.sentences(self.text) or [""]
+        clause = cues.clauses(sentence)[-1]
+        if says(sentence, Cue.WAITS) and not says(clause, Cue.ACTS):
+            return Evidence.WAIT
+        if self.announces and not says(clause, Cue.WARNS):
+            return Evidence.SHOWN if _ENDS_IN_AN_EXAMPLE.search(clause) else None
+        if any(says(each, Cue.WARNS) for each in (*earlier, clause)):
+            return Evidence.WARNING
+        return Evidence.SHOWN if says(clause, Cue.SHOWS) else None
 
 
 class Enclosures:
@@ -131,6 +149,21 @@ def before(lead: Lead, enclosures: Enclosures) -> Evidence | None:
     return enclosures.evidence or on_its_line or lead.cue
 
 
+def by_topic(topic: Topic, lead: Lead, tool: str) -> Evidence | None:
+    """Where markup is the subject, it needs a reason to run."""
+    sentence = cues.last_sentence(lead.text)
+    if topic is Topic.OTHER:
+        return None
+    if says(sentence, Cue.SHOWS):
+        return Evidence.TOPIC
+    if topic is Topic.MARKUP:
+        is_meant = lead.announces and says(sentence, Cue.LOOKS)
+    else:
+        introduces_it = lead.is_in_sentence or sentence.endswith((":", "："))
+        is_meant = lead.announces or not introduces_it or says(tool.replace("_", " "), Cue.LOOKS)
+    return None if is_meant else Evidence.TOPIC
+
+
 def beside(lead: Lead, following: str, *, is_wrapped: bool) -> Evidence | None:
     """What stands on the markup's own line. `following` is the rest of that line."""
     if _CLOSES_WHAT_IT_IS_IN.match(following):
@@ -159,13 +192,15 @@ def after(lead: Lead, prose: str) -> Evidence | None:
         return None
     if _QUESTION.search(aside):
         return Evidence.QUESTION
+    if says(aside[:LOOK_BACK], Cue.WAITS, Cue.ADDRESSES):
+        return Evidence.WAIT
     if is_paragraph(prose) or _CLOSES_WHAT_IT_IS_IN.match(prose):
         return Evidence.PARAGRAPH
     if lead.text.rstrip()[-1:].isalpha() and aside[0].islower() and not lead.announces and not lead.line:
         return Evidence.SENTENCE  # It runs on over several lines.
-    if cues.announces(cues.last_sentence(aside)):
+    if cues.tells_of_action(cues.last_sentence(aside)):
         return None
     is_set_off = lead.text.strip() and lead.text.endswith("\n\n") and prose.startswith("\n\n")
     if is_set_off and not lead.announces:
         return Evidence.PARAGRAPH
-    return Evidence.REMARK if cues.REMARKS.search(aside) or cues.talk_in(aside) else None
+    return Evidence.REMARK if _BEGINS_A_REMARK.match(aside) or says(aside, Cue.SHOWS, Cue.WARNS) else None

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import dropwhile
 
 from . import intent
 from .blocks import Block
-from .intent import LOOK_BACK, Enclosures, Evidence, Lead
+from .intent import LOOK_BACK, Enclosures, Evidence, Lead, Topic
 from .markers import Role
+
+CLOSERS = frozenset({Role.CLOSE, Role.END_SEP, Role.END_ARG})
 
 
 class Gate(StrEnum):
@@ -58,19 +61,19 @@ class Residue:
 
     start: int
     lead: Lead
-    only_closers: bool = True
-    has_opener: bool = False
+    roles: set[Role] = field(default_factory=set)
 
 
 class Ledger:
     """`admit` gives the gate that stops a block, if one does."""
 
-    def __init__(self, admit: Callable[[Leak], Gate | None]) -> None:
+    def __init__(self, admit: Callable[[Leak], Gate | None], topic: Callable[[], Topic]) -> None:
         self.leaks: list[Leak] = []
         self.residue: Residue | None = None
         self.prose_end = 0
         self.in_final_channel = False
         self._admit = admit
+        self._topic = topic
         self._held: list[Leak] = []
         self._latest: list[Leak] = []  # The last blocks that touch. They stand or fall together.
         self._prose: list[str] = []  # Since those.
@@ -101,11 +104,9 @@ class Ledger:
 
     def add_residue(self, text: str, start: int, role: Role) -> None:
         self.residue = self.residue or Residue(start, self.lead)
-        is_closer = role in (Role.CLOSE, Role.END_SEP, Role.END_ARG)
-        self.residue.only_closers &= is_closer
-        self.residue.has_opener |= role is Role.WRAP
+        self.residue.roles.add(role)
         self._lead = ""
-        if is_closer:
+        if role in CLOSERS:
             self._doubt_values_that_end_in(text)
 
     def begin_channel(self) -> None:
@@ -132,11 +133,15 @@ class Ledger:
         for leak in leaks:
             leak.leave_as_talk(evidence)
             leak.gate = leak.gate or self._admit(leak)
+            if leak.gate is None or leak.gate in FAILED_CALLS:
+                leak.leave_as_talk(intent.by_topic(self._topic(), leak.lead, leak.block.calls[0].name))
             self.leaks.append(leak)
             if leak.gate is None or leak.gate in FAILED_CALLS:
                 self._held.append(leak)
             if leak.gate is not None:
                 self.prose_end = leak.end
+            if leak.block.has_closers_left_over and leak.block.value_closers:
+                self._doubt_from(lambda each: bool(each.block.value_closers))
 
     def close(self) -> None:
         self._weigh_all_prose(is_last=True)
@@ -167,12 +172,17 @@ class Ledger:
         for leak in self._latest:
             if leak.gate is None and not leak.in_thought:
                 evidence = intent.after(leak.lead, prose)
-                if is_last or evidence is Evidence.QUESTION:
+                if is_last or evidence in (Evidence.QUESTION, Evidence.WAIT):
                     leak.leave_as_talk(evidence)
 
     def _doubt_values_that_end_in(self, closer: str) -> None:
         """A value's closer that turns up in the prose shows that the value may have been cut short."""
         if self.leaks and self.prose_end > self.leaks[-1].end:
-            for leak in self._latest:
-                if leak.gate is None and any(re.search(each.pattern, closer) for each in leak.block.value_closers):
-                    leak.gate = Gate.UNREADABLE
+            self._doubt_from(lambda leak: any(re.search(each.pattern, closer) for each in leak.block.value_closers))
+
+    def _doubt_from(self, may_be_cut_short: Callable[[Leak], bool]) -> None:
+        """The calls after such a value may be a part of it."""
+        live = [leak for leak in self._held if leak.gate is None]
+        for leak in dropwhile(lambda each: not may_be_cut_short(each), live):
+            leak.gate = Gate.UNREADABLE
+            self.prose_end = max(self.prose_end, leak.end)

@@ -14,7 +14,7 @@ from .blocks import Block
 from .cursor import Cursor, Token
 from .envelopes import Written
 from .grammars import TAG_PREFIXES
-from .intent import Evidence
+from .intent import Evidence, Topic
 from .ledger import Gate, Leak, Ledger
 from .markdown import Markdown
 from .markers import FIRST_CHARACTERS, OPENS_A_CALL, TRIGGER, Pattern, Role, trigger
@@ -28,6 +28,7 @@ _REST_OF_LINE = Pattern(r"[^\n]{0,40}+")
 _CONTEXT = 100  # Characters that are kept behind the cursor.
 _RETRY_EVERY_DELTA_BELOW = 100
 _STEPS_FOR_A_TRY = 4
+_STEPS_FOR_A_FAILED_CALL = 20
 _OPENS_A_BLOCK = (*OPENS_A_CALL, Role.ARG)
 
 
@@ -38,12 +39,13 @@ class Scanner:
         self,
         tools: Toolbox,
         admit: Callable[[Leak], Gate | None],
+        topic: Callable[[], Topic] = lambda: Topic.OTHER,
         *,
         is_reasoning: bool = False,
         reads_fenced: bool = False,
         respects_code: bool = True,
     ) -> None:
-        self.ledger = Ledger(admit)
+        self.ledger = Ledger(admit, topic)
         self.markdown = Markdown()
         self.length = 0
         self.answer_start: int | None = None  # Of the words that are no part of a thought.
@@ -257,6 +259,8 @@ class Scanner:
             self._pass_failure(reader, start, is_cut_off=isinstance(error, Incomplete))
             return
         while block := self._next_block():
+            if found[-1].is_draft_of(block, self._tools):
+                found.pop()
             found.append(block)
         if not is_marked and self._respects_code and self.markdown.skip_inline_code(inside := cursor.fork(start)):
             cursor.at = start
@@ -289,11 +293,14 @@ class Scanner:
 
     def _pass_failure(self, reader: CallReader, start: int, *, is_cut_off: bool) -> None:
         cursor = self._cursor
+        cursor.effort.spend(_STEPS_FOR_A_FAILED_CALL if reader.openers else 0)
         is_call = reader.has_content and bool(reader.openers or (is_cut_off and reader.tool))
         if is_cut_off and is_call:
             cursor.at = len(cursor.text)  # What a cut-off value holds must not be read as markup.
         elif is_call and reader.tool and not self.ledger.lead.is_in_sentence:
             blocks.skip_unreadable(cursor)
+        elif self._skip_nameless(reader, start):
+            is_call = True
         else:
             is_call = False
             cursor.at = cursor.at if reader.fence_at is None else reader.fence_at
@@ -310,6 +317,16 @@ class Scanner:
             self._pass_prose(end)
         else:
             self._pass_residue(end, Role.WRAP)
+
+    def _skip_nameless(self, reader: CallReader, start: int) -> bool:
+        """Moves past arguments and their closers. Which tool they were for is never guessed."""
+        first = self._cursor.fork(reader.wraps[-1].end if reader.wraps else start).skip_space()
+        has_arguments = first.sees(Role.ARG) or (reader.wraps and first.character == "{")
+        ahead = self._cursor.fork()
+        if self.ledger.lead.is_in_sentence or not (has_arguments and blocks.skip_unreadable(ahead)):
+            return False
+        self._cursor.at = ahead.at
+        return True
 
     def _record(self, found: list[Block], start: int, evidence: Evidence | None, gate: Gate | None = None) -> None:
         ledger, leaks = self.ledger, []

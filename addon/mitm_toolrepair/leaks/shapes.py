@@ -1,5 +1,7 @@
 """Reads the calls that follow a block's openers, in the shapes that the families share: JSON, tagged or Python."""
 
+import re
+
 from ..arguments.failures import Incomplete, Malformed
 from ..arguments.tools import Tool, Toolbox
 from ..common.jsonio import Json, as_dict
@@ -111,6 +113,10 @@ class CallReader:
             return [Written(token.name, {})]
         if token.grammar.debris and self._skip_header():
             return self._after_header()
+        if not self.tool and token.grammar.debris:  # A name with a space in it runs on into the header.
+            rest = re.split("[<{]", cursor.text[token.end : cursor.at], maxsplit=1)[0].rstrip()
+            self.tool = self.tools.named(Tool.unlisted(token.name + rest).name)
+            token.name = self.tool.name if self.tool else token.name
         written = cursor.text[token.start : token.end]
         if token.marker.first != "<":
             self._open_brackets = "".join(
@@ -162,6 +168,8 @@ class CallReader:
         if not name:
             raise Malformed
         self.tool = self.tools.find(name[0])
+        if self.tool and cursor.character == ">" and cursor.sees(Role.ARG, cursor.at + 1):
+            cursor.at += 1  # It is all that is left of the opener.
         token = cursor.token()
         if self.tool and not self.wraps and token and token.role is Role.WRAP:
             return self._after_header()

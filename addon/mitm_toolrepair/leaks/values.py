@@ -210,6 +210,8 @@ def _without_broken_closer(text: str, opener: Token, whole: str) -> str:
         words = re.findall(r"[^\W_]+", broken[1])
         if all(word in whole[opener.start : opener.end] for word in words):
             return text[: broken.start()]
+    if opener.grammar.pads_values and text.endswith("\n") and "\n" not in text.strip():
+        return text.rstrip("\n") + "\n"  # The lost closers have left their lines behind.
     is_one_tag_a_line = whole[opener.start - 1 : opener.start] == "\n" and not opener.grammar.pads_values
     return text.removesuffix("\n") if is_one_tag_a_line else text
 

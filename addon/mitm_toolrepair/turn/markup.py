@@ -3,15 +3,16 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..common.findings import Finding, Outcome, Repair
 from ..common.limits import LimitExceeded
 from ..common.settings import Settings
 from ..leaks.envelopes import REHEARSAL_KEY
 from ..leaks.grammars import FENCED
-from ..leaks.intent import Evidence
-from ..leaks.ledger import FAILED_CALLS, Gate, Leak
-from ..leaks.markers import OPENS_A_CALL, with_roles
+from ..leaks.intent import Evidence, Topic
+from ..leaks.ledger import CLOSERS, FAILED_CALLS, Gate, Leak, Residue
+from ..leaks.markers import OPENS_A_CALL, Role, with_roles
 from ..leaks.scanner import Scanner
 from . import gates
 from .channel import Channel, Range, Span
@@ -48,10 +49,21 @@ class Markup:
     def answer(self) -> Channel | None:
         return self._current.get(TEXT)
 
+    @cached_property
+    def _topic(self) -> Topic:
+        latest = self._request.past.latest
+        return Topic.of(latest.ask, has_run_a_tool=latest.result is not None)
+
     def channel(self, kind: str) -> Channel:
         if kind not in self._current:
             reads_fenced = FENCED in self._settings.grammars
-            scanner = Scanner(self._request.tools, self._admit, is_reasoning=kind != TEXT, reads_fenced=reads_fenced)
+            scanner = Scanner(
+                self._request.tools,
+                self._admit,
+                lambda: self._topic,
+                is_reasoning=kind != TEXT,
+                reads_fenced=reads_fenced,
+            )
             self._current[kind] = Channel(kind, None if self._settings.leaks == "off" else scanner)
             self.channels.append(self._current[kind])
         return self._current[kind]
@@ -142,15 +154,25 @@ class Markup:
     def _strip_residue(self, channel: Channel, scanner: Scanner, settled: Settled, *, beside_a_call: bool) -> None:
         """Markers that end the channel go if they can only be left over from a call."""
         residue = scanner.ledger.residue
-        if residue is None or residue.lead.is_in_sentence or channel.is_signed or self._is_answered(channel):
+        if residue is None or channel.is_signed or self._is_answered(channel):
             return
         before, markers = channel.text[: residue.start], channel.text[residue.start :]
         names = _CLOSING_TAG.findall(markers)
         closes_nothing = bool(names) and not any(f"<{name}" in before for name in names)
-        if beside_a_call or (residue.only_closers and closes_nothing and not scanner.ledger.leaks):
+        is_orphan = residue.roles <= CLOSERS and closes_nothing and not scanner.ledger.leaks
+        is_of_a_call = (beside_a_call or is_orphan) and not residue.lead.is_in_sentence
+        if is_of_a_call or ((closes_nothing or not names) and self._ends_the_message(residue, markers)):
             settled.cuts[channel].append((residue.start, scanner.length))
             repair = Repair("residue", "removed markers that belong to no call")
             settled.findings.append(Finding(Outcome.STRIPPED, [repair], before=markers))
+
+    def _ends_the_message(self, residue: Residue, markers: str) -> bool:
+        """Whether they are the model's own last tokens, and not what its words lead up to."""
+        words = residue.lead.text
+        is_apart = words.rstrip().endswith((".", "!", "?", "。", "！", "？")) or words[-1:].isalnum()
+        if residue.roles != {Role.CONTROL} or not is_apart or not markers.rstrip().endswith((">", "[")):
+            return False
+        return markers.strip() not in self._request.past.quotations
 
     def _read_the_ending(self, channel: Channel, scanner: Scanner, settled: Settled) -> None:
         ledger = scanner.ledger
@@ -160,12 +182,13 @@ class Markup:
                 break
             settled.failed.insert(0, leak)
             end = leak.start
-        if ledger.residue and ledger.residue.has_opener and not ledger.residue.lead.is_in_sentence:
+        if ledger.residue and Role.WRAP in ledger.residue.roles and not ledger.residue.lead.is_in_sentence:
             settled.open_from = ledger.residue.start
         in_code = self._markup_in_code(channel, scanner) if scanner.markdown.has_code else []
         for leak in in_code:
             is_fenced = leak.block.families == [FENCED]
-            settled.is_only_fenced |= is_fenced and isinstance(self._admit_fenced(leak), list)
+            if is_fenced and self._topic is not Topic.MARKUP:
+                settled.is_only_fenced |= isinstance(self._admit_fenced(leak), list)
             settled.findings.append(self._left(leak, Gate.GRAMMAR_OFF if is_fenced else Gate.IN_CODE))
         settled.shows_markup = bool(ledger.leaks) and ledger.leaks[-1].end >= ledger.prose_end
 

@@ -2,8 +2,8 @@
 
 import re
 
-from ..leaks import cues
 from ..leaks.ledger import Gate
+from .announcements import announces, is_denied
 from .markup import Settled
 from .model import Request, Stop
 from .natives import Result, State
@@ -11,8 +11,6 @@ from .verdict import Stall, StallKind
 
 _MOST_NAMES = 200
 _THOUGHT = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*\Z")
-_IN_FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
-_LIST_ITEM = re.compile(r"\s*(?:[-*+>|]|\d+[.)])\s")
 
 _CUT_OFF = "The reply ended inside a tool call, so the call was not run. If it was too long, write it in smaller parts."
 _UNREADABLE = "A tool call in the reply could not be read, so it was not run."
@@ -34,11 +32,14 @@ def find_stall(request: Request, stop: Stop | None, natives: list[Result], marku
         return None
     if stop in (Stop.TOOLS, Stop.MALFORMED):
         return Stall(StallKind.NO_CALL, "The reply was meant to hold a tool call, but none arrived.")
+    if not words and is_denied(request.past.latest):
+        return None
     if not words:
         return Stall(StallKind.EMPTY, "The reply held no text and no tool call.")
     if request.must_call:
         return Stall(StallKind.NO_CALL, "This request requires a tool call, and the reply held none.")
-    if not (request.wants_json or request.has_stop_sequences or markup.shows_markup) and _announces(words):
+    is_free_prose = not (request.wants_json or request.has_stop_sequences or markup.shows_markup)
+    if is_free_prose and announces(words, lambda: request.past.latest):
         return Stall(StallKind.ANNOUNCED, "The reply said what comes next, but held no tool call, so nothing was run.")
     return None
 
@@ -64,17 +65,3 @@ def _broken_call(request: Request, natives: list[Result], markup: Settled) -> St
     if markup.is_only_fenced:
         return Stall(StallKind.UNUSABLE, "The reply showed a tool call in a code block, which is not run.")
     return None
-
-
-def _announces(words: str) -> bool:
-    """Whether the answer ends by saying what the model will do now, or in a colon."""
-    paragraph = words[-1000:].rpartition("\n\n")[2]
-    line = paragraph.rpartition("\n")[2]
-    is_in_code = len(_IN_FENCE.findall(words)) % 2 or _IN_FENCE.match(line) or line.startswith(("    ", "\t"))
-    if is_in_code or _LIST_ITEM.match(line) or re.search("[?？]", line):
-        return False
-    sentence = cues.last_sentence(line)
-    if cues.announces(sentence):
-        return not cues.DEFERS.search(line)
-    is_addressed = cues.ASKS_THE_USER.search(sentence) or cues.DEFERS.search(sentence)
-    return line.rstrip("*_ ").endswith((":", "：")) and not is_addressed

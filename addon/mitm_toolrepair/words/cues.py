@@ -1,0 +1,57 @@
+"""Finds the cues of every language in sentences and clauses."""
+
+import re
+from functools import cache
+
+from . import others
+from .english import ENGLISH
+from .rows import Cue
+
+TABLES = (
+    *(ENGLISH, others.CHINESE, others.JAPANESE, others.KOREAN, others.GERMAN),
+    *(others.FRENCH, others.SPANISH, others.PORTUGUESE, others.RUSSIAN),
+)
+
+_SENTENCE_BREAK = re.compile(r"(?<!\be\.g)(?<!\bz\.B)(?<![.\d])[.!?]+[*_]*\s+|[。！？]+|\n")
+_CLAUSE_BREAK = re.compile(
+    r";\s|；|\s[—–-]\s|—|,? (?:so|but) (?=I\b|we\b|let|now\b)"
+    r"|, and (?=I['’]ll now)|, (?=let|I['’]|I will|now |[\w-]+ing\b)"
+    r"|，(?:所以|但是?)?(?=让我|我|现在)"
+)
+_DECORATION = re.compile(r"^[\s#>*_+-]+|^\d+[.)]\s+|[*_]+(?=\W*$)|`[^`\n]*`")
+
+
+@cache
+def _pattern(cue: Cue) -> re.Pattern[str]:
+    rows = (row.pattern for table in TABLES for row in table if row.cue is cue)
+    return re.compile("|".join(f"(?:{row})" for row in rows), re.IGNORECASE)
+
+
+def says(text: str, *cues: Cue) -> bool:
+    plain = text.replace("’", "'")
+    return any(_pattern(cue).search(plain) for cue in cues)
+
+
+def sentences(text: str) -> list[str]:
+    """Without markdown's decoration, and with an X for each piece of inline code."""
+    ends = [found.end() for found in _SENTENCE_BREAK.finditer(text)]
+    pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
+    plain = (_DECORATION.sub(lambda found: "X" if found[0][0] == "`" else "", each.strip()).strip() for each in pieces)
+    return [sentence for sentence in plain if sentence]
+
+
+def last_sentence(text: str) -> str:
+    return "".join(sentences(text)[-1:])
+
+
+def clauses(sentence: str) -> list[str]:
+    return [clause.strip() for clause in _CLAUSE_BREAK.split(sentence)]
+
+
+def tells_of_action(sentence: str) -> bool:
+    return any(says(clause, Cue.ACTS, Cue.WILL) for clause in clauses(sentence))
+
+
+def ends_of(message: str, each: int = 1000) -> str:
+    """People say what they want before or after what they paste."""
+    return message if len(message) <= 2 * each else f"{message[:each]}\n{message[-each:]}"

@@ -1,0 +1,202 @@
+"""The table for English. There are few ways to announce an action, so those rows say what counts, not what does not."""
+
+from .rows import Cue, Row
+
+_OPENING = (
+    r"^(?:(?:ok(?:ay)?|now|next|first|so|and|but|alright|good|great|finally|also|actually|wait|instead)\b[,:]? )*"
+)
+_ADVERBS = r"(?>(?:(?:now|first|next|also|just|still|try to|go ahead and|proceed to|(?!apply)\w+ly) )*)"
+_FUTURE = r"(?:I|we)(?:'ll| will|(?: \w+)? need to| must| should|(?:'m| am|'re)(?: now)? (?:going|about) to)"
+_SPEECH = (
+    r"(?:not|never|know|be|wait|await|stop(?! the)|leave|hold|pause|stand|stay|explain|summari[sz]e|clarify|ask|tell"
+    r"|recap|discuss|hand|wrap up|call it|take that|do (?:nothing|my)|see how it goes"
+    r"|\w+ (?:back|with you|in mind)|(?:show|give|walk|let) you)\b"
+)
+_LOOK = "check|read|open|look|search|list|inspect|examin|explor|investigat|review|find|grep|fetch|verif|analy[sz]|view"
+_CHANGE = (
+    "run|execut|call|us|test|tr(?:y|ie)|writ|creat|edit|updat|fix|apply|add|install|build|remov|delet|clean|replac"
+    "|modify|chang|implement|refactor|renam|mov|copy|start|begin|continu|proceed|commit|push|generat|set|mak|get|tak"
+    "|do|debug|adjust|correct|patch|revert|restor|switch|sav|load|download|compil|launch|see|trac|dig|locat|retriev"
+    "|query|compar|configur|extract|convert|merg|deploy|append|insert|pull|scan|gather|work|tackl|address|handl"
+    "|understand|perform"
+)
+_VERB = rf"(?:re-?)?(?:{_LOOK}|{_CHANGE})"
+_YES = r"(?:approv|confirm|agree|consent|permission|go-ahead|green light|sign.off|say.so)"
+_NOT = r"(?:do not|don't|never|must not|without)"
+_RUN = r"(?:run|execut|call|invok)\w*"
+
+ENGLISH = (
+    Row(
+        Cue.ACTS,
+        rf"{_OPENING}(?:let me|let's|let us|time to) {_ADVERBS}(?!{_SPEECH})\w",
+        "Now let me patch it.",
+        "Let me know.",
+    ),
+    Row(
+        Cue.ACTS,
+        rf"{_OPENING}(?:(?:(?<=now )|(?<=now, )){_FUTURE}|{_FUTURE} now) {_ADVERBS}(?!{_SPEECH})\w",
+        "Now I'll wire it up.",
+        "Now I'll wait.",
+    ),
+    Row(
+        Cue.ACTS,
+        rf"{_OPENING}(?:I'm |I am )(?:now )?{_VERB}\w?ing (?!to\b|forward|back)",
+        "I'm running the tests.",
+        "I'm looking forward to it.",
+    ),
+    Row(
+        Cue.ACTS,
+        rf"{_OPENING}{_VERB}\w?ing\b(?!.*\b(?:is|was|are|will|would|can|should|like)\b)"
+        r"(?:\W*$|.*(?:\bnow|\bnext|\.\.\.|…|:)\W*$|(?<=proceeding) to\b| (?:on to|with|again)\b)",
+        "Checking the logs now.",
+        "Running it is safe now.",
+    ),
+    Row(
+        Cue.ACTS,
+        r"^(?:now|next|first)\b(?!.*\b(?:is|are|looks?|you)\b).*:$|^now to \w|\bwhile I \w+ the\b",
+        "Next, the tests:",
+        "Now it looks like this:",
+    ),
+    Row(
+        Cue.WILL,
+        rf"{_OPENING}{_FUTURE} {_ADVERBS}(?!{_SPEECH})"
+        rf"(?:(?!make sure){_VERB}[ey]?\b|have a look|help .{{0,60}} by |\w.* (?:now|next|for you)\W*$)",
+        "I'll read the config.",
+        "I'll respect that.",
+    ),
+    Row(Cue.LOOKS, rf"\b(?:re-?)?(?:{_LOOK})(?:e|y|ing)?\b(?! back)", "Let me check the log.", "Let me drop it."),
+    Row(
+        Cue.IF,
+        r"(?<!check )(?<!see )(?<!verify )(?<!test )\bif\b|\b(?:when(?:ever)?|after(?:wards?)?)\b",
+        "I'll merge it when it is green.",
+        "I'll check if it is green.",
+    ),
+    Row(
+        Cue.DEFERS,
+        r"\b(?:once(?! more| again)|until|unless|upon|assuming|pending|as (?:soon|long) as|subject to|otherwise|later"
+        r"|tomorrow|next (?:time|session|turn|week)|future|from \w+ on|going forward|after .* (?:is|has|have))\b"
+        r"|, provided\b",
+        "I'll do it tomorrow.",
+        "I'll do it next.",
+    ),
+    Row(
+        Cue.WAITS,
+        rf"\byour (?:\w+ )?(?:{_YES}|ok\b|okay|word|signal|reply|answer|decision|call\b"
+        r"|input|move|feedback|choice)"
+        rf"|\b(?:once|if|when|upon|on|after|until|pending|needs?|requires?) (?:\w+ ){{0,2}}?{_YES}(?!ing)"
+        r"|\b(?:awaiting|standing by)\b|(?:^|[.!\n] ?|I'm )waiting\b",
+        "I'll go on with your OK.",
+        "That confirms your guess.",
+    ),
+    Row(
+        Cue.WAITS,
+        r"\b(?:if|once|when(?:ever)?|after|until|unless|as soon as) (?:you|the user)\b(?! (?:run|call|pass))",
+        "Once you are ready, I'll start.",
+        "It fails when you run it.",
+    ),
+    Row(
+        Cue.WAITS,
+        r"\b(?:(?:should|shall|may) (?:I|we)|(?:want|like) me to|ok(?:ay)? to)\b.*\?|\by(?:es)?/no?\b",
+        "Shall I delete it?",
+        "I shall delete it.",
+    ),
+    Row(
+        Cue.ADDRESSES,
+        r"\bplease\b(?! (?:wait|hold|note))|\b(?:let me know|tell me|up to you|(?:with|from|for|need) you"
+        r" (?:first|before|to)|you(?:'ll| will)? (?:need|have) to|(?:wait(?:ing)?|stand(?:ing)? by) (?:for|on) you)",
+        "Please look at it.",
+        "Please wait.",
+    ),
+    Row(
+        Cue.ADDRESSES,
+        r"(?:^|\n|[.!] )\**(?:just )?(?:say|reply|type|confirm|approve|choose|pick|paste|give (?:me|the)"
+        r"|(?:send|ping|show) me)\b(?! (?:err|check|hint))",
+        "It is staged. Say go.",
+        "They say it is staged.",
+    ),
+    Row(
+        Cue.SHOWS,
+        r"\bfor (?:example|instance)\W*$|\be\.g\W*$|\bsuch as\W*$|\b(?:an|another) (?:\w+ )?example\W*$"
+        r"|^\W*(?:\w+ )?(?:examples?|samples?|usage|format|syntax|template)(?: \d| call)?\W*$|\bexamples? (?:of|call)\b"
+        r".*\b(?:call|markup|syntax|format)|\b(?:illustrat|hypothetical|pseudo.?code)|^(?:imagine|suppose)\b",
+        "Let's look at an example:",
+        "Let me run the example:",
+    ),
+    Row(
+        Cue.SHOWS,
+        r"\b(?:like (?:this|so)|looks? like|is (?:written|formatted)(?: as)?|as follows)\W*$"
+        r"|\b(?:this|following) (?:format|syntax|template|markup)\b|\bshows? (?:you )?how\b|\bhow to (?:call|invoke)\b",
+        "A call looks like this:",
+        "Looks like the config is wrong:",
+    ),
+    Row(
+        Cue.SHOWS,
+        r"\b(?:is|was|were|be|says|said|reads|contain(?:s|ed)|(?<!what )(?:it|model|server) \w+(?:s|ed)"
+        r"|I (?:\w+ )?(?:ran|called|used|executed|sent|made))\W*$(?<![.!])",
+        "The last call was:",
+        "To see what the loader returns:",
+    ),
+    Row(
+        Cue.SHOWS,
+        rf"\b(?:would|I'd|could|you (?:can|should|may)) (?:\w+ )?(?:{_RUN}|use|write|send|do|emit)\b"
+        rf"|\byourself\b|\b(?:propose|plan|intend) to\b|\b(?:proposed|planned|suggested|last|previous) (?:tool )?"
+        rf"(?:calls?|commands?)\W*$|\b(?:says|tells \w+|asks \w+) to {_RUN}",
+        "I would run:",
+        "The bug could be here:",
+    ),
+    Row(
+        Cue.WARNS,
+        rf"(?:\bnot|n't|\bnever|\brefuse to|\b(?:un|not )able to) (?:be |going to |actually )?{_RUN}"
+        r"(?: (?:this|it|that|these|the (?:following|call|command))\b(?! (?:\w+ )?(?:without|because|with))|\W*$)"
+        r"|\bfor (?:reference|illustration) only\b|\b(?:only|just) an? (?:example|illustration)\b",
+        "Do not run this.",
+        "I can't run the tests without it.",
+    ),
+    Row(
+        Cue.HALTS,
+        rf"\b{_NOT} (?:\w+ ){{1,3}}?(?:anything(?! else)|any (?:files?|changes?|commands?|tools?|code)|yet)\b"
+        r"|\b(?:change|do|run|touch) nothing\b|\bno (?:changes|edits|tools)\b|\bread.only\b|\bhold (?:off|on)\b"
+        r"|^\W*(?:stop|wait|pause)\W",
+        "Don't change anything.",
+        "Don't change the tests.",
+    ),
+    Row(
+        Cue.HALTS,
+        r"\b(?:only|just) (?:\w+ )?(?:plan|explain|describe|tell|answer|outline|propose)\b|\bplan (?:only"
+        r"|first)\b|\b(?:what|how) would you\b|\b(?:wait for|ask|check with|until|before) (?:me|my|I)\b",
+        "Just tell me the plan.",
+        "Carry out the plan.",
+    ),
+    Row(
+        Cue.FORBIDS,
+        rf"\b{_NOT}\b|\b(?:only (?:if|after|when|once)|unless|before you|propose|suggest|(?:a|your) plan)\b",
+        "Fix it, but never push.",
+        "Fix it and push.",
+    ),
+    Row(
+        Cue.MARKUP,
+        r"(?<!use a )(?<!make a )(?<!with a )(?<!use )(?<!your )\btool[ _-]?(?:call|use\b)"
+        r"|\b(?:markup|chat template|hermes|dsml|harmony)\b.*\bcall"
+        r"|\bcall.*\b(?:markup|chat template|hermes|dsml|harmony)\b"
+        r"|\bfunction[ _-]call.*\b(?:xml|format|grammar|syntax|tags?|model|raw)\b|\bfunction.calling\b"
+        r"|\b(?:qwen|glm|kimi|deepseek|minimax|llama|mistral|gemma)\b.*\b(?:calls?|invok\w+|syntax|tags)\b",
+        "How does Qwen write a tool call?",
+        "Use a tool call to list the files.",
+    ),
+    Row(
+        Cue.WORK,
+        r"\b(?:fix|debug|implement|refactor|add|update|investigate|find|why|retry|continue|patch|run the)\b"
+        r"|\w\.(?:py|[jt]sx?|rs|go|rb|java|c|cpp|log)\b",
+        "Fix my parser.",
+        "Show me the format.",
+    ),
+    Row(
+        Cue.DENIES,
+        r"\buser (?:\w+ )?(?:does ?n[o']t want|rejected|denied|declined|cancell?ed|interrupted|aborted|refused)"
+        r"|\b(?:rejected|denied|declined|cancell?ed|interrupted|aborted|blocked) by (?:the )?(?:user|policy)"
+        r"|\bwait for the user\b|\b(?:requires|needs|awaiting) (?:\w+ )?(?:approval|confirmation)"
+        r"|\bpermission to use .* denied",
+        "The user rejected this call.",
+        "cat: a: Permission denied",
+    ),
+)

@@ -1,0 +1,31 @@
+"""The form of a language's table."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Cue(Enum):
+    # In the model's words.
+    ACTS = auto()  # A clause says what it is doing now.
+    WILL = auto()  # A clause says what it will do, which need not be now.
+    LOOKS = auto()  # What it does changes nothing.
+    IF = auto()  # A condition, which may be on the action or a part of it.
+    DEFERS = auto()  # The action is put off.
+    WAITS = auto()  # It wants the user's consent.
+    ADDRESSES = auto()  # It asks something of the user.
+    SHOWS = auto()  # The markup that follows is only shown.
+    WARNS = auto()  # The markup is not to be run.
+    # In the user's.
+    HALTS = auto()  # Nothing is to be done.
+    FORBIDS = auto()  # Something is not to be done.
+    MARKUP = auto()  # It is about tool calls as text.
+    WORK = auto()  # It sets a task that needs tools.
+    # In a tool's result.
+    DENIES = auto()  # The user stopped the call.
+
+
+class Row(NamedTuple):
+    cue: Cue
+    pattern: str
+    example: str
+    counter_example: str
