@@ -1,4 +1,4 @@
-"""Repairs broken LLM tool calls in flight: mitmdump --listen-host 127.0.0.1 -s addon/toolrepair.py"""
+"""Repairs broken LLM tool calls in flight: mitmdump -s addon/toolrepair.py"""
 
 import shlex
 import sys

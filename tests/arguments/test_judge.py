@@ -10,6 +10,7 @@ from rig.replies import Answer, tool
 
 from mitm_toolrepair.arguments.repair import Mender
 from mitm_toolrepair.arguments.tools import Tool
+from mitm_toolrepair.proxy.option_table import parse_settings
 
 KEYS = ["path", "file", "filename", "cmd", "command", "limit", "input"]
 SCALARS = [1, 2, "1", "a", "true", True, None, "", "[1]", 1.5]
@@ -59,7 +60,7 @@ def test_a_change_ends_valid_and_a_valid_value_with_mentioned_keys_is_untouched(
         schema = schema_from(chance, 2) | {"$defs": {"leaf": {"type": "integer"}}}
         is_valid, text = Draft202012Validator(schema).is_valid, json.dumps(schema)
         for value in (value_from(chance, 1) for _ in range(5)):
-            mended = Mender(Tool("t", schema)).mend(value)
+            mended = Mender(Tool("t", schema), parse_settings({})).mend(value)
             if mended and mended.value != value:
                 changed += 1
                 assert is_valid(mended.value), (schema, value)

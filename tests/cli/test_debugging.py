@@ -143,8 +143,8 @@ def test_report_sums_logs_and_counts_torn_lines(session, tmp_path):
 )
 def test_explain_reads_what_mitmproxy_saves(session, name, of_the_leak):
     shown = toolrepair(session, "explain", name).stdout
-    assert shown.count("== 127.0.0.1, model, chat") == 3
-    assert of_the_leak in shown.split("== 127.0.0.1")[2]
+    assert shown.count(" UTC 127.0.0.1") == 3 and "== 3. 20" in shown
+    assert of_the_leak in toolrepair(session, "explain", name, "--only", "2").stdout
     assert "'path' is a required property" in shown
 
 
@@ -189,7 +189,12 @@ def test_explain_without_tools_says_what_it_could_not_check(tmp_path):
         (b"", "is empty"),
         (b"caf\xe9", "not UTF-8"),
         (b'{"choices": [{"mess', "cut off"),
-        (b"HTTP/1.1 401 Unauthorized\r\n\r\n{}", "HTTP 401"),
+        (b'data: {"choices": []}\n\ndata: {..."delta": {}}', "at line 3"),
+        (b"Choice(finish_reason='stop', message=None)", "not JSON"),
+        (b'{"version": 2, "findings": []}', "repair log"),
+        (b'{"model": "m", "messages": []}', "a request"),
+        (b'{"colour": "red"}', "no reply, no error"),
+        (b"<html><body>Bad gateway</body></html>", "web page"),
         (b'{"log": {"entries": []}}', "no reply from a model"),
         (b"999:9:websocket;", "cannot read"),
     ],
@@ -207,3 +212,24 @@ def test_a_terminal_gets_colour(session, variables, is_coloured):
     assert (b"\x1b[" in os.read(ours, 4096)) == is_coloured
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda events, whole: "".join(f"12:00:{n:02} DEBUG got {event}\n" for n, event in enumerate(events)),
+        lambda events, whole: "".join(json.dumps({"level": "debug", "chunk": event}) + "\n" for event in events),
+        lambda events, whole: f"$ curl -d '{{\"messages\": []}}' localhost\n{whole}\nWhy?",
+        lambda events, whole: json.dumps(json.loads(whole)["choices"][0]["message"], indent=2),
+    ],
+)
+def test_explain_finds_a_reply_whatever_stands_round_it(tmp_path, wrap):
+    events = [each.decode().strip() for each in chunks("chat", Answer(LEAK))]
+    (tmp_path / "tools").write_text(json.dumps(request("chat")))
+    pasted = wrap(events, chunks("chat", Answer(LEAK), False)[0].decode())
+    assert "recovered read" in toolrepair(tmp_path, "explain", "-", "--tools", "tools", stdin=pasted).stdout
+
+
+def test_explain_gives_the_diagnosis_and_the_fix_for_an_error(tmp_path):
+    ended = toolrepair(tmp_path, "explain", "-", stdin='{"error": {"message": "unknown role: developer"}}')
+    assert "objects to the developer role" in ended.stdout and "role-developer would be tried" in ended.stdout

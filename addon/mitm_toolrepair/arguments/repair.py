@@ -1,12 +1,12 @@
 """Walks a schema and a value together, and applies the rules where the value fails."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..common.findings import Repair
 from ..common.jsonio import Json, depth_of
 from ..common.limits import Limit
-from .aliases import Group
+from ..common.settings import Settings
 from .judge import Node
 from .member_rules import MEMBER_RULES
 from .place import Members, Place
@@ -24,8 +24,25 @@ class Mended(NamedTuple):
     repairs: list[Repair]
 
 
+def _name(rule: Callable[..., object]) -> str:
+    return rule.__name__.replace("_", "-")
+
+
+# These come before the schema is asked, as a native call is read.
+_OF_READING = (
+    "tool-name",
+    "lenient-json",
+    "split-calls",
+    "native-markup",
+    "apply-patch",
+    "empty-arguments",
+    "free-text",
+)
+RULE_NAMES = (*map(_name, MEMBER_RULES), *map(_name, ROOT_RULES), *_OF_READING, "leaked-copy")
+
+
 def _note(rule: Callable[..., object], hint: str, path: Path) -> Repair:
-    return Repair(rule.__name__.replace("_", "-"), hint, "/".join(map(str, path)))
+    return Repair(_name(rule), hint, "/".join(map(str, path)))
 
 
 def has_undeclared(schema: Schema, value: Json, node: Node) -> bool:
@@ -42,12 +59,13 @@ def has_undeclared(schema: Schema, value: Json, node: Node) -> bool:
 
 
 class Mender:
-    def __init__(self, tool: Tool, own_aliases: Sequence[Group] = (), *, is_first_hand: bool = False) -> None:
+    def __init__(self, tool: Tool, settings: Settings, *, is_first_hand: bool = False) -> None:
         self._name = tool.name
         self._is_first_hand = is_first_hand
         self._schema = tool.schema
         self._is_free_text = tool.is_free_text
-        self._own_aliases = own_aliases
+        self._own_aliases = settings.aliases
+        self._rules = settings.rules
 
     def mend(self, value: Json) -> Mended | None:
         """Arguments that the schema accepts, or None. Sound arguments come back with no repairs."""
@@ -77,7 +95,7 @@ class Mender:
         if not is_wrapper and (mended := self._mend_in_any(value, node, places, path)):
             return mended
         if rules_left and (is_wrapper or not is_valid):
-            for rule in VALUE_RULES if path else ROOT_RULES:
+            for rule in [rule for rule in (VALUE_RULES if path else ROOT_RULES) if _name(rule) in self._rules]:
                 for proposal, hint in (each for place in places for each in rule(value, place)):
                     if mended := self._mend(proposal, node, path, rules_left - 1):
                         return Mended(mended.value, [_note(rule, hint, path), *mended.repairs])
@@ -114,7 +132,7 @@ class Mender:
 
     def _mend_members(self, members: Members, place: Place, path: Path, repairs: list[Repair]) -> Members:
         for rule in MEMBER_RULES:
-            while change := rule(members, place):
+            while _name(rule) in self._rules and (change := rule(members, place)):
                 self._schema.effort.spend(len(members))
                 members, key, hint = change
                 repairs.append(_note(rule, hint, (*path, key)))

@@ -38,14 +38,6 @@ def make_state_folder() -> None:
         state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
-def create_private(path: str) -> None:
-    """Before mitmproxy makes a flow file that anyone can read, with keys in it. A `+` asks it to append."""
-    if path != "-" and "%" not in path:  # mitmproxy fills in the time.
-        file = Path(path.removeprefix("+")).expanduser()
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.touch(mode=0o600)
-
-
 def certs_folder() -> Path:
     in_checkout = SCRIPT.parents[1] / "certs"
     return (

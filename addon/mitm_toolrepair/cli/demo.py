@@ -115,7 +115,7 @@ def main(_: Namespace) -> int:
         sidecar(subprocess.DEVNULL) as proxy,
     ):
         threading.Thread(target=provider.serve_forever, daemon=True).start()
-        specs = [f"mode=reverse:http://127.0.0.1:{provider.server_port}", "listen_port=0"]
-        show(_play(provider.server_port, proxy.start(Order(scratch, specs), print)))
+        options = {"mode": [f"reverse:http://127.0.0.1:{provider.server_port}"], "listen_port": ["0"]}
+        show(_play(provider.server_port, proxy.start(Order(scratch, options), print)))
         provider.shutdown()
     return 0

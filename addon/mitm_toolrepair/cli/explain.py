@@ -6,13 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..arguments.tools import Tool, Toolbox
+from ..common.jsonio import loads_or
 from ..common.settings import Settings
-from ..report.story import before_and_after
-from ..report.text import Line, printable
+from ..report.report import Report
+from ..report.story import before_and_after, heading
+from ..report.text import Line
+from ..request import mending
+from ..request.causes import Cause
+from ..request.diagnosis import diagnose
 from .common import Problem
 from .given import Given
 from .replay import original_of, replay
-from .saved import read_input, read_replies, read_tools
+from .saved import read_replies, read_tools
 from .saved_flows import Saved
 from .terminal import show
 
@@ -33,19 +38,43 @@ def _tools_on_trust(saved: Saved, settings: Settings) -> Toolbox:
     return Toolbox(map(Tool.unlisted, [*filter(None, names)] or ["?"]))
 
 
+def _check_understood(saved: Saved, report: Report) -> None:
+    if saved.api is None and isinstance(loads_or(saved.body), dict | list | str):
+        raise Problem("this is JSON, but no reply, no error and no call to a tool on offer")
+    if not (saved.url or report.answers):
+        raise Problem("this looks like a reply, but has none of the parts that its format requires")
+
+
+def _fixes_for(saved: Saved, settings: Settings) -> Iterator[Line]:
+    """For an error without its request."""
+    causes = set(diagnose(saved.status, {}, saved.body, original_of(saved, settings)).causes)
+    fixes = [fix for fix in mending.allowed(settings) if causes & set(fix.answers)]
+    yield from (("plain", f"    {fix.name} would be tried: {fix.hint}") for fix in fixes)
+    if not fixes:
+        guesses = Cause.VAGUE in causes
+        yield "plain", "    It would be sent again, and then with guesses." if guesses else "    No fix can help."
+
+
 def _explain(saved: Saved, tools: list[Tool], settings: Settings) -> Iterator[Line]:
     request = original_of(saved, settings).request
     is_blind = not tools and saved.request is None
     toolbox = _tools_on_trust(saved, settings) if is_blind else Toolbox(tools) or request.tools
-    about = [saved.host, request.model, saved.api.name if saved.api else "model text"]
-    yield "label", "== " + ", ".join(printable(part, 100) for part in about if part)
+    yield heading(saved.number, saved.time, saved.host, request.model, saved.api.name if saved.api else "model text")
     if not saved.is_original:
         yield "warning", _NOT_ORIGINAL
         return
     if not toolbox and saved.status == 200:
         yield "plain", "The request offers no tools, so the reply passes untouched."
         return
-    yield from before_and_after(replay(saved, settings, toolbox))
+    report = replay(saved, settings, toolbox)
+    if not (report.findings or saved.is_cancelled):
+        _check_understood(saved, report)
+    yield from before_and_after(report)
+    if saved.status != 200 and saved.request is None:
+        yield from _fixes_for(saved, settings)
+        return
+    if saved.is_cancelled:
+        yield "plain", "The agent hung up before the reply had ended."
     for number, later in enumerate(saved.later, 2):
         yield "label", f"-- request {number}, which toolrepair sent"
         if later.status:
@@ -65,9 +94,9 @@ def main(arguments: Namespace) -> int:
     if foreign := [setting.partition("=")[0] for setting in arguments.set if not setting.startswith("toolrepair")]:
         raise Problem(f"there is no option {foreign[0]!r} for explain", 2)
     settings = Given.of(arguments).settings()
-    tools = read_tools(*read_input(arguments.tools)) if arguments.tools else []
-    for number, saved in enumerate(read_replies(*read_input(arguments.file))):
-        if number:
-            show([("plain", "")])
-        show(_explain(saved, tools, settings))
+    tools = read_tools(arguments.tools) if arguments.tools else []
+    for saved in read_replies(arguments.file):
+        is_picked = arguments.only in (None, saved.number)
+        if is_picked and (not arguments.faults or replay(saved, settings, Toolbox(tools)).findings):
+            show([*_explain(saved, tools, settings), ("plain", "")])
     return 0

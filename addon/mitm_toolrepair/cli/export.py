@@ -1,33 +1,34 @@
-"""`toolrepair export`: a bug report that a provider can act on, and that holds no key and no prompt."""
+"""`toolrepair export`: a bug report that a provider can act on, and that can be posted unread."""
 
 import re
 import shlex
 from argparse import Namespace
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from ..common.findings import Finding, Outcome
-from ..common.jsonio import Json, as_dict, dumps_indented, loads_or
-from ..common.settings import Settings
+from ..common.jsonio import dumps, dumps_indented, encode
+from ..proxy.hosts import PROVIDERS, is_loopback
 from ..proxy.option_table import parse_settings
+from ..report.public import Public
 from ..report.report import Report
 from ..report.text import as_markdown, counted, printable
 from .common import Problem
-from .redact import without_prompt, without_prompt_in
 from .replay import original_of, replay
 from .report import is_fault
-from .saved import read_input, read_replies
+from .saved import read_replies
 from .saved_flows import Saved
 
 _PAGE = "report.md"
-_LONGEST_REPLY = 200_000
+_SETTINGS = parse_settings({})
 _LONGEST_EXCERPT = 1500
 _KEY_HEADERS = {"authorization": "Authorization: Bearer $API_KEY", "x-api-key": "x-api-key: $API_KEY"}
 _KEY_HEADERS |= {"x-goog-api-key": "x-goog-api-key: $API_KEY", "api-key": "api-key: $API_KEY"}
-_PRIVATE = (
-    "A model's reply can itself hold private text, such as paths, code or a part of the prompt, and so can an error "
-    "or a tool's description."
+_OF_ANY_PATH = re.compile(
+    r"v\d\w{0,8}|api|openai|anthropic|google|chat|completions|messages|responses|models|compatible-mode|coding|paas"
+    r"|inference|accounts|projects|locations|publishers|deployments|backend-api|codex|chatcompletion_v2|.*:\w+"
 )
 
 
@@ -36,24 +37,44 @@ class Fault:
     """One kind, with its first example."""
 
     saved: Saved
-    report: Report
-    finding: Finding
+    cure: list[str]  # The fixes with which the provider then took the request.
     count: int = 1
 
 
-def _faults(replies: list[Saved], settings: Settings) -> list[Fault]:
+def _findings(report: Report) -> list[Finding]:
+    return [finding for finding in report.findings if is_fault(finding.outcome, set(finding.rules))]
+
+
+def _faults(replies: Iterable[Saved]) -> list[Fault]:
     kinds: dict[tuple[str, ...], Fault] = {}
-    for saved in (attempt for first in replies for attempt in (first, *first.later) if attempt.status):
-        report = replay(saved, settings)
-        for finding in report.findings:
-            rules = [str(finding.status)] if finding.outcome is Outcome.REFUSED else finding.rules
-            if is_fault(finding.outcome, set(finding.rules)):
-                kind = (report.host, report.model, finding.outcome, *rules)
-                if kind in kinds:
-                    kinds[kind].count += 1
-                else:
-                    kinds[kind] = Fault(saved, report, finding)
+    for first in replies:
+        recorded = first.report.findings if first.report else []
+        cure = [rule for finding in recorded if finding.outcome is Outcome.MENDED for rule in finding.rules]
+        for saved in (attempt for attempt in (first, *first.later) if attempt.status):
+            report = replay(saved, _SETTINGS)
+            if names := {
+                f"{each.status} {each.repairs[-1].hint}" if each.status else _title(each) for each in _findings(report)
+            }:
+                kinds.setdefault((report.host, report.model, *sorted(names)), Fault(saved, cure, 0)).count += 1
     return list(kinds.values())
+
+
+def _title(finding: Finding) -> str:
+    return f"the request was refused with status {finding.status}" if finding.status else ", ".join(finding.rules)
+
+
+def _public(saved: Saved) -> Saved:
+    answers = [before for before, _ in replay(saved, _SETTINGS).answers]
+    calls = [call for answer in answers for call in answer.calls]
+    texts = [text for answer in answers for text in (answer.reasoning, answer.text)]
+    public = Public(saved.sent or saved.request or b"", original_of(saved, _SETTINGS).request.tools, calls, texts)
+    url, own, domain = urlsplit(saved.url), "", urlsplit(saved.url).netloc
+    if url.hostname not in PROVIDERS and not is_loopback(url.hostname or ""):  # It may name a company or an account.
+        own, domain = "HOST", "".join(re.findall(r"\.[^.]+\.[a-z]+(?::\d+)?$", domain))
+    path = "/".join(step if _OF_ANY_PATH.fullmatch(step) else public.text(step) for step in url.path.split("/"))
+    request = encode(dumps(public.request()))
+    body = public.response(saved.body, saved.status)
+    return replace(saved, body=body, request=request, sent=request, url=f"{url.scheme}://{own}{domain}{path}")
 
 
 def _fenced(text: str, language: str = "") -> str:
@@ -73,68 +94,73 @@ def _curl(saved: Saved, request_file: str) -> str:
     )
 
 
-def _ends_of(body: bytes) -> bytes:
-    """A call and the stop reason come last, so most of what is kept is the end."""
-    if len(body) <= _LONGEST_REPLY:
-        return body
-    head, tail = body[: _LONGEST_REPLY // 10], body[-_LONGEST_REPLY * 9 // 10 :]
-    return b"%b\n[%d bytes left out]\n%b" % (head, len(body) - len(head) - len(tail), tail)
-
-
-def _section(number: int, fault: Fault, files: dict[str, bytes], *, has_prompt: bool) -> Iterator[str]:
-    saved, report, finding = fault.saved, fault.report, fault.finding
-    request: Json = as_dict(loads_or(saved.sent or saved.request or b""))
-    reply_file, request_file = f"{number}-response.txt", f"{number}-request.json"
-    files[reply_file] = _ends_of(saved.body if has_prompt else without_prompt_in(saved.body, request))
-    files[request_file] = dumps_indented(request if has_prompt else without_prompt(request)).encode()
-    title = f"the request was refused with status {finding.status}" if finding.status else ", ".join(finding.rules)
-    yield f"## {number}. {as_markdown(title)}"
-    facts = {
-        "Model": report.model,
-        "Endpoint": saved.url,
-        "Time": saved.time,
-        "Request id": saved.request_id or "none was sent",
-    }
-    facts |= {"Tool": finding.tool} if finding.tool else {}
-    facts["Seen"] = counted(fault.count, "time")
+def _section(fault: Fault, saved: Saved) -> Iterator[str]:
+    """`saved` is the fault's example, as it may be shown."""
+    report = replay(saved, _SETTINGS)
+    findings = _findings(report) or [
+        Finding(
+            each.outcome, [replace(repair, hint="it needs the words, which --prompt adds") for repair in each.repairs]
+        )
+        for each in _findings(replay(fault.saved, _SETTINGS))
+    ]
+    yield f"## {saved.number}. {as_markdown('; '.join(dict.fromkeys(map(_title, findings))))}"
+    facts = {"Model": report.model, "Endpoint": saved.url, "Time": saved.time}
+    facts |= {"Request id": saved.request_id or "none was sent", "Seen": counted(fault.count, "time")}
+    facts |= {"Taken after the fixes": ", ".join(fault.cure)} if fault.cure and saved.status != 200 else {}
     yield "\n".join(f"- {name}: {as_markdown(printable(value, 200))}" for name, value in facts.items())
     yield "What toolrepair found:"
-    yield "\n".join(f"- `{repair.rule}`: {as_markdown(printable(repair.hint, 300))}" for repair in finding.repairs[:20])
-    excerpt = files[reply_file].decode(errors="replace") if finding.status else finding.before
-    if excerpt:
-        yield from ("The provider sent:", _fenced(excerpt[:_LONGEST_EXCERPT]))
-    if tool := original_of(saved, parse_settings({})).request.tools.named(finding.tool):
+    repairs = [repair for each in findings for repair in (each.repairs[-1:] if each.status else each.repairs)]
+    yield "\n".join(
+        dict.fromkeys(f"- `{each.rule}`: {as_markdown(printable(each.hint, 300))}" for each in repairs[:20])
+    )
+    if findings[0].before:
+        yield from ("The provider sent:", _fenced(findings[0].before[:_LONGEST_EXCERPT]))
+    if tool := original_of(saved, _SETTINGS).request.tools.named(findings[0].tool):
         yield from ("The tool's schema:", _fenced(dumps_indented(tool.parameters), "json"))
-    yield f"The response's own bytes are in [{reply_file}]({reply_file}). To send the request again:"
-    yield _fenced(_curl(saved, request_file), "sh")
+
+
+def _originals(arguments: Namespace) -> Iterator[Saved]:
+    for saved in read_replies(arguments.flows):
+        if not saved.url:
+            raise Problem(f"{arguments.flows} holds no requests; export takes flows saved with -w, or a HAR file")
+        for later in saved.later:
+            later.number = saved.number
+        if not saved.is_original:
+            print(f"Left out reply {saved.number}, whose original a HAR file cannot hold; save flows with -w.")
+        elif arguments.only in (None, saved.number):
+            yield saved
 
 
 def main(arguments: Namespace) -> int:
-    replies = read_replies(*read_input(arguments.flows))
-    if not all(saved.url for saved in replies):
-        raise Problem(f"{arguments.flows} holds no requests; export takes flows saved with -w, or a HAR file")
-    faults = _faults([saved for saved in replies if saved.is_original], parse_settings({}))
-    if lost := sum(not saved.is_original for saved in replies):
-        print(
-            f"Left out {counted(lost, 'reply', 'replies')} whose original a HAR file cannot hold; save flows with -w."
-        )
+    folder, faults, files = Path(arguments.output), _faults(_originals(arguments)), dict[str, bytes]()
     if not faults:
-        raise Problem(f"{arguments.flows} shows no fault of a provider, so there is nothing to report")
-    folder, files = Path(arguments.output), dict[str, bytes]()
+        where = f"{arguments.flows}{f', number {arguments.only},' if arguments.only else ''}"
+        raise Problem(f"{where} shows no fault of a provider, so there is nothing to report")
     if folder.exists() and any(folder.iterdir()):
         raise Problem(f"{folder} is not empty; name a new folder, so that nothing else is posted with the report")
-    prompt = (
-        "The requests hold the prompt."
-        if arguments.prompt
-        else "Each message of a request is a placeholder, so the fault may need a prompt of your own."
-    )
-    paragraphs = ["# Faults in tool calling", f"No header or key is included. {prompt} {_PRIVATE}"]
-    for number, fault in enumerate(faults, 1):
-        paragraphs += _section(number, fault, files, has_prompt=arguments.prompt)
+    about = "The prompt and the replies are as they were." if arguments.prompt else "All text and values are stand-ins."
+    paragraphs = ["# Faults in tool calling", f"No credential is included. {about}"]
+    for number, fault in enumerate(faults[: 1 if arguments.only else None], 1):
+        saved = fault.saved if arguments.prompt else _public(fault.saved)
+        request, request_file, reply_file = (
+            saved.sent or saved.request or b"{}",
+            f"{number}-request.json",
+            f"{number}-response.txt",
+        )
+        paragraphs += _section(fault, saved)
+        if arguments.only:
+            paragraphs += [f"The request, `{request_file}`:", _fenced(request.decode(errors="replace"), "json")]
+            paragraphs += [
+                f"The response, with status {saved.status}:",
+                _fenced(saved.body.decode(errors="replace").replace("\r\n", "\n")),
+            ]
+        else:
+            files |= {request_file: request, reply_file: saved.body}
+            paragraphs.append(f"The response is in [{reply_file}]({reply_file}).")
+        paragraphs += ["To send the request again:", _fenced(_curl(saved, request_file), "sh")]
     folder.mkdir(parents=True, exist_ok=True)
     files = {_PAGE: "\n\n".join(paragraphs).encode(errors="backslashreplace") + b"\n"} | files
     for name, content in files.items():
         (folder / name).write_bytes(content)
-    print(f"Wrote {counted(len(faults), 'kind')} of fault. {_PRIVATE} Read these files before you post them:")
-    print(*(f"  {folder / name}" for name in files), sep="\n")
+    print(f"Wrote {folder / _PAGE}, and {counted(len(files) - 1, 'file')} beside it. {about}")
     return 0

@@ -2,15 +2,15 @@
 
 import sys
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from ..common.settings import BadOption, Settings
-from ..proxy.option_table import OPTIONS, PREFIX, RETIRED, parse_settings
-from .common import Problem, config_file, create_private, default_log, make_state_folder
+from ..proxy.option_table import OPTIONS, PREFIX, RETIRED, as_pairs, parse_settings
+from .common import Problem, config_file, default_log, make_state_folder
 
 _NOTHING = ("", "~", "null")
 
@@ -20,6 +20,7 @@ class Given:
     """toolrepair's options and mitmproxy's own, each with its values as they were typed."""
 
     values: dict[str, list[str]]
+    fixed: list[str] = field(default_factory=list)  # Those of the command line.
 
     @classmethod
     def of(cls, arguments: Namespace) -> "Given":
@@ -27,7 +28,7 @@ class Given:
         for setting in arguments.set:
             name, equals, value = setting.partition("=")
             typed.add(name, value if equals else "true")
-        given = cls(_read_config(config_file()) | typed.values)
+        given = cls(read_config() | typed.values, list(typed.values))
         for name in RETIRED.keys() & given.values.keys():
             del given.values[name]
             print(f"toolrepair: {RETIRED[name]}", file=sys.stderr)
@@ -51,18 +52,17 @@ class Given:
         return specs
 
     def prepare_files(self) -> None:
-        """For a command that serves traffic: it logs by default, and only the user may read its flows."""
+        """For a command that serves traffic: it logs by default."""
         make_state_folder()
         self.values.setdefault(f"{PREFIX}log", [str(default_log())])
-        for path in filter(None, self.values.get("save_stream_file", [])):
-            create_private(path)
 
 
 def _is_single(name: str) -> bool:
     return name in OPTIONS and not OPTIONS[name].is_list
 
 
-def _read_config(path: Path) -> dict[str, list[str]]:
+def read_config() -> dict[str, list[str]]:
+    path = config_file()
     try:
         # Every value stays a string, so that `off` is not false and `1.10` is not a number.
         content = YAML(typ="base", pure=True).load(path.read_bytes())
@@ -73,10 +73,14 @@ def _read_config(path: Path) -> dict[str, list[str]]:
             getattr(error, "problem_mark", None),
             getattr(error, "problem", None) or getattr(error, "reason", ""),
         )
+        if "alias" in str(cause):
+            cause = "put quotes round a value that begins with *"
         raise Problem(f"{path}{f', line {mark.line + 1}' if mark else ''}: this is not YAML: {cause}", 2) from None
     if content and not isinstance(content, dict):
         raise Problem(f"{path}: each line should be OPTION: VALUE", 2)
     values = {str(name): _as_words(path, str(name), value) for name, value in (content or {}).items()}
+    # A name with nothing after it is not set. For the log, that is how it is turned off.
+    values = {name: words for name, words in values.items() if words != [""] or name == f"{PREFIX}log"}
     try:
         Given(values).settings()
     except BadOption as error:
@@ -87,7 +91,7 @@ def _read_config(path: Path) -> dict[str, list[str]]:
 def _as_words(path: Path, name: str, value: object) -> list[str]:
     if f"{PREFIX}{name}" in OPTIONS:
         raise Problem(f"{path}: there is no option {name!r}; did you mean {PREFIX}{name}?", 2)
-    words = value if isinstance(value, list) else [value]
+    words = as_pairs(value) if name == f"{PREFIX}aliases" else value if isinstance(value, list) else [value]
     is_single = _is_single(name)
     if not all(isinstance(word, str) for word in words) or (is_single and len(words) != 1):
         raise Problem(f"{path}: {name} takes {'one value' if is_single else 'a value or a list of values'}", 2)
@@ -97,7 +101,5 @@ def _as_words(path: Path, name: str, value: object) -> list[str]:
 def check_mitmproxy_names(known: set[str]) -> None:
     """mitmproxy would name the option, but not the file that it stands in."""
     path = config_file()
-    if unknown := [
-        name for name in _read_config(path) if name not in {*known, *RETIRED} and not name.startswith("web_")
-    ]:
+    if unknown := [name for name in read_config() if name not in {*known, *RETIRED} and not name.startswith("web_")]:
         raise Problem(f"{path}: there is no option {unknown[0]!r}", 2)

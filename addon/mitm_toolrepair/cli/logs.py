@@ -1,40 +1,25 @@
 """Reads repair logs of any version, and selects their records."""
 
-import codecs
 import re
-import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import chain
-from typing import IO
 
 from ..common.jsonio import Json, as_dict, as_int, as_text, loads_or
 from ..report.record import LOG_VERSION
 from .common import Problem
-from .saved import encoding_of
+from .saved import as_text_file, opened
 
 Record = dict[str, Json]
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def _lines(file: IO[bytes]) -> Iterator[str]:
-    start = file.read(4)
-    decoder = codecs.getincrementaldecoder(encoding_of(start))(errors="replace")
-    rest = ""
-    for block in chain([start], iter(lambda: file.read(1 << 16), b"")):
-        *lines, rest = re.split("[\r\n]", rest + decoder.decode(block))
-        yield from lines
-    yield rest
-
-
 def records(paths: list[str]) -> Iterator[Record | None]:
     """None stands for a line that is no record."""
     for path in paths:
-        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            for line in filter(str.strip, _lines(file)):
+        with opened(path) as file:
+            for line in filter(str.strip, as_text_file(file, errors="replace")):
                 record = as_dict(loads_or(line))
                 version = as_int(record.get("version"))
                 if version > LOG_VERSION:

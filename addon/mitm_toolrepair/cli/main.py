@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--port", type=int, default=8080, help="the port on 127.0.0.1 (default: 8080)")
     for proxying in (run, serve):
         proxying.add_argument("--web", action="store_true", help="show the traffic in mitmweb, on loopback")
-        proxying.add_argument("-w", "--write", metavar="FILE", help="save the flows, which hold your keys")
+        proxying.add_argument("-w", "--write", metavar="FILE", help="add the flows to this file, without credentials")
     certs = command("certs", "make a lasting CA that can vouch only for provider hosts", hosts=True)
     certs.add_argument("--force", action="store_true", help="replace the CA that is there")
     certs.add_argument("--quiet", action="store_true", help="print only what is wrong")
@@ -57,10 +57,13 @@ def _parser() -> argparse.ArgumentParser:
     explain = command("explain", "show what would be repaired in a saved reply, and why", sets=True)
     explain.add_argument("file", metavar="FILE", help="mitmproxy flows, HAR, a JSON or SSE body, or text; - for stdin")
     explain.add_argument("--tools", metavar="FILE", help="the tools as JSON, or a whole request")
+    explain.add_argument("--only", type=int, metavar="N", help="only the exchange with this number")
+    explain.add_argument("--faults", action="store_true", help="only the exchanges that have a finding")
     export = command("export", "write a bug report for a provider, from saved flows")
     export.add_argument("flows", metavar="FLOWS", help="a file from -w, or a HAR file")
     export.add_argument("-o", "--output", metavar="DIR", required=True, help="a new folder for the report")
     export.add_argument("--prompt", action="store_true", help="include the prompt, which is left out otherwise")
+    export.add_argument("--only", type=int, metavar="N", help="only the exchange with this number, as one file")
     return parser
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 from mitmproxy import ctx
@@ -12,8 +13,11 @@ from mitmproxy.master import Master
 from mitmproxy.options import Options
 from mitmproxy.tools.dump import DumpMaster
 
+from ..report.text import printable
 from .common import Problem
-from .given import check_mitmproxy_names
+from .given import Given, check_mitmproxy_names
+from .reloading import Reloader
+from .saving import Saver
 
 
 class _Ready:
@@ -25,9 +29,20 @@ class _Ready:
 
 
 def run_master(
-    confdir: Path, specs: Sequence[str], addons: Sequence[object], announce: Callable[[int], None], web_url: str = ""
+    confdir: Path,
+    given: Given,
+    addons: Sequence[object],
+    announce: Callable[[int], None],
+    web_url: str = "",
+    on_warning: Callable[[str], None] = lambda _: None,
 ) -> None:
     """Serves on loopback until it is shut down. `announce` gets the port."""
+    specs = given.specs()
+
+    @cache
+    def warn_once(warning: str) -> None:
+        logging.getLogger("toolrepair").warning("toolrepair: %s", printable(warning))
+        on_warning(printable(warning))
 
     def new_master(options: Options) -> Master:
         if not web_url:
@@ -39,7 +54,7 @@ def run_master(
     async def serve() -> None:
         options = Options(confdir=str(confdir), listen_host="127.0.0.1")
         master = new_master(options)
-        master.addons.add(*addons, _Ready(announce))
+        master.addons.add(Reloader(given.fixed, warn_once), *addons, Saver(master, warn_once), _Ready(announce))
         check_mitmproxy_names(set(options.keys()))
         try:
             options.update(connection_strategy="lazy", onboarding=False)
@@ -48,6 +63,7 @@ def run_master(
             raise Problem(str(error), 2) from None
         if options.ssl_insecure:
             raise Problem("the provider's certificate is always verified; name its CA in SSL_CERT_FILE instead", 2)
+        Saver.prepare()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, master.shutdown)
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)

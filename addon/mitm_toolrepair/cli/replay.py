@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ..arguments.tools import Toolbox
+from ..common.findings import Outcome
 from ..common.jsonio import dumps
 from ..common.settings import Settings
 from ..exchange.attempt import Head
@@ -32,4 +33,10 @@ def replay(saved: Saved, settings: Settings, tools: Toolbox | None = None) -> Re
         original.request.tools = tools.with_names(settings.aliases)
     exchange = Exchange(Job(original, replace(settings, observe=False), access=Access.READ), Memory())
     drive(exchange, lambda _: (Head(saved.status), body))
-    return Report.of(exchange, saved.host, saved.request_id)
+    report = Report.of(exchange, saved.host, saved.request_id)
+    if saved.is_cancelled:  # That it broke off is then no fault of the provider's.
+        report.findings = []
+    for finding in report.findings if saved.sent else ():
+        if finding.outcome is Outcome.REFUSED:  # What was tried is on record.
+            del finding.repairs[:-1]
+    return report

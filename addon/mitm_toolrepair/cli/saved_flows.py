@@ -1,19 +1,25 @@
 """Reads replies from what mitmproxy and browsers save: flow files and HAR files."""
 
 import base64
-import io
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import urlsplit
 
 from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, encode
-from ..proxy.stored import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, REPORT_KEY, request_id_in
+from ..proxy.stored import ATTEMPTS_KEY, CHANGED_HEADER, CLIENT_LEFT, ORIGINAL_KEY, REPORT_KEY, request_id_in
+from ..report.credentials import Credentials
 from ..report.metadata import NewerMetadata, from_metadata
 from ..report.report import Report
+from ..report.text import counted
 from ..wire.api import Api
 from ..wire.formats import api_for, plain_path
 from .common import Problem
+
+if TYPE_CHECKING:
+    from mitmproxy import http
 
 
 @dataclass
@@ -32,6 +38,8 @@ class Saved:
     report: Report | None = None  # Of the time when it was saved.
     later: list["Saved"] = field(default_factory=list)  # The responses to toolrepair's own requests.
     sent: bytes | None = None  # What the provider got, if toolrepair had changed the request.
+    is_cancelled: bool = False  # The agent hung up.
+    number: int = 0  # Of the exchange, in its file.
 
     @property
     def host(self) -> str:
@@ -52,36 +60,56 @@ def _key_header(names: list[str]) -> str:
     return next((name for name in known if name in map(str.lower, names)), "")
 
 
-def from_flows(data: bytes, name: str) -> Iterator[Saved]:
+def _without_credentials(saved: Saved, credentials: Credentials) -> Saved:
+    for each in (saved, *saved.later):
+        each.body, each.url = credentials.out_of_reply(each.body, each.status), credentials.out_of_text(each.url)
+        each.request, each.sent = (body and credentials.out_of(body) for body in (each.request, each.sent))
+    for finding in saved.report.findings if saved.report else ():
+        finding.before = credentials.out_of_error(finding.before)
+    return saved
+
+
+def _from_flow(flow: "http.HTTPFlow", response: "http.Response", api: Api) -> Saved:
+    request, metadata = flow.request, flow.metadata
+    saved = Saved(
+        metadata.get(ORIGINAL_KEY) or response.get_content(strict=False) or b"",
+        api,
+        request.get_content(strict=False) or b"",
+        _bare(request.url),
+        200 if ORIGINAL_KEY in metadata else response.status_code,
+        request_id_in({key.lower(): value for key, value in response.headers.items()}),
+        datetime.fromtimestamp(request.timestamp_start, UTC).isoformat(timespec="seconds"),
+        _key_header(list(request.headers)),
+        report=from_metadata(metadata[REPORT_KEY]) if REPORT_KEY in metadata else None,
+    )
+    if attempts := metadata.get(ATTEMPTS_KEY):
+        saved, *later = (_attempt(saved, each) for each in attempts)
+        saved.later = later
+    [saved, *saved.later][-1].is_cancelled = bool(flow.error and flow.error.msg.startswith(CLIENT_LEFT))
+    return _without_credentials(
+        saved, Credentials(request.headers.items(multi=True), request.url, saved.request or b"")
+    )
+
+
+def from_flows(file: BinaryIO, name: str) -> Iterator[Saved]:
     from mitmproxy import http
     from mitmproxy.exceptions import FlowReadException
     from mitmproxy.io import FlowReader
 
+    whole = 0
     try:
-        for flow in FlowReader(io.BytesIO(data)).stream():
-            if not (isinstance(flow, http.HTTPFlow) and flow.response and (api := api_for(flow.request.path))):
-                continue
-            request, response, metadata = flow.request, flow.response, flow.metadata
-            saved = Saved(
-                metadata.get(ORIGINAL_KEY) or response.get_content(strict=False) or b"",
-                api,
-                request.get_content(strict=False) or b"",
-                _bare(request.url),
-                200 if ORIGINAL_KEY in metadata else response.status_code,
-                request_id_in({key.lower(): value for key, value in response.headers.items()}),
-                datetime.fromtimestamp(request.timestamp_start, UTC).isoformat(timespec="seconds"),
-                _key_header(list(request.headers)),
-                report=from_metadata(metadata[REPORT_KEY]) if REPORT_KEY in metadata else None,
-            )
-            if attempts := metadata.get(ATTEMPTS_KEY):
-                saved, *later = (_attempt(saved, each) for each in attempts)
-                saved.later = later
-            if saved.body:
-                yield saved
+        for flow in FlowReader(file).stream():
+            whole += 1
+            if isinstance(flow, http.HTTPFlow) and flow.response and (api := api_for(flow.request.path)):
+                saved = _from_flow(flow, flow.response, api)
+                if saved.body or saved.status != 200:
+                    yield saved
     except NewerMetadata as error:
         raise Problem(f"{name} has {error}") from None
     except FlowReadException as error:
-        raise Problem(f"{name} is a flow file that this mitmproxy cannot read: {error}") from None
+        if not whole:
+            raise Problem(f"{name} is a flow file that this mitmproxy cannot read: {error}") from None
+        print(f"toolrepair: {name} is torn after {counted(whole, 'whole flow')}, and the rest is lost", file=sys.stderr)
 
 
 def _attempt(flow: Saved, attempt: dict[str, Json]) -> Saved:
@@ -103,7 +131,7 @@ def from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
         except ValueError:
             raise Problem(f"{name} has an entry whose URL or base64 body is broken") from None
         if body and (api := api_for(urlsplit(url).path)):
-            yield Saved(
+            saved = Saved(
                 body,
                 api,
                 encode(as_text(as_dict(request.get("postData")).get("text"))) or None,
@@ -114,3 +142,5 @@ def from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
                 _key_header(list(_headers(request))),
                 is_original=CHANGED_HEADER not in _headers(response),
             )
+            credentials = Credentials(_headers(request).items(), as_text(request.get("url")), saved.request or b"")
+            yield _without_credentials(saved, credentials)

@@ -53,5 +53,5 @@ def main(arguments: Namespace) -> int:
             else:
                 certs.print_variables(confdir, port)
 
-        run_master(confdir, given.specs(), [ToolRepair()], announce, web_url)
+        run_master(confdir, given, [ToolRepair()], announce, web_url)
     return 0

@@ -26,6 +26,7 @@ class Settings:
     unknown_tools: Literal["keep", "recover"]
     empty_tool_stop: Literal["retry", "stop"]
     ask_again: frozenset[str]
+    rules: frozenset[str]
     aliases: tuple[tuple[str, ...], ...]
     rewrites: frozenset[str]
     anchor_models: Patterns

@@ -21,17 +21,17 @@ from ..report.report import Report
 from ..report.text import printable
 from ..wire.formats import api_for, plain_path
 from ..wire.inflate import Corrupt
-from . import hooks, options, view
+from . import hooks, listening, options, scrubbing, view
 from .decryption import Decryption
 from .hosts import is_loopback, is_provider
 from .live import WAITING, Live, read_original
 from .option_table import PREFIX, parse_settings
 from .publisher import Publisher
+from .stored import CLIENT_LEFT
 
 logger = logging.getLogger("toolrepair")
 
 _IDLE_SECONDS = 3600  # A local model can take longer than mitmproxy's ten minutes over its first token.
-_CLIENT_LEFT = ("Client disconnected", "stream reset by client")
 _SIGNED = re.compile(r"AWS4-|TC3-|[\w-]*HMAC|Signature ")
 # These outlive a reload of the script.
 _SESSION = new_session()
@@ -62,6 +62,8 @@ class ToolRepair:
     def load(self, loader: Loader) -> None:
         options.declare(loader)
         view.register()
+        listening.choose_loopback()
+        scrubbing.guard_the_console()
 
     def configure(self, updated: set[str]) -> None:
         if any(name.startswith(PREFIX) for name in updated):
@@ -77,9 +79,8 @@ class ToolRepair:
             warn(warning)
         if self._stream is None:
             warn("this mitmproxy is not one that toolrepair knows: replies are repaired, but no request is sent twice")
-        server = ctx.master.addons.get("proxyserver")
-        if server and not all(is_loopback(address[0]) for address in server.listen_addrs()):
-            warn("the proxy listens beyond loopback, so others can use it; add --listen-host 127.0.0.1")
+        if not is_loopback(ctx.options.listen_host):
+            warn("the proxy listens beyond loopback, so others can use it")
         if "tcp_timeout" in ctx.options and not ctx.options.has_changed("tcp_timeout"):
             ctx.options.tcp_timeout = _IDLE_SECONDS
         self._decryption.load_authority()
@@ -163,7 +164,7 @@ class ToolRepair:
         live = WAITING.pop(flow.id, None)
         if live is None:
             return
-        has_client_left = not flow.client_conn.connected or (flow.error and flow.error.msg.startswith(_CLIENT_LEFT))
+        has_client_left = not flow.client_conn.connected or (flow.error and flow.error.msg.startswith(CLIENT_LEFT))
         if not live.exchange.attempts:
             return  # It was never sent.
         if flow.response and not has_client_left:

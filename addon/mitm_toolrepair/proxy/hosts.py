@@ -18,6 +18,10 @@ _VERTEX_REGIONS = (
     *("asia-southeast1", "asia-southeast2", "australia-southeast1", "australia-southeast2"),
     *("me-central1", "me-central2", "me-west1"),
 )
+_BEDROCK_REGIONS = (
+    *("us-east-1", "us-east-2", "us-west-2", "eu-central-1", "eu-north-1", "eu-south-1", "eu-west-1", "eu-west-2"),
+    *("ap-northeast-1", "ap-south-1", "ap-southeast-2", "ap-southeast-3", "sa-east-1"),
+)
 
 PROVIDERS = (
     "ai-gateway.vercel.sh",
@@ -28,6 +32,7 @@ PROVIDERS = (
     "api.anthropic.com",
     "api.business.githubcopilot.com",
     "api.cerebras.ai",
+    "api.cline.bot",
     "api.deepinfra.com",
     "api.deepseek.com",
     "api.enterprise.githubcopilot.com",
@@ -37,6 +42,7 @@ PROVIDERS = (
     "api.individual.githubcopilot.com",
     "api.kilo.ai",
     "api.kimi.com",
+    "api.lkeap.cloud.tencent.com",
     "api.minimax.io",
     "api.minimaxi.com",
     "api.mistral.ai",
@@ -57,19 +63,24 @@ PROVIDERS = (
     "api.x.ai",
     "api.xiaomimimo.com",
     "api.z.ai",
+    "ark.cn-beijing.volces.com",
     "chatgpt.com",
     "cloudcode-pa.googleapis.com",
     "codestral.mistral.ai",
     "coding-intl.dashscope.aliyuncs.com",
     "coding.dashscope.aliyuncs.com",
+    "daily-cloudcode-pa.googleapis.com",
     "dashscope-intl.aliyuncs.com",
     "dashscope.aliyuncs.com",
     "eu.api.openai.com",
+    "gateway.ai.cloudflare.com",
     "generativelanguage.googleapis.com",
+    "inference-api.nousresearch.com",
     "inference.baseten.co",
     "integrate.api.nvidia.com",
     "llm.chutes.ai",
     "models.github.ai",
+    "nano-gpt.com",
     "ollama.com",
     "open.bigmodel.cn",
     "open.cherryin.ai",
@@ -84,12 +95,15 @@ PROVIDERS = (
     "token-plan-sgp.xiaomimimo.com",
     "token-plan.ap-southeast-1.maas.aliyuncs.com",
     "token-plan.cn-beijing.maas.aliyuncs.com",
+    "tokenhub.tencentmaas.com",
     "us.api.openai.com",
+    "zenmux.ai",
     "*.cognitiveservices.azure.com",
     "*.openai.azure.com",
     "*.services.ai.azure.com",
     # A CA cannot be limited to a part of a label, so a glob here would let it vouch for all of googleapis.com.
     *(f"{region}-aiplatform.googleapis.com" for region in _VERTEX_REGIONS),
+    *(f"bedrock-mantle.{region}.api.aws" for region in _BEDROCK_REGIONS),
 )
 _NAMES = frozenset(PROVIDERS)
 _GLOBS = tuple(host for host in PROVIDERS if "*" in host)

@@ -14,6 +14,7 @@ from ..exchange.fates import Ask
 from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
 from ..exchange.observing import Observed
+from ..report.credentials import Credentials
 from ..report.report import Report
 from ..request.original import Original
 from ..wire.api import Api
@@ -120,7 +121,12 @@ class Live:
             flow.request.content = exchange.job.original.body
         if exchange.job.keeps_bodies:
             self._store_bodies()
-        self._publish(self, Report.of(exchange, flow.request.host, self._request_id(0)))
+        report = Report.of(exchange, flow.request.host, self._request_id(0))
+        for finding in report.findings:
+            if finding.status:
+                credentials = Credentials(flow.request.headers.items(multi=True), flow.request.url)
+                finding.before = credentials.out_of_error(finding.before)
+        self._publish(self, report)
 
     def _request_id(self, attempt: int) -> str:
         return request_id_in(_headers(self.heads[attempt])) if attempt in self.heads else ""

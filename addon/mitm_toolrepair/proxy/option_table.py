@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from ..arguments.aliases import Group, spelling
+from ..arguments.repair import RULE_NAMES
 from ..common.settings import BadOption, Patterns, Settings
 from ..leaks.grammars import ALL_NAMES, DEFAULT_NAMES
 from ..request import fixes
@@ -14,7 +15,10 @@ from ..turn.verdict import StallKind
 
 PREFIX = "toolrepair_"
 
-_SWITCH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_ON = ("true", "yes", "on", "1")
+_OFF = ("false", "no", "off", "0", "none")
+_SWITCH = dict.fromkeys(_ON, True) | dict.fromkeys(_OFF, False)
+_PATTERN = re.compile(r"(?:\\.|\[[^\]]*\]|\{[^}]*\}|[^\s,])+")  # A comma in brackets is the pattern's own.
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,15 @@ def _words(values: Sequence[str]) -> list[str]:
     return [word for value in values for word in re.split(r"[\s,]+", value) if word]
 
 
+def _is_off(values: Sequence[str]) -> bool:
+    return len(values) == 1 and values[0].strip().lower() in _OFF
+
+
 def _choice(about: str, *choices: str) -> Option:
-    return Option(
-        about, ", ".join(choices[:-1]) + f" or {choices[-1]}", choices[0], {c: c for c in choices}.__getitem__
-    )
+    def parse(value: str) -> str:
+        return choices[choices.index("off" if _is_off([value]) else value.strip().lower())]
+
+    return Option(about, ", ".join(choices[:-1]) + f" or {choices[-1]}", choices[0], parse)
 
 
 def _switch(about: str, default: str = "false") -> Option:
@@ -45,16 +54,19 @@ def _switch(about: str, default: str = "false") -> Option:
 
 def _regexes(about: str, *default: str) -> Option:
     def parse(values: Sequence[str]) -> Patterns:
-        return tuple(re.compile(value, re.IGNORECASE) for value in values if value)
+        meanings = {"all": ""} | dict.fromkeys(_OFF, "(?!)")
+        words = [word for value in values for word in _PATTERN.findall(re.sub(r"\s*\|\s*", "|", value))]
+        return tuple(re.compile(meanings.get(word.lower(), word), re.IGNORECASE) for word in words)
 
-    return Option(about, "regular expressions", list(default), parse)
+    return Option(about, "all, none or regular expressions", list(default), parse)
 
 
 def _selection(about: str, names: Sequence[str], usual: frozenset[str]) -> Option:
     def parse(values: Sequence[str]) -> frozenset[str]:
-        words = _words(values)
+        words = [word.lower() for word in _words(values)]
         chosen = set(usual if words and words[0][0] in "+-" else ())
-        sets = {name: {name} for name in names} | {"default": set(usual), "all": set(names), "none": set()}
+        sets = {name: {name} for name in names} | {"all": set(names)}
+        sets |= {word: set(usual) for word in ("default", *_ON)} | {word: set() for word in _OFF}
         for word in words:
             named = sets[word.lstrip("+-")]
             chosen = chosen - named if word[0] == "-" else chosen | named
@@ -66,16 +78,29 @@ def _selection(about: str, names: Sequence[str], usual: frozenset[str]) -> Optio
 
 
 def _hosts(values: Sequence[str]) -> tuple[str, ...]:
-    hosts = tuple(word.lower().rstrip(".") for word in _words(values))
+    hosts = tuple(word.lower().rstrip(".") for word in _words(values) if not _is_off([word]))
     if not all(re.fullmatch(r"[\w*?.-]+|[\da-f]*:[\da-f]*:[\da-f:.]*", host) for host in hosts):
         raise ValueError
     return hosts
 
 
+def as_pairs(value: object) -> list[object]:
+    """Aliases as `--set` takes them, from any way of writing them in YAML."""
+    if isinstance(value, dict):
+        return [f"{name}={','.join(map(str, as_pairs(others)))}" for name, others in value.items()]
+    return [pair for each in value for pair in as_pairs(each)] if isinstance(value, list) else [value]
+
+
 def _aliases(values: Sequence[str]) -> tuple[Group, ...]:
+    if _is_off(values):
+        return ()
     if not all(re.fullmatch(r"[^=,]+=[^=,]+(,[^=,]+)*", value) for value in values if value):
         raise ValueError
     return tuple(tuple(map(spelling, re.split("[=,]", value))) for value in values if value)
+
+
+def _path(value: str) -> str:
+    return "" if _is_off([value]) else value
 
 
 _TABLE = {
@@ -90,12 +115,13 @@ _TABLE = {
     "unknown_tools": _choice("What to do with a leaked call to a tool not on offer.", "keep", "recover"),
     "empty_tool_stop": _choice("What a tool-use stop with no call becomes.", "retry", "stop"),
     "ask_again": _selection("The replies after which the model is asked again.", list(StallKind), frozenset(StallKind)),
+    "rules": _selection("The rules that may repair a call's arguments.", RULE_NAMES, frozenset(RULE_NAMES)),
     "aliases": Option("More names for a field or a tool.", "NAME=ALIAS,ALIAS,...", [], _aliases),
     "rewrites": _selection("The fixes that may be applied to requests.", list(fixes.BY_NAME), frozenset(fixes.BY_NAME)),
     "anchor_models": _regexes("Models that copy regex anchors into values.", "kimi-k2", "minimax", "glm"),
     "prompt_tools_models": _regexes("Models that always get their tools in the prompt."),
     "observe": _switch("Report everything, and change nothing."),
-    "log": Option("A file that gets one JSON line per reply.", "a path", "", str),
+    "log": Option("A file that gets one JSON line per reply.", "a path, or off", "", _path),
     "debug": _switch("Show and log the arguments before and after each repair."),
 }
 OPTIONS = {PREFIX + name: option for name, option in _TABLE.items()}

@@ -13,17 +13,14 @@ from mitmproxy.addonmanager import Loader
 from mitmproxy.exceptions import OptionsError
 
 from ..common.settings import BadOption, Settings
-from .option_table import OPTIONS, PREFIX, RETIRED, option_named, parse_settings
+from .option_table import OPTIONS, PREFIX, RETIRED, as_pairs, option_named, parse_settings
 
 
 def _as_words(value: object) -> list[str]:
     """From `--set`, which wraps its strings, or from config.yaml, where `off` has become False."""
     values = getattr(value, "val", value)
-    return [str(each).lower() if isinstance(each, bool) else str(each) for each in _listed(values)]
-
-
-def _listed(values: object) -> list[object]:
-    return list(values) if isinstance(values, list) else [] if values is None else [values]
+    words = [] if values is None else as_pairs(values)
+    return [str(each).lower() if isinstance(each, bool) else str(each) for each in words]
 
 
 def declare(loader: Loader) -> None:
@@ -31,13 +28,13 @@ def declare(loader: Loader) -> None:
     for name, option in OPTIONS.items():
         about = f"{option.help} Takes {option.takes}."
         loader.add_option(name, Sequence[str] if option.is_list else str, option.default, about)
+        if pending.get(name, "") is None:  # A name in config.yaml with nothing after it.
+            del pending[name]
         if name in pending:
             words = _as_words(pending[name])
             pending[name] = (
                 words if option.is_list else words[-1] if words else "true" if "true" in option.takes else ""
             )
-    if pending.get(f"{PREFIX}leaks") == "false":
-        pending[f"{PREFIX}leaks"] = "off"
 
 
 def read() -> Settings:

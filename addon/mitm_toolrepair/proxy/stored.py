@@ -6,12 +6,14 @@ ATTEMPTS_KEY = "toolrepair_attempts"  # Each request and response, if the provid
 # A HAR file keeps no metadata, so this header of the response says that its body is not the provider's.
 CHANGED_HEADER = "x-toolrepair-changed"
 
-_REQUEST_ID_HEADERS = (
+REQUEST_ID_HEADERS = (
     *("x-request-id", "request-id", "x-generation-id", "apim-request-id", "x-amzn-requestid"),
     *("x-ds-trace-id", "mistral-correlation-id", "x-log-id", "trace-id", "x-trace-id", "cf-ray"),
 )
 
+CLIENT_LEFT = ("Client disconnected", "stream reset by client")  # How a flow's error then begins.
+
 
 def request_id_in(headers: dict[str, str]) -> str:
     """For headers whose names are in lower case."""
-    return next((headers[name] for name in _REQUEST_ID_HEADERS if name in headers), "")
+    return next((headers[name] for name in REQUEST_ID_HEADERS if name in headers), "")

@@ -7,6 +7,12 @@ from .report import Report
 from .text import Line, Style, printable
 
 
+def heading(number: int, time: str, *about: str) -> Line:
+    """`time` is in ISO form."""
+    when = f" {printable(time[:19].replace('T', ' '))} UTC" if time else ""
+    return "label", f"== {number}.{when} " + ", ".join(printable(part, 100) for part in about if part)
+
+
 def before_and_after(report: Report) -> Iterator[Line]:
     for before, after in report.answers:
         yield "heading", "The provider sent"

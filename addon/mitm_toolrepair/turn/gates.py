@@ -84,7 +84,7 @@ def _admit_call(leak: Leak, written: Written, family: str, request: Request, set
         return Gate.MENTION
     repairs = [Repair(family, f"read {family} markup")]
     try:
-        mended = Mender(tool, settings.aliases, is_first_hand=True).mend(written.arguments)
+        mended = Mender(tool, settings, is_first_hand=True).mend(written.arguments)
         if mended and not (is_unmarked and has_undeclared(tool.schema, mended.value, tool.schema.root)):
             return Candidate(leak, tool, mended.value, repairs + mended.repairs, is_valid=True)
         repairs.append(Repair("as-written", "the arguments miss the schema, and the agent's error will say how"))

@@ -8,7 +8,7 @@ from ..arguments import patches
 from ..arguments.failures import Incomplete, Malformed
 from ..arguments.judge import CannotJudge
 from ..arguments.lenient import is_closed, read_all
-from ..arguments.repair import Mended, Mender, has_undeclared
+from ..arguments.repair import RULE_NAMES, Mended, Mender, has_undeclared
 from ..arguments.tools import Tool, Toolbox
 from ..common.findings import Outcome, Repair
 from ..common.jsonio import Json, as_dict, loads, loads_or
@@ -68,7 +68,10 @@ def repair_native(call: Call, request: Request, settings: Settings, *, is_cut_sh
             return Result([call], [], tool=tool)
         if tool is None:
             raise _unknown(call, is_cut_short)
-        return _as_patch(call, tool, request.tools) or _repair(call, tool, request, settings, is_cut_short)
+        result = _as_patch(call, tool, request.tools) or _repair(call, tool, request, settings, is_cut_short)
+        if off := [each.rule for each in result.repairs if each.rule in RULE_NAMES and each.rule not in settings.rules]:
+            raise _Failed("rule-off", f"toolrepair_rules=+{off[0]} would repair it", State.INVALID)
+        return result
     except _Failed as error:
         return Result([call], [error.reason], error.state, tool, error.gate)
     except (LimitExceeded, CannotJudge) as error:
@@ -105,7 +108,7 @@ def _as_patch(call: Call, tool: Tool, tools: Toolbox) -> Result | None:
 
 def _repair(call: Call, tool: Tool, request: Request, settings: Settings, is_cut_short: bool) -> Result:
     values, repairs = _read(call, tool, is_cut_short)
-    mended = [_mend(value, tool, Mender(tool, settings.aliases)) for value in values]
+    mended = [_mend(value, tool, Mender(tool, settings)) for value in values]
     if len(values) > 1 and not request.allows_parallel_calls:
         raise _Failed("one-call", "it holds several objects, and the request allows one call", State.UNUSABLE)
     if any(_fits(other, value) for value in values[1:] for other in request.tools.tools if other is not tool):

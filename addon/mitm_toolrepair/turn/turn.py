@@ -140,7 +140,7 @@ class Turn:
         leaked = markup.calls + markup.drafts
         # Calls with no arguments come last, so that they cannot take another call's copy.
         for result in sorted(natives, key=lambda each: each.state is State.UNUSABLE) if leaked else ():
-            if self._settings.leaks == "recover":
+            if self._settings.leaks == "recover" and "leaked-copy" in self._settings.rules:
                 copies.fill_from_copy(result, leaked)
             for copy in copies.copies_of(result, leaked):
                 leaked.remove(copy)

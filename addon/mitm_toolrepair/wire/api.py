@@ -137,7 +137,6 @@ class BodyWriter(Writer):
 
 class Api(ABC):
     name: ClassVar[str]
-    signature: ClassVar[bytes]  # A pattern that only this format's replies have.
     id_prefix: ClassVar[str | None] = None  # None where calls need no id.
     json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {}  # By the first byte of the body.
     binds_reasoning: ClassVar[bool] = False  # A signature holds only after the very messages that it was made after.

@@ -78,7 +78,7 @@ def _prepare(order: Order, given: Given) -> None:
     folder = Path(order.confdir)
     authority.create(folder, given.settings().hosts, _CA_DAYS)
     given.values.setdefault("ssl_verify_upstream_trusted_ca", [str(trust.write_roots(folder, os.environ))])
-    order.specs = given.specs()
+    order.values, order.fixed = given.values, given.fixed
 
 
 def main(arguments: Namespace) -> int:
@@ -88,7 +88,7 @@ def main(arguments: Namespace) -> int:
     web_url = new_web_url(given) if arguments.web else ""
     with _open_console_log(session) as console, scratch_folder() as folder, sidecar(console) as proxy:
         order = Order(
-            str(folder), [], session, proxies, environment.no_proxy(os.environ), [*local.origins.items()], web_url
+            str(folder), {}, session, proxies, environment.no_proxy(os.environ), [*local.origins.items()], web_url
         )
         _prepare(order, given)  # While the proxy loads.
         port = proxy.start(order, _tell)

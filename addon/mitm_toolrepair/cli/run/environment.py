@@ -9,10 +9,13 @@ from ...proxy.hosts import PROVIDERS, is_loopback
 from ..common import Problem
 
 # Other programs have base URLs too, and their traffic must stay private.
+_PROVIDER = (
+    "ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|CODE_ASSIST|VERTEX|OLLAMA|OPENROUTER|DEEPSEEK|MOONSHOT|KIMI|QWEN|DASHSCOPE"
+    "|MISTRAL|GROQ|XAI|ZAI|MINIMAX|TOGETHER|FIREWORKS|CEREBRAS|LITELLM|VLLM|LM_?STUDIO|LLAMA_?CPP|COPILOT_PROVIDER|LLM"
+)
 _BASE_URL = re.compile(
-    r"(?:\w+_)?(?:ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|VERTEX|OLLAMA|OPENROUTER|DEEPSEEK|MOONSHOT|KIMI|QWEN|DASHSCOPE"
-    r"|MISTRAL|GROQ|XAI|ZAI|MINIMAX|TOGETHER|FIREWORKS|CEREBRAS|LITELLM|VLLM|LMSTUDIO|LLM|MODEL|AI)"
-    r"_(?:\w+_)?(?:BASE_?URL|API_BASE|API_URL|ENDPOINT|HOST)"
+    rf"(?:\w+_)?(?:{_PROVIDER})_(?:(?:API|AI|CODE|CHAT|PROXY|COMPATIBLE|FOUNDRY|BEDROCK)_)?"
+    r"(?:BASE_?URL|API_BASE|API_URL|ENDPOINT|HOST)|(?:AI|MODEL)_(?:(?:API_)?BASE_URL|API_BASE)"
 )
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
@@ -30,7 +33,11 @@ def _split(url: str) -> SplitResult | None:
 
 
 def base_urls(environment: Mapping[str, str]) -> dict[str, SplitResult]:
-    urls = {name: _split(value.strip()) for name, value in environment.items() if _BASE_URL.fullmatch(name)}
+    values = {name: value.strip() for name, value in environment.items() if _BASE_URL.fullmatch(name)}
+    # Ollama's is also the address that it listens on.
+    urls = {
+        name: _split(re.sub(r"^(\w+://)?(?:\[::\]|(?=:\d))", r"\g<1>0.0.0.0", each)) for name, each in values.items()
+    }
     return {name: url for name, url in urls.items() if url}
 
 

@@ -14,26 +14,30 @@ _PREFIX = "toolrepair-run-"
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, how: int = fcntl.LOCK_SH) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, how | fcntl.LOCK_NB)
         yield
     finally:
         os.close(descriptor)
 
 
-def _remove_abandoned() -> None:
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
-        # A run takes the lock before it makes its key, so a folder with none may be one that is just starting.
-        with suppress(OSError):
-            if folder.stat().st_uid == os.getuid() and (folder / KEY_FILE).exists():
-                with _locked(folder):
-                    shutil.rmtree(folder)
+def _remove_unless_in_use(folder: Path) -> None:
+    with suppress(OSError), locked(folder, fcntl.LOCK_EX):
+        shutil.rmtree(folder)
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    _remove_abandoned()
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as name, _locked(Path(name)):
-        yield Path(name)
+    for old in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        # A run takes the lock before it makes its key, so a folder with none may be one that is just starting.
+        with suppress(OSError):
+            if old.stat().st_uid == os.getuid() and (old / KEY_FILE).exists():
+                _remove_unless_in_use(old)
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+    try:
+        with locked(folder):
+            yield folder
+    finally:
+        _remove_unless_in_use(folder)

@@ -1,10 +1,11 @@
-"""A proxy in its own process, which lives as long as the process that started it."""
+"""A proxy in its own process, which lives as long as the process that started it, or any that was given it."""
 
 import json
 import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -19,12 +20,14 @@ _MOST_RESTARTS = 3
 @dataclass
 class Order:
     confdir: str  # The proxy deletes it if this process dies.
-    specs: list[str]
+    values: dict[str, list[str]]
     session: str = ""
     proxies: dict[str, str] = field(default_factory=dict)
     no_proxy: list[str] = field(default_factory=list)
     local_servers: list[tuple[int, str]] = field(default_factory=list)
     web_url: str = ""
+    fixed: list[str] = field(default_factory=list)
+    began: float = field(default_factory=time.time)
 
 
 class _Process:
@@ -33,6 +36,7 @@ class _Process:
     def __init__(self, console: IO[bytes] | int) -> None:
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(_PATIENCE_SECONDS)
+        self._stays = False
         self._answers = self._socket.makefile("rb")
         # Its own session keeps the terminal's signals from it, and -P the working folder's modules.
         command = [sys.executable, "-uPm", f"{__package__}.sidecar_process"]
@@ -52,7 +56,9 @@ class _Process:
     def stop(self) -> dict[str, Any]:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
-        return self._answer()
+        answer = self._answer()
+        self._stays = bool(answer.get("stays"))
+        return answer
 
     def _answer(self) -> dict[str, Any]:
         try:
@@ -63,6 +69,8 @@ class _Process:
     def close(self) -> None:
         self._answers.close()
         self._socket.close()
+        if self._stays:
+            return
         try:
             self.popen.wait(5)
         except subprocess.TimeoutExpired:
@@ -83,8 +91,7 @@ class Sidecar:
     def start(self, order: Order, tell: Callable[[str], None]) -> int:
         """The port that it listens on."""
         port = self._process.start(order)
-        specs = [_appending(spec) for spec in order.specs if not spec.startswith("listen_port=")]
-        again = replace(order, specs=[*specs, f"listen_port={port}"])
+        again = replace(order, values=order.values | {"listen_port": [str(port)]})
         threading.Thread(target=self._watch, args=(again, tell), daemon=True).start()
         return port
 
@@ -119,12 +126,6 @@ class Sidecar:
         with self._lock:
             self._is_wanted = False
             self._process.close()
-
-
-def _appending(spec: str) -> str:
-    """A second proxy must not overwrite the flows that the first has saved."""
-    name, _, path = spec.partition("=")
-    return f"{name}=+{path.removeprefix('+')}" if name == "save_stream_file" and path else spec
 
 
 @contextmanager

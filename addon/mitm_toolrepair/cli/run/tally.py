@@ -24,6 +24,8 @@ class Tally:
     unreachable: list[str] = field(default_factory=list)  # Providers.
     filtered: list[str] = field(default_factory=list)  # Models that `toolrepair_models` left out.
     provider_requests: int = 0
+    warnings: list[str] = field(default_factory=list)
+    stays: bool = False  # A child of the agent still has the proxy.
 
     def add(self, report: Report) -> None:
         if any(finding.outcome is Outcome.REFUSED for finding in report.findings):
@@ -62,7 +64,10 @@ class Tally:
             yield f"toolrepair_models left out {', '.join(self.filtered)}"
         if self.unreachable:
             yield f"could not reach {', '.join(self.unreachable)}"
-        if not (self.replies or self.errors or self.filtered or self.unreachable):
+        yield from self.warnings
+        if self.stays:
+            yield "a child of the agent is still running, and keeps the proxy until it ends"
+        elif not (self.replies or self.errors or self.filtered or self.unreachable):
             yield from self._why_nothing()
 
     def _why_nothing(self) -> Iterator[str]:

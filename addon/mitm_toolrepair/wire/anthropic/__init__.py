@@ -12,7 +12,6 @@ from .writer import AnthropicBodyWriter, StreamWriter
 
 class Anthropic(Api):
     name = "anthropic"
-    signature = rb'"type":\s*"(?:message_start|content_block_\w+)"|"stop_reason":\s*"'
     id_prefix = "toolu_"
     binds_reasoning = True
 

@@ -12,7 +12,6 @@ from .writer import ChatBodyWriter, StreamWriter
 
 class Chat(Api):
     name = "chat"
-    signature = rb'"choices":\s*\['
     id_prefix = "call_"
 
     def serves(self, path: str) -> bool:

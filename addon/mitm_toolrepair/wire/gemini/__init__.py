@@ -17,7 +17,6 @@ from .writer import ArrayWriter, GeminiBodyWriter, StreamWriter
 
 class Gemini(Api):
     name = "gemini"
-    signature = rb'"candidates":\s*\['
     json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {b"[": ArrayItems}
 
     def serves(self, path: str) -> bool:

@@ -14,7 +14,6 @@ from .writer import OllamaBodyWriter, StreamWriter
 
 class Ollama(Api):
     name = "ollama"
-    signature = rb'"done":\s*(?:true|false)'
     json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {b"{": Lines}
 
     def serves(self, path: str) -> bool:

@@ -12,7 +12,6 @@ from .writer import ResponsesBodyWriter, StreamWriter
 
 class Responses(Api):
     name = "responses"
-    signature = rb'"type":\s*"response\.|"object":\s*"response"'
     id_prefix = "call_"
 
     def serves(self, path: str) -> bool:

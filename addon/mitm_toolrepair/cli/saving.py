@@ -1,0 +1,114 @@
+"""Saves flows in place of mitmproxy's own addons, which keep keys, overwrite files and exit on a full disk."""
+
+import fcntl
+import json
+import os
+import stat
+import zlib
+from collections.abc import Callable
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from mitmproxy import ctx, flowfilter, http
+from mitmproxy.io import tnetstring
+from mitmproxy.master import Master
+
+from ..proxy.scrubbing import without_credentials
+from .common import Problem
+
+
+def _path(spec: str) -> Path:
+    """As mitmproxy reads it. Its `+` for appending changes nothing here."""
+    return Path(datetime.now().strftime(spec.removeprefix("+"))).expanduser()
+
+
+def _private(path: str, flags: int) -> int:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, flags, 0o600)
+    if stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.fchmod(descriptor, 0o600)
+    return descriptor
+
+
+def _holds_whole_flows(path: Path) -> bool:
+    """Each is its length, a colon, its fields and a brace."""
+    with path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        while start := file.read(12):
+            digits = start.partition(b":")[0]
+            if not digits.isdigit():
+                return False
+            file.seek(len(digits) + 1 + int(digits) - len(start), os.SEEK_CUR)
+            if file.read(1) != b"}":
+                return False
+    return True
+
+
+def _append(path: Path, data: bytes) -> None:
+    """All of it or none, and never amid another run's."""
+    with open(path, "ab", buffering=0, opener=_private) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        size, rest = os.fstat(file.fileno()).st_size, memoryview(data)
+        try:
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError:
+            if len(rest) < len(data):
+                file.truncate(size)
+            raise
+
+
+class Saver:
+    def __init__(self, master: Master, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._har = master.addons.get("savehar")
+        self._for_har: list[http.HTTPFlow] = []
+        self._unfinished: dict[str, http.HTTPFlow] = {}
+        for name in ("save", "savehar"):
+            master.addons.remove(master.addons.get(name))
+
+    @staticmethod
+    def prepare() -> None:
+        if spec := ctx.options.save_stream_file:
+            path = _path(spec)
+            if path.is_file() and not _holds_whole_flows(path):
+                raise Problem(f"{path} is torn or is no flow file, so nothing can be added to it; name another")
+            try:
+                _append(path, b"")
+            except OSError as error:
+                raise Problem(f"{path}: {error.strerror}") from None
+
+    def request(self, flow: http.HTTPFlow) -> None:
+        if ctx.options.save_stream_file or ctx.options.hardump:
+            self._unfinished[flow.id] = flow
+
+    def response(self, flow: http.HTTPFlow) -> None:
+        if not (self._unfinished.pop(flow.id, None) and flowfilter.match(ctx.options.save_stream_filter, flow)):
+            return
+        copy = without_credentials(flow)
+        if ctx.options.hardump:
+            self._for_har.append(copy)
+        if spec := ctx.options.save_stream_file:
+            self._write(_path(spec), tnetstring.dumps(copy.get_state()))
+
+    error = response
+
+    def done(self) -> None:
+        for flow in list(self._unfinished.values()):
+            self.response(flow)
+        if not (name := ctx.options.hardump):
+            return
+        wanted = Path("/dev/stdout" if name == "-" else name).expanduser()
+        others = (wanted.with_stem(f"{wanted.stem}-{number}") for number in count(2))
+        path = next(each for each in others if not each.exists()) if wanted.is_file() and name != "-" else wanted
+        if path != wanted:
+            self._warn(f"{wanted} is there already, so this session is in {path}")
+        har = json.dumps(self._har.make_har(self._for_har), indent=4).encode()
+        self._write(path, zlib.compress(har) if path.suffix == ".zhar" else har)
+
+    def _write(self, path: Path, data: bytes) -> None:
+        try:
+            _append(path, data)
+        except OSError as error:
+            self._warn(f"some flows could not be saved in {path}: {error.strerror}")

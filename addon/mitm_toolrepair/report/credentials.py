@@ -1,0 +1,44 @@
+"""Finds a request's credentials, and takes them out of anything that is shown or saved."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import parse_qsl, quote, urlsplit
+
+HIDDEN = "[hidden]"
+
+_SHORTEST = 8  # Shorter ones are stand-ins such as `ollama`, which text may hold by chance.
+_NAMES_A_SECRET = re.compile(r"key|auth|token|secret|cookie|sig|password|credential", re.IGNORECASE)
+_IN_A_BODY = re.compile(
+    rb'"(?:[Aa]uthorization\w{0,9}|(?:[Xx]-)?[Aa]pi[_-]?[Kk]ey|(?:access|refresh)_token)": ?"(?:Bearer )?([^"\\]++)"'
+)
+_SHAPED_AS_A_KEY = re.compile(
+    rb"(?<![A-Za-z0-9])(?:sk-|gsk_|hf_|xai-|nvapi-|gh[opsu]_|AIza|ya29\.|eyJhbG)[\w.*-]{16,}+"
+)
+_TOKEN = re.compile(r"[\w.*~+/=%-]++")
+
+
+class Credentials:
+    def __init__(self, headers: Iterable[tuple[str, str]] = (), url: str = "", body: bytes = b"") -> None:
+        named = [*headers, *parse_qsl(urlsplit(url).query), ("password", urlsplit(url).password or "")]
+        values = [value for name, value in named if _NAMES_A_SECRET.search(name)]
+        values += [value.decode(errors="replace") for value in _IN_A_BODY.findall(body)]
+        words = {word for value in values for word in re.split(r"[\s;,]|=(?=[^=])", value) if len(word) >= _SHORTEST}
+        self._secrets = sorted(words | {quote(word, safe="") for word in words}, key=len, reverse=True)
+
+    def out_of(self, data: bytes) -> bytes:
+        for secret in self._secrets:
+            data = data.replace(secret.encode(errors="replace"), HIDDEN.encode())
+        return _SHAPED_AS_A_KEY.sub(HIDDEN.encode(), data)
+
+    def out_of_text(self, text: str) -> str:
+        return self.out_of(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+
+    def out_of_error(self, text: str) -> str:
+        """An error may quote only the start or the end of a key."""
+        ends = [end for secret in self._secrets for end in (secret[:_SHORTEST], secret[-_SHORTEST:])]
+        return _TOKEN.sub(
+            lambda token: HIDDEN if any(e in token[0] for e in ends) else token[0], self.out_of_text(text)
+        )
+
+    def out_of_reply(self, body: bytes, status: int) -> bytes:
+        return self.out_of(body) if status == 200 else self.out_of_error(body.decode(errors="replace")).encode()
