@@ -13,6 +13,7 @@ from mitm_toolrepair.exchange.memory import Memory
 CALL = Answer("Again.", calls=[LEAKED_CALL])
 ANNOUNCEMENT = "Let me read the file."
 HERMES = '{"name": "read", "arguments": {"path": "a"}}'
+GRAMMAR_KEYS = ("response_format", "text", "format")
 
 every_format = pytest.mark.parametrize(("api", "stream"), [(api, stream) for api in APIS for stream in (True, False)])
 
@@ -118,6 +119,7 @@ def test_some_requests_are_never_sent_twice(api, setup):
 @pytest.mark.parametrize("api", APIS)
 def test_the_second_request_is_the_first_and_the_models_turn_and_a_note(api):
     first, second = converse([f"Reading.\n{LEAK.replace('=read', '=cat')}", CALL], api).requests
+    second = {name: value for name, value in second.items() if name not in GRAMMAR_KEYS}
     key = history_key(api)
     *before, turn, note = second[key]
     assert second | {key: before} == first

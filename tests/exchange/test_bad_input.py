@@ -36,7 +36,7 @@ JUNK = [
 @pytest.mark.parametrize("unit", JUNK)
 def test_repeated_junk_arrives_unchanged(unit):
     for step in (1000, 10**6):
-        assert play(Answer(unit * (20_000 // len(unit)), step=step)).is_untouched
+        assert play(Answer(unit * (20_000 // len(unit)), step=step), options={"ask_again": "-runaway"}).is_untouched
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -226,7 +226,7 @@ def test_the_console_has_a_line_for_each_repair_and_values_only_in_debug(tmp_pat
     [
         ("toolrepair_leaks=yes", "toolrepair_leaks takes recover, strip or off"),
         ("toolrepair_enabled=maybe", "toolrepair_enabled takes true or false"),
-        ("toolrepair_models=(", "toolrepair_models takes regular expressions"),
+        ("toolrepair_models=(", "toolrepair_models takes all, none or regular expressions"),
         ("toolrepair_hosts=https://a.test", "toolrepair_hosts takes host names"),
         ("toolrepair_grammar=dsml", "did you mean toolrepair_grammars"),
     ],

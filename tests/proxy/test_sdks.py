@@ -123,7 +123,7 @@ def test_an_sdk_reads_two_replies_as_one_and_goes_on(provider, proxy, api, strea
     assert next(agent) == ("It is 42.", [])
     history = provider.received[2].body
     assert history.count(b'"42"') == history.count(b"notes.txt") == 1
-    assert b"Automatic note" in provider.received[1].body and b"Automatic note" not in history
+    assert (b"Automatic note" in provider.received[1].body, b"Automatic note" in history) == (bool(text), False)
 
 
 def with_a_pause(received):

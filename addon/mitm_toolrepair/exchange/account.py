@@ -1,14 +1,16 @@
 """What happened in one exchange, as plain data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from ..common.findings import UNFIXED, Asking, Finding, Outcome, Repair, Transcript
 from ..common.limits import Limit, LimitExceeded
 from ..leaks.ledger import FAILED_CALLS
 from ..request.fixes import Scope
 from ..request.recipe import Edit
-from ..turn.verdict import AskAgain, Stall
+from ..turn.model import Stop
+from ..turn.verdict import AskAgain, Stall, StallKind
 from ..wire.inflate import Corrupt
 from .attempt import Attempt
 from .fates import Answered, Refused, Tried, Why, standing
@@ -60,8 +62,8 @@ class Account:
         """What was changed in the request that the provider took, and what the further ones cost."""
         answers = [each for each in tried if each.usage.output_tokens or isinstance(each.fate, Answered)]
         self.asking = Asking(
-            times=sum(attempt.ask.why is Why.QUESTION for attempt in attempts),
-            helped=int(has_helped(tried)),
+            times=sum(attempt.ask.why in (Why.QUESTION, Why.RETRY) for attempt in attempts),
+            helped=int(has_helped(tried) or any(each.ask.why is Why.RETRY and each.was_accepted for each in tried)),
             input_tokens=sum(each.usage.input_tokens for each in answers[1:]),
             output_tokens=sum(each.usage.output_tokens for each in answers[1:]),
         )
@@ -70,7 +72,14 @@ class Account:
         self.request_repairs = [edit.repair for edit in applied if _is_for_the_model(edit)]
         repairs = [edit.repair for edit in applied if not _is_for_the_model(edit)]
         first = tried[0].fate if tried else None
-        if taken and isinstance(first, Refused):
+        failures = [before.fate for before, each in pairwise(tried) if each.ask.why is Why.RETRY]
+        if taken and taken.was_accepted and failures:
+            error = failures[0].diagnosis if isinstance(failures[0], Refused) else None
+            hint = "the provider failed" if error else "the connection broke"
+            reason = Repair(StallKind.BROKEN.value, f"{hint}, and a later request was answered")
+            text, status = (error.text, error.status) if error else ("", 0)
+            self.findings.append(Finding(Outcome.RESCUED, [reason], before=text, status=status))
+        if taken and isinstance(first, Refused) and first not in failures:
             is_same = taken.ask.built.applied == tried[0].ask.built.applied
             hint = "sent the same request again" if is_same else "took back what had been applied ahead"
             repairs = repairs if repairs and not is_same else [Repair("as-sent", hint)]
@@ -91,7 +100,12 @@ class Account:
                 reasons = [*(fault.repairs[0] for fault in faults), _reason(fate.verdict.stall)]
                 tool, before = (faults[0].tool, faults[0].before) if faults else ("", "")
                 self.findings.append(Finding(Outcome.RESCUED, reasons, tool, before, "\n".join(after.calls)))
-        self.findings += _findings_of(attempts[last])
+        own = _findings_of(attempts[last])
+        is_plain = after.stop == Stop.PLAIN  # The failure that its answer called for was not needed.
+        self.findings += [
+            replace(each, outcome=Outcome.REPAIRED) if each.outcome is Outcome.FAILED and is_plain else each
+            for each in own
+        ]
         if isinstance(fate := tried[last].fate, Answered) and isinstance(fate.verdict, AskAgain):
             self.findings.append(Finding(Outcome.STALLED, [_reason(fate.verdict.stall)]))
         first = attempts[(*replaced, last)[0]].relay

@@ -11,18 +11,21 @@ class Delivered(IntEnum):
     REASONING = auto()
     PROSE = auto()
     WHOLE_CALL = auto()
+    PART_OF_CALL = auto()  # Only the rest of the call or an error may end it.
     DONE = auto()
 
 
-NOTHING, HEAD, REASONING, PROSE, WHOLE_CALL, DONE = Delivered
+NOTHING, HEAD, REASONING, PROSE, WHOLE_CALL, PART_OF_CALL, DONE = Delivered
 
 # For each state, what may be sent, and the state that follows.
+_ALWAYS = {WHOLE_CALL: WHOLE_CALL, PART_OF_CALL: PART_OF_CALL, DONE: DONE}
 TRANSITIONS = {
     NOTHING: {HEAD: HEAD, DONE: DONE},
-    HEAD: {HEAD: HEAD, REASONING: REASONING, PROSE: PROSE, WHOLE_CALL: WHOLE_CALL, DONE: DONE},
-    REASONING: {HEAD: REASONING, REASONING: REASONING, PROSE: PROSE, WHOLE_CALL: WHOLE_CALL, DONE: DONE},
-    PROSE: {HEAD: PROSE, REASONING: PROSE, PROSE: PROSE, WHOLE_CALL: WHOLE_CALL, DONE: DONE},
-    WHOLE_CALL: {HEAD: WHOLE_CALL, REASONING: WHOLE_CALL, PROSE: WHOLE_CALL, WHOLE_CALL: WHOLE_CALL, DONE: DONE},
+    HEAD: {HEAD: HEAD, REASONING: REASONING, PROSE: PROSE} | _ALWAYS,
+    REASONING: {HEAD: REASONING, REASONING: REASONING, PROSE: PROSE} | _ALWAYS,
+    PROSE: {HEAD: PROSE, REASONING: PROSE, PROSE: PROSE} | _ALWAYS,
+    WHOLE_CALL: {HEAD: WHOLE_CALL, REASONING: WHOLE_CALL, PROSE: WHOLE_CALL} | _ALWAYS,
+    PART_OF_CALL: {HEAD: PART_OF_CALL} | _ALWAYS,
     DONE: {},
 }
 
@@ -43,6 +46,8 @@ class Agent:
     def send(self, data: bytes, shows: Delivered = HEAD) -> None:
         if data:  # Empty data would end an HTTP/1 body.
             self._advance(shows, Send(data))
+        elif shows is WHOLE_CALL:  # Not every format marks the end of a call.
+            self.delivered = TRANSITIONS[self.delivered][shows]
 
     def finish(self) -> None:
         self._advance(DONE, Finish())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from math import inf
 
 from ..arguments.aliases import spelling
 from ..common.limits import Limit
@@ -10,7 +11,7 @@ from ..request.diagnosis import diagnose
 from ..wire.framing import BOM
 from ..wire.inflate import CODINGS, Corrupt, Inflater
 from .fates import Ask, Broke, Fate, Refused, Unread
-from .job import Job
+from .job import Access, Job
 from .reading import Progress, Reading
 from .relay import Relay
 
@@ -47,6 +48,7 @@ class Attempt:
         self.relay: Relay | None = None
         self.keeps_body = job.keeps_bodies
         self.connection = Connection.OPEN
+        self.holds_call_since = inf
         self._job = job
         self._inflater: Inflater | None = None
         self._inflated = 0
@@ -88,6 +90,8 @@ class Attempt:
 
     def _reading(self, first: bytes) -> Reading:
         api, request, settings = self._job.original.api, self._job.request, self._job.settings
+        if self._job.access is Access.READ:  # The model cannot have been told of a loop.
+            request = replace(request, loop=None)
         if renamed := self.ask.built.renamed:
             names = [*settings.aliases, *((spelling(own), spelling(new)) for new, own in renamed.items())]
             request = replace(request, tools=request.tools.with_names(names), renamed=renamed)

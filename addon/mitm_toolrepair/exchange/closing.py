@@ -14,6 +14,7 @@ from .fates import Answered, Refused, Tried, Unread, Why
 from .job import Access, Job
 from .memory import Known
 from .plan import Error, mends
+from .reading import Progress
 from .reply import Reply
 from .rest import Inflated, Rest, Salvaged, Verbatim
 
@@ -44,12 +45,12 @@ class Closing:
 
     def pass_on(self, attempt: Attempt, known: Known) -> Rest | None:
         fate, relay, reply, agent = self.tried[attempt.number].fate, attempt.relay, self.reply, self.agent
-        cut = relay.reading.turn.unfinished_calls() if relay else set()
+        cut = relay.reading.turn.natives.unfinished() if relay else set()
         self._account_for(attempt, known)
         if cut:
             self.account.add_withheld_call()
         output = relay.without_calls(cut) if relay else attempt.unsent
-        is_own_stream = reply.source is None or (reply.is_from(attempt) and not reply.source.is_sequel)
+        is_own_stream = reply.source is None or (reply.is_from(attempt) and reply.source.is_as_it_came)
         fits = agent.delivered is NOTHING or (attempt.head.status == 200 and is_own_stream)
         # After a call that was withheld, a clean end would look like a finished turn.
         if fits and (isinstance(fate, Refused | Unread) or (attempt.connection is Connection.ENDED and not cut)):
@@ -59,8 +60,8 @@ class Closing:
             return None
         if fits and attempt.head.status == 200 and self.job.request.is_stream:
             agent.open(attempt.number)
-            agent.send(output)
-        agent.break_off()
+            agent.send(output.removesuffix(relay.unframed) if relay and reply.has_error_event else output)
+        reply.break_off()
         return None
 
     def _account_for(self, attempt: Attempt, known: Known) -> None:
@@ -89,7 +90,8 @@ class Closing:
         attempt.raw.clear()
         # A reset after a whole later answer must not undo the rescue.
         is_rescue = attempt.number > 0 and isinstance(self.tried[-1].fate, Answered) and not is_verbatim
-        if is_rescue or not is_going_on:
+        has_run_away = attempt.relay is not None and attempt.relay.reading.progress is Progress.RAN_AWAY
+        if is_rescue or has_run_away or not is_going_on:
             agent.finish()
         return Verbatim(attempt, agent) if is_verbatim else Inflated(attempt, agent)
 
@@ -101,7 +103,7 @@ class Closing:
         is_corrupt = attempt is current and isinstance(error, Corrupt)
         if agent.delivered is NOTHING and (attempt.head.status != 200 or is_corrupt):
             return self._send(attempt, attempt.unsent)
-        if attempt.head.status != 200 or (source and source.is_sequel):
+        if attempt.head.status != 200 or (source and not source.is_as_it_came):
             agent.break_off()
             return None
         rest = Salvaged(attempt, agent, self.account)

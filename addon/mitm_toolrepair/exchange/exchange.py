@@ -6,17 +6,17 @@ from math import inf
 
 from ..request.recipe import Built, Recipe
 from ..turn.verdict import Deliver
-from ..wire.events import Usage
 from .account import Account
 from .actions import Action, Send
 from .agent import DONE, NOTHING, Agent
 from .attempt import Attempt, Connection, Head
 from .closing import Closing
-from .fates import Answered, Ask, Fate, Silent, Tried, Unread, Why
+from .fates import Answered, Ask, Fate, Silent, Tried, Unreachable, Unread, Why
 from .job import Job
 from .learning import learn, learn_loose_items
 from .memory import Memory
-from .plan import Error, PassOn, is_better, plan
+from .plan import MOST_FAILURES, Error, PassOn, plan
+from .questions import is_better
 from .reading import Entry, Progress
 from .relay import Relay
 from .reply import Reply
@@ -25,6 +25,8 @@ from .rest import Rest
 _OPEN_SECONDS = 3.0  # For so long the head waits for content, so that an error can still be a status.
 _KEEP_ALIVE_SECONDS = 1.0
 _PATIENCE_SECONDS = 300.0  # For a later attempt that sends nothing, while there is an answer to fall back on.
+_BRIDGE_SECONDS = 60.0  # Of keep-alives for a later attempt that has not begun, where there is none.
+_LONG_CALL_SECONDS = 2.0  # From the first keep-alive for a call, until it streams.
 
 
 class Exchange:
@@ -73,10 +75,13 @@ class Exchange:
         return self._hear(self._rest.end if self._rest else self._end, now)
 
     def abort(self, now: float) -> list[Action]:
-        """The connection broke, or could not be made."""
         attempt = self.attempts[-1]
         attempt.connection = Connection.ABORTED
         return self._hear(self._rest.abort if self._rest else lambda: self._settle(attempt.conclude()), now)
+
+    def fail_to_connect(self, reason: str, now: float) -> list[Action]:
+        self.attempts[-1].connection = Connection.ABORTED
+        return self._hear(partial(self._settle, Unreachable(reason)), now)
 
     def tick(self, now: float) -> list[Action]:
         self._now = now
@@ -131,19 +136,33 @@ class Exchange:
 
     @property
     def _keep_alive_at(self) -> float:
-        attempt = self.attempts[-1]
-        is_holding = attempt.relay.is_holding if attempt.relay else attempt.head.status == 200
+        """Only while the provider is alive, so that the agent's own timeout still works."""
+        attempt, reply = self.attempts[-1], self._reply
+        at = self._last_output + (_OPEN_SECONDS if self._agent.delivered is NOTHING else _KEEP_ALIVE_SECONDS)
         is_streamed = self.job.request.is_stream and not attempt.head.is_whole_json
-        if not (is_holding or self._reply.has_answer) or not (is_streamed or attempt.start):
+        if not (is_streamed or attempt.start) or (attempt.ask.waits_for_call and not reply.source):
             return inf
-        return self._last_output + (_OPEN_SECONDS if self._agent.delivered is NOTHING else _KEEP_ALIVE_SECONDS)
+        is_holding = attempt.relay.is_holding if attempt.relay else attempt.head.status == 200
+        is_busy = is_holding and self._last_input >= self._last_output
+        is_bridging = reply.source and not attempt.relay and at < self._last_input + _BRIDGE_SECONDS
+        return at if is_busy or is_bridging or reply.has_answer else inf
 
     def _tick(self) -> None:
         if self._now >= self._gives_up_at:
             self._settle(Silent())
         elif self._now >= self._keep_alive_at:
             self._last_output = self._now
-            self._reply.keep_alive(self.attempts[-1])
+            self._show_long_call(self.attempts[-1])
+            if not self._agent.actions:
+                self._reply.keep_alive(self.attempts[-1])
+
+    def _show_long_call(self, attempt: Attempt) -> None:
+        """If such calls keep ending in errors, they are held again, so that the reply can say why."""
+        may_stream = self.job.original.api.streams_arguments and self._known.conversation.failures < MOST_FAILURES
+        if may_stream and attempt.relay and attempt.relay.is_at_a_call:
+            attempt.holds_call_since = min(attempt.holds_call_since, self._now)
+            if self._now >= attempt.holds_call_since + _LONG_CALL_SECONDS:
+                self._reply.send_calls_ahead(attempt, attempt.relay)
 
     # What comes from the provider.
 
@@ -175,7 +194,8 @@ class Exchange:
         relay = attempt.relay
         if relay is None:
             return
-        if not attempt.ask.waits_for_call and (ready := relay.release()):
+        relay.reading.look_for_runaway()
+        if not (attempt.ask.waits_for_call or relay.reading.turn.has_run_away) and (ready := relay.release()):
             self._reply.forward(self._reply.take(attempt, relay), ready)
         if relay.reading.progress is not Progress.OPEN:
             self._settle(attempt.conclude())
@@ -198,8 +218,9 @@ class Exchange:
         is_taken = self._reply.is_from(attempt) or is_better(self.job, self._tried, attempt.ask, fate)
         if is_taken and relay and isinstance(fate, Answered):
             self._reply.take(attempt, relay).texts = fate.verdict.texts
-        usage, ran_tool = (relay.reading.usage, relay.reading.turn.has_other_output) if relay else (Usage(), False)
-        self._tried.append(Tried(attempt.ask, fate, is_taken, usage, ran_tool))
+        reading = relay.reading if relay else None
+        read = (reading.usage, reading.turn.has_other_output, reading.may_sign) if reading else ()
+        self._tried.append(Tried(attempt.ask, fate, is_taken, *read))
 
     def _settle(self, fate: Fate) -> None:
         self._record(self.attempts[-1], fate)

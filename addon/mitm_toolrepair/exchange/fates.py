@@ -20,6 +20,7 @@ class Why(Enum):
     UNCHANGED = auto()  # A vague error may pass by itself.
     GUESS = auto()
     QUESTION = auto()  # The last answer would have stopped the agent.
+    RETRY = auto()  # The provider failed, in a way that may pass.
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Ask:
     stall: Stall | None = None  # The one that it asks about.
     waits_for_call: bool = False  # None of its answer goes out before it proves to be wanted.
     delay: float = 0
+
+    @property
+    def is_under_grammar(self) -> bool:
+        return self.built.recipe.has_grammar
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,13 @@ class Broke:
 
 
 @dataclass(frozen=True)
+class Unreachable:
+    """No connection could be made."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class Silent:
     """Nothing has come for too long."""
 
@@ -62,7 +74,7 @@ class Unread:
     """The provider took the request, and there is nothing to judge in its response."""
 
 
-Fate = Answered | Refused | Broke | Silent | Unread
+Fate = Answered | Refused | Broke | Unreachable | Silent | Unread
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,7 @@ class Tried:
     is_taken: bool = False  # The agent's reply goes on with this attempt.
     usage: Usage = field(default_factory=Usage)
     ran_tool: bool = False  # The server has run one of its own.
+    may_sign: bool = False  # Its reasoning is of a kind that the provider signs at its end.
 
     @property
     def was_accepted(self) -> bool:

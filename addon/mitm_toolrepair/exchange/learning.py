@@ -5,22 +5,28 @@ from collections.abc import Sequence
 from ..request.fixes import Scope
 from ..request.recipe import Edit
 from ..turn.verdict import Deliver
-from .fates import Answered, Tried, Why, standing
+from .fates import Answered, Tried, Unread, Why, standing
 from .job import Job
 from .memory import Known
 from .plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS, Decision, Error, PassOn
+from .questions import refuses_grammar
+
+_MOST_NOTES = 64
 
 
 def learn(job: Job, known: Known, tried: Sequence[Tried], decision: Decision, now: float) -> None:
     _learn_fixes(known, tried)
     _count_questions(known, tried, now)
+    known.model.refuses_grammar |= any(map(refuses_grammar, tried))
     conversation = known.conversation
+    conversation.notes = tried[0].ask.built.recipe.notes[-_MOST_NOTES:]
+    conversation.owed_note = decision.owed_note if isinstance(decision, Error) else ""
     if isinstance(decision, Error):
         conversation.failures += 1
     elif isinstance(decision, Deliver) and not decision.notice:
         conversation.failures = 0  # Only a good reply ends the row: Claude Code retries a 400 too.
-    is_defeat = isinstance(decision, PassOn) and len(tried) > 1 and not tried[-1].was_accepted
-    if is_defeat:
+    is_long_fought = len(tried) > 1 or conversation.last_defeat[0] == job.original.length
+    if isinstance(decision, PassOn) and is_long_fought and not isinstance(tried[-1].fate, Unread):
         conversation.last_defeat = job.original.length, now
     elif tried[-1].was_accepted:
         conversation.last_defeat = -1, now
@@ -33,7 +39,7 @@ def learn_loose_items(known: Known, ids: Sequence[str]) -> None:
 def _learn_fixes(known: Known, tried: Sequence[Tried]) -> None:
     """From the first request that the provider took. What only a question needed says nothing of the agent's own."""
     accepted = next((n for n, each in enumerate(tried) if each.was_accepted), None)
-    if not accepted:
+    if not accepted or tried[accepted].ask.is_under_grammar:
         return
     first, built = tried[0].ask.built, tried[accepted].ask.built
     new = [edit for edit in built.applied if edit not in first.recipe.edits]

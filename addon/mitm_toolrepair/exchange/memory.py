@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from ..request.notes import Note
 from ..request.recipe import Edit
 from ..turn.verdict import StallKind
 from .job import Job
@@ -34,12 +35,15 @@ class OfModel(Lessons):
 
     useless: Counter[StallKind] = field(default_factory=Counter)  # Questions in a row that did not help.
     paused_until: dict[StallKind, float] = field(default_factory=dict)
+    refuses_grammar: bool = False
 
 
 @dataclass
 class OfConversation(Lessons):
     failures: int = 0  # How often in a row the agent has been told to try again.
     last_defeat: tuple[int, float] = (-1, 0)  # The length of a request that stayed refused, and when.
+    notes: tuple[Note, ...] = ()
+    owed_note: str = ""  # On a reply that ended in an error, for the agent's retry.
 
 
 @dataclass(frozen=True)

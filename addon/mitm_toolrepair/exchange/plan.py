@@ -5,25 +5,27 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ..request import mending
-from ..request.question import Question
+from ..request.causes import Cause
+from ..request.notes import Note, on_loop
 from ..request.recipe import Builder, Recipe, build
 from ..turn.model import Stop
-from ..turn.verdict import AskAgain, Deliver, Fail, StallKind
-from .agent import HEAD, NOTHING, PROSE, Delivered
-from .fates import Answered, Ask, Fate, Refused, Tried, Why, standing
+from ..turn.verdict import Abandon, AskAgain, Deliver, Fail, StallKind
+from . import questions
+from .agent import HEAD, NOTHING, PROSE, REASONING, Delivered
+from .fates import Answered, Ask, Broke, Refused, Tried, Unreachable, Why, standing
 from .job import Access, Job
 from .memory import Known
 
 MOST_REQUESTS = 5
 MOST_USELESS_QUESTIONS = 3  # In a row, before their kind is paused.
 PAUSE_SECONDS = 600
-_MOST_QUESTIONS = {StallKind.ANNOUNCED: 1}
-_USUAL_QUESTIONS = 2
-_MOST_FAILURES = 2  # In a row, that the agent is told to retry. It would go on for ever.
+_RETRY_DELAYS = (0.5, 2.0)
+MOST_FAILURES = 2  # In a row, that the agent is told to retry. It would go on for ever.
 _DEFEAT_SECONDS = 120  # For so long, the same request again is the agent's own retry.
 
 # One agent retries only if the message has these words.
 _RETRY = "toolrepair: the model stopped for tool use but sent no whole call (500 server error); please retry"
+_ABANDONED = "toolrepair: a long tool call was cut off or broken, and must not run (500 server error); please retry"
 _GIVE_UP = "toolrepair: the model keeps stopping for tool use without a whole call. Try another model or provider."
 
 
@@ -40,6 +42,7 @@ class Error:
 
     message: str
     status: int
+    owed_note: str = ""  # What the model is told when the agent tries again.
 
 
 Decision = Ask | Deliver | PassOn | Error
@@ -47,28 +50,33 @@ Decision = Ask | Deliver | PassOn | Error
 
 def plan(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivered) -> Decision:
     if not tried:
-        return Ask(build(job.original, _first_recipe(job, known)), Why.FIRST)
+        builder = Builder(job.original)
+        return Ask(builder.build(_first_recipe(job, known, builder)), Why.FIRST)
     has_room = job.access is Access.RESEND and len(tried) < MOST_REQUESTS and not tried[-1].ran_tool
     ask = next(_further(job, known, tried, delivered), None) if has_room else None
     return ask or _ending(known, tried, delivered)
 
 
-def _first_recipe(job: Job, known: Known) -> Recipe:
+def _first_recipe(job: Job, known: Known, builder: Builder) -> Recipe:
     if job.access is Access.READ:
         return Recipe()
     model, conversation, fixes = known.model, known.conversation, mending.allowed(job.settings)
     usual = [edit for edit in mending.edits_ahead(job.settings, job.request.model) if edit not in model.withdrawn]
     edits = [edit for edit in (*usual, *model.edits) if edit not in conversation.withdrawn] + conversation.edits
-    return Recipe().plus(edit for edit in edits if edit.fix in fixes)
+    loop, is_hidden = job.request.loop, job.request.server_keeps_history
+    news = on_loop(loop) if loop else conversation.owed_note
+    notes = (*conversation.notes, *(Note.at_end(builder.conversation, news) if news and not is_hidden else ()))
+    return Recipe(notes=tuple(dict.fromkeys(notes))).plus(edit for edit in edits if edit.fix in fixes)
 
 
 def _further(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivered) -> Iterator[Ask]:
     last = tried[-1]
     has_shown_some = last.is_taken and delivered not in (NOTHING, HEAD)
-    if isinstance(last.fate, Answered):
-        yield from _questions(job, known, tried, delivered)
-    elif isinstance(last.fate, Refused) and not has_shown_some:
+    if isinstance(last.fate, Refused) and not (has_shown_some or last.ask.is_under_grammar):
         yield from mends(job, known, tried)
+    if delivered <= PROSE and (question := questions.next_question(job, known, tried)):
+        yield question
+    yield from _retries(job, known, tried, delivered)
 
 
 # After a refusal.
@@ -112,40 +120,28 @@ def _is_retry(job: Job, known: Known) -> bool:
     return length == job.original.length and job.began < time + _DEFEAT_SECONDS
 
 
-# After an answer that would stop the agent.
+# After a failure of the provider's own.
 
 
-def _questions(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivered) -> Iterator[Ask]:
-    best, last = standing(tried), tried[-1].fate
-    if not (best and isinstance(best.fate, Answered) and isinstance(last, Answered)) or delivered > PROSE:
+def _retries(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivered) -> Iterator[Ask]:
+    last, request = tried[-1], job.request
+    if not (isinstance(last.fate, Broke) or (isinstance(last.fate, Refused) and last.fate.diagnosis.may_pass)):
         return
-    if not (isinstance(best.fate.verdict, AskAgain) and isinstance(last.verdict, AskAgain)):
+    has_answer = any(each.is_taken and isinstance(each.fate, Answered) for each in tried)
+    is_in_the_way = delivered > REASONING or (delivered is REASONING and any(each.may_sign for each in tried))
+    may_have_effects = request.server_keeps_history or request.server_runs_tools
+    if has_answer or is_in_the_way or may_have_effects or StallKind.BROKEN not in job.settings.ask_again:
         return
-    stall = last.verdict.stall
-    is_paused = job.began < known.model.paused_until.get(stall.kind, job.began)
-    if stall.kind not in job.settings.ask_again or is_paused or job.request.server_keeps_history:
+    count = sum(each.ask.why is Why.RETRY for each in tried)
+    if count == len(_RETRY_DELAYS) or _is_retry(job, known):
         return
-    asked = [each.ask.stall.kind for each in tried if each.ask.why is Why.QUESTION and each.ask.stall]
-    most = min(_MOST_QUESTIONS.get(kind, _USUAL_QUESTIONS) for kind in asked or [stall.kind])
-    if len(asked) < most and not job.request.past.latest.is_prefilled:
-        recipe = replace(tried[-1].ask.built.recipe, question=Question(last.said, stall.fault))
-        yield Ask(build(job.original, recipe), Why.QUESTION, stall, waits_for_call=True)
-
-
-def is_better(job: Job, tried: Sequence[Tried], ask: Ask, fate: Fate) -> bool:
-    """Whether the agent's reply goes on with an attempt of which it has seen nothing yet."""
-    if not isinstance(fate, Answered):
-        return False
-    earlier = [each.fate for each in tried if each.is_taken and isinstance(each.fate, Answered)]
-    if not earlier:
-        return True
-    if fate.stop is Stop.REFUSED:
-        return False
-    if fate.has_action:
-        return True
-    is_finished = not isinstance(fate.verdict, AskAgain) or fate.verdict.stall.kind is StallKind.ANNOUNCED
-    has_first_words = fate.has_words and not any(each.has_words for each in earlier)
-    return has_first_words and is_finished and fate.stop is not Stop.LENGTH
+    recipe = questions.plain_recipe(tried)
+    if not (isinstance(last.fate, Refused) and last.fate.diagnosis.causes[0] is Cause.PARSER):
+        yield Ask(build(job.original, recipe), Why.RETRY, delay=_RETRY_DELAYS[count])
+    elif count and (constrained := questions.under_grammar(job, known, tried, recipe)):
+        yield Ask(build(job.original, constrained), Why.RETRY, waits_for_call=True)
+    else:
+        yield Ask(build(job.original, recipe), Why.RETRY)
 
 
 # When nothing more is tried.
@@ -156,18 +152,29 @@ def _ending(known: Known, tried: Sequence[Tried], delivered: Delivered) -> Decis
     if best is None or not isinstance(best.fate, Answered):
         return PassOn(_telling(tried))
     verdict = best.fate.verdict
+    if isinstance(verdict, Abandon):
+        return Error(_ABANDONED, 502, verdict.stall.fault)
     fallback = verdict.otherwise if isinstance(verdict, AskAgain) else verdict
     if not isinstance(fallback, Fail):
         return fallback
-    if known.conversation.failures < _MOST_FAILURES:
+    last = tried[-1].fate
+    is_finished = tried[-1] is not best and isinstance(last, Answered) and last.stop is Stop.PLAIN
+    if is_finished and not fallback.notice:
+        return Deliver(fallback.texts, changes_calls=True, stop=Stop.PLAIN)
+    if known.conversation.failures < MOST_FAILURES:
         return Error(_RETRY, 502)
     if delivered is NOTHING:
         return Error(_GIVE_UP, 400)
-    return Deliver(fallback.texts, changes_calls=True, stop=Stop.PLAIN, notice=f"[{_GIVE_UP}]")
+    return Deliver(fallback.texts, changes_calls=True, stop=Stop.PLAIN, notice=fallback.notice or f"[{_GIVE_UP}]")
 
 
 def _telling(tried: Sequence[Tried]) -> int:
     """The attempt whose end matters. A complaint about form is told of the agent's own request."""
-    fates = [each.fate for each in tried]
-    complaints = [n for n, fate in enumerate(fates) if isinstance(fate, Refused) and fate.diagnosis.is_about_form]
-    return complaints[0] if len(tried) - 1 in complaints and not tried[-1].is_taken else len(tried) - 1
+    last = tried[-1]
+    errors = {n: each.fate.diagnosis for n, each in enumerate(tried) if isinstance(each.fate, Refused)}
+    if last.is_taken:
+        return len(tried) - 1
+    if last.ask.is_under_grammar or (errors and isinstance(last.fate, Broke | Unreachable)):
+        return max(n for n in errors if not tried[n].ask.is_under_grammar)
+    complaints = [n for n, diagnosis in errors.items() if diagnosis.is_about_form]
+    return complaints[0] if len(tried) - 1 in complaints else len(tried) - 1

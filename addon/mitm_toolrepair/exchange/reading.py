@@ -33,6 +33,7 @@ class Progress(Enum):
     OPEN = auto()
     ENDED = auto()
     ERRORED = auto()
+    RAN_AWAY = auto()  # The rest is not wanted.
 
 
 @dataclass(slots=True)
@@ -68,7 +69,22 @@ class Reading:
     @property
     def is_whole(self) -> bool:
         """Whether the provider has said that the answer is finished."""
-        return self.progress is Progress.ENDED or (self.progress is Progress.OPEN and self.turn.stop is not None)
+        return self.progress in (Progress.ENDED, Progress.RAN_AWAY) or (
+            self.progress is Progress.OPEN and self.turn.stop is not None
+        )
+
+    @property
+    def may_sign(self) -> bool:
+        kinds = {channel.kind for channel in self.turn.channels}
+        return bool(self.signed_parts or kinds & self.reader.signed_channels)
+
+    def look_for_runaway(self) -> None:
+        if self.progress is Progress.OPEN and self.turn.stop is None:
+            self.turn.look_for_runaway()
+            self.progress = Progress.RAN_AWAY if self.turn.has_run_away else Progress.OPEN
+
+    def calls_so_far(self) -> list[wire.Called]:
+        return [event for event in self.reader.close() if isinstance(event, wire.Called)]
 
     def read(self, frame: Frame) -> Entry:
         if self.progress is not Progress.OPEN:
@@ -90,20 +106,22 @@ class Reading:
         return entry
 
     def conclude(self) -> Answered:
-        self._take_all(self.reader.close())
+        self._take_all(self.calls_so_far() if self.progress is Progress.RAN_AWAY else self.reader.close())
         turn = self.turn
         verdict, written = turn.conclude(), turn.transcript()
         is_stall = isinstance(verdict, AskAgain)
         # What was cut off may have filled the context already.
         is_cut_off = isinstance(verdict, AskAgain) and verdict.stall.kind is StallKind.CUT_OFF
         said = Said(joined(verdict.texts) if is_cut_off else written.text, written.reasoning, tuple(self._signed))
+        if turn.has_run_away:
+            said = Said()
         has_words = verdict.has_words if isinstance(verdict, AskAgain) else bool(joined(verdict.texts).strip())
-        has_call = isinstance(verdict, Deliver) and bool(verdict.calls or turn.sent_calls)
+        has_call = isinstance(verdict, Deliver) and bool(verdict.calls or turn.natives.sent)
         return Answered(verdict, turn.stop, said if is_stall else Said(), has_words, has_call or turn.has_other_output)
 
     def break_off(self) -> None:
         """For a response that has no end: takes its calls as far as they have come."""
-        self._take_all(event for event in self.reader.close() if isinstance(event, wire.Called))
+        self._take_all(self.calls_so_far())
 
     def _take_all(self, events: Iterable[Event]) -> None:
         for event in events:

@@ -1,6 +1,7 @@
 """The frames of one response on their way to the agent. Each keeps its bytes, and is held while it is undecided."""
 
 from collections import deque
+from itertools import takewhile
 
 from ..common.jsonio import peek
 from ..common.limits import Limit
@@ -43,12 +44,12 @@ class Relay:
 
         It gives the bytes that count as sent, or None if the chunk is anything but one such event.
         """
-        frame, (text, _) = last.step.frame, last.spans[0]
+        frame, (text, span) = last.step.frame, last.spans[0]
         data = chunk[len(frame.before) : -len(frame.after)]
         if frame.before + data + frame.after != chunk or b"\n" in data:
             return None
         more = self.reading.reader.more_text(peek(data), text)
-        if not more:
+        if not more or span.channel.length >= span.channel.next_look:
             return None
         self.unsent += chunk
         span = self.reading.turn.add_text(text.channel, more)
@@ -104,6 +105,19 @@ class Relay:
         ready, self._waiting = self._waiting[:count], self._waiting[count:]
         return ready
 
+    @property
+    def is_at_a_call(self) -> bool:
+        """Whether a call is held, with no words before it."""
+        before = list(takewhile(lambda entry: entry.bearing < Bearing.CALL, self._held))
+        has_words = any(text.text.strip() for entry in self._held for text, span in entry.spans if span.is_held)
+        return not has_words and len(before) < len(self._held) and self._held[len(before)].bearing is Bearing.CALL
+
+    def release_up_to_call(self) -> list[Entry]:
+        ready, self._waiting = self._waiting, []
+        while self._held[0].bearing < Bearing.CALL:
+            ready.append(self._held.popleft())
+        return ready
+
     def mark_sent(self, entries: list[Entry]) -> None:
         for entry in entries:
             del self.unsent[: len(entry.step.frame.raw)]
@@ -114,7 +128,7 @@ class Relay:
     def _let_sound_call_go(self) -> bool:
         """Agents start on a call as soon as they have it, so one that nothing waits before need not wait either."""
         part = min(self._held[0].calls)
-        if self.reading.must_rewrite_calls or not self.reading.turn.is_offered(part):
+        if self.reading.must_rewrite_calls or not self.reading.turn.natives.is_offered(part):
             return False
         run = []
         for entry in self._held:
@@ -123,7 +137,7 @@ class Relay:
             run.append(entry)
             if any(isinstance(event, Called) for event in entry.step.events):
                 break
-        if not self.reading.turn.send_if_sound(part):
+        if not self.reading.turn.natives.send_if_sound(part, self.reading.turn.stop):
             return False
         for entry in run:
             entry.bearing = Bearing.SOUND_CALL

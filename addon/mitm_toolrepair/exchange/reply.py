@@ -4,14 +4,15 @@ from dataclasses import replace
 
 from ..common.findings import Transcript
 from ..common.jsonio import dumps_ascii
-from ..turn.model import TEXT
+from ..turn.model import TEXT, Call
+from ..turn.native_calls import Stage
 from ..turn.verdict import Deliver, Texts, joined
 from ..wire.api import Api, Ending, Step, Writer
 from ..wire.events import Text, Usage
 from ..wire.framing import join
-from .agent import HEAD, NOTHING, PROSE, REASONING, WHOLE_CALL, Agent
+from .agent import HEAD, NOTHING, PART_OF_CALL, PROSE, REASONING, WHOLE_CALL, Agent
 from .attempt import Attempt
-from .reading import Bearing, Entry
+from .reading import Bearing, Entry, Progress
 from .relay import Relay
 
 _SHOWS = dict.fromkeys(Bearing, HEAD) | {
@@ -19,6 +20,7 @@ _SHOWS = dict.fromkeys(Bearing, HEAD) | {
     Bearing.PROSE: PROSE,
     Bearing.SOUND_CALL: WHOLE_CALL,
 }
+_BROKE = "toolrepair: the connection to the provider broke; please retry"
 _GAP = "\n\n"
 
 
@@ -32,6 +34,13 @@ class Source:
         self.is_sequel = earlier is not None  # The writer has had another attempt's frames.
         self.earlier = earlier or Transcript()  # What the agent has of the attempts before it.
         self.texts: Texts | None = None  # What stays of it if another goes on, once it has answered.
+        self.open_call: Call | None = None  # As much as the agent has of one that the model is still writing.
+        self.has_calls_ahead = False  # The agent has calls in toolrepair's frames, while the provider's are held.
+
+    @property
+    def is_as_it_came(self) -> bool:
+        """Whether the provider's further bytes would fit what the agent has had."""
+        return not (self.is_sequel or self.has_calls_ahead)
 
 
 class Reply:
@@ -49,6 +58,11 @@ class Reply:
     @property
     def has_answer(self) -> bool:
         return self.source is not None and self.source.texts is not None
+
+    @property
+    def has_error_event(self) -> bool:
+        """Whether the format tells of a broken connection in an event."""
+        return self._has_written and self._api.tells_breaks
 
     @property
     def loose_ids(self) -> list[str]:
@@ -91,19 +105,59 @@ class Reply:
         else:
             self._send(source, source.writer.keep_alive(source.relay.first_held))
 
+    def send_calls_ahead(self, attempt: Attempt, relay: Relay) -> None:
+        """For a call that takes long: those before it, and as much of it as no repair can change."""
+        reading, called = relay.reading, relay.reading.calls_so_far()
+        natives = reading.turn.natives
+        if self._binds_to_a_note(attempt) and reading.signed_parts:
+            return
+        for each in (each for each in called if natives.by_key[each.part].stage is not Stage.SENT):
+            is_last = each is called[-1]
+            call = natives.send_start(each.part, each.call) if is_last else natives.send_finished(each.part, each.call)
+            if call is None:
+                return
+            source = self.take(attempt, relay)
+            if not source.has_calls_ahead:
+                if ready := relay.release_up_to_call():
+                    self.forward(source, ready)
+                self._send(source, source.writer.keep_alive(relay.first_held))
+            source.has_calls_ahead = reading.must_rewrite_calls = True
+            self._grow(source, call)
+            if not is_last:
+                self._end_call(source, call)
+
+    def _grow(self, source: Source, call: Call) -> None:
+        had = source.open_call.arguments if source.open_call else None
+        source.open_call = call
+        if had != call.arguments:
+            self._agent.send(source.writer.grow_call(call, had), PART_OF_CALL)
+
+    def _end_call(self, source: Source, call: Call) -> None:
+        source.open_call = None
+        self._agent.send(source.writer.end_call(call), WHOLE_CALL)
+
     def closing(self, source: Source, delivery: Deliver, others: Usage) -> tuple[bytes, Transcript]:
         """All that is still held, with the ending; and the whole reply as the agent then has it."""
         relay, turn = source.relay, source.relay.reading.turn
+        held_calls = delivery.calls
+        if source.open_call:
+            begun = next(call for call in held_calls if call.id == source.open_call.id)
+            self._grow(source, begun)
+            self._end_call(source, begun)
+            held_calls = [call for call in held_calls if call is not begun]
         text = self._text(source, delivery.texts)
         notice = _GAP + delivery.notice if delivery.notice and text.strip() else delivery.notice
         steps = self._steps(source, delivery.texts)
         is_rewritten = delivery.changes_calls or relay.reading.must_rewrite_calls
-        ending = Ending(delivery.calls if is_rewritten else None, delivery.stop, notice, others, self._unbound(source))
+        ending = Ending(held_calls if is_rewritten else None, delivery.stop, notice, others, self._unbound(source))
         if is_rewritten or any(step.cuts for step in steps):
             ending = replace(ending, dropped_parts=ending.dropped_parts | relay.empty_parts(delivery.texts))
-        output = join(source.writer.close(steps, ending)) + (b"" if source.is_sequel else relay.unframed)
+        is_whole = relay.reading.progress is not Progress.RAN_AWAY
+        output = join(source.writer.close(steps, ending)) + (
+            relay.unframed if is_whole and not source.is_sequel else b""
+        )
         reasoning = source.earlier.reasoning + joined(delivery.texts, reasoning=True)
-        calls = [str(call) for call in (*turn.sent_calls, *delivery.calls)]
+        calls = [str(call) for call in (*turn.natives.sent, *delivery.calls)]
         return output, Transcript(reasoning, text + notice, calls, str(delivery.stop or turn.stop or ""))
 
     def fail(self, attempt: Attempt, message: str, status: int) -> None:
@@ -114,11 +168,18 @@ class Reply:
             event = dumps_ascii(error).encode()
         else:
             event = self.source.writer.error(error, status) if self.source else b""
-        agent.send(event)
-        if event:
-            agent.finish()
+        self._end_with(event)
+
+    def break_off(self) -> None:
+        source, error = self.source, self._api.error(_BROKE, 503)
+        self._end_with(source.writer.error(error, 503) if source and self.has_error_event else b"")
+
+    def _end_with(self, error: bytes) -> None:
+        self._agent.send(error)
+        if error:
+            self._agent.finish()
         else:
-            agent.break_off()
+            self._agent.break_off()
 
     def _send(self, source: Source, data: bytes, bearing: Bearing = Bearing.NEUTRAL) -> None:
         if data:
@@ -128,8 +189,10 @@ class Reply:
 
     def _unbound(self, source: Source) -> frozenset[int]:
         """Reasoning that is signed for a history with toolrepair's note, which the agent will never send."""
-        is_bound = self._api.binds_reasoning and source.attempt.ask.built.recipe.question
-        return frozenset(source.relay.reading.signed_parts if is_bound else ())
+        return frozenset(source.relay.reading.signed_parts if self._binds_to_a_note(source.attempt) else ())
+
+    def _binds_to_a_note(self, attempt: Attempt) -> bool:
+        return self._api.binds_reasoning and attempt.ask.built.recipe.question is not None
 
     def _steps(self, source: Source, texts: Texts) -> list[Step]:
         steps = source.relay.cut_down(texts)

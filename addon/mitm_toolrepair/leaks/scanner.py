@@ -74,6 +74,11 @@ class Scanner:
         held = self.ledger.held_from
         return self._undecided_from if held is None else held
 
+    @property
+    def undecided(self) -> int:
+        """The length of the block that is still being read."""
+        return 0 if self._undecided_from is None else self.length - self._undecided_from
+
     @cached_property
     def _wakes(self) -> re.Pattern[str]:
         """Backticks and most lines hold nothing back, so they can be read later, together with what does."""

@@ -281,7 +281,7 @@ class RepairStream(layers.HttpStream):
         )
         if error:
             self._why_broken = error
-            yield from self._do(live, live.exchange.abort(time.monotonic()))
+            yield from self._do(live, live.exchange.fail_to_connect(error, time.monotonic()))
             return
         self.context.server = self.flow.server_conn = connection
         self._upstream_id = upstream_id = next(_spare_ids)

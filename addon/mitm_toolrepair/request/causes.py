@@ -15,6 +15,7 @@ class Cause(StrEnum):
     OVERFLOW = "the length of the conversation"
     AGENTS_STATE = "a state that only the agent can rebuild"
     SERVER = "nothing: the fault is its own"
+    PARSER = "the model's call, which it could not parse"
     UNKNOWN = "something that toolrepair does not know"
     # The request is malformed, and the error does not say where.
     VAGUE = "the request, without saying why"
@@ -65,6 +66,7 @@ BY_STATUS = {401: Cause.ACCOUNT, 402: Cause.ACCOUNT, 403: Cause.ACCOUNT, 407: Ca
 # For an error's `code`, `type` and `status`.
 BY_CODE = _compiled(
     {
+        Cause.PARSER: "tool_use_failed|output_parse_failed",
         Cause.OVERFLOW: "context_length|exceed_context|context_window",
         Cause.ACCOUNT: "quota|billing|budget|api_key|authenticat|permission|arrear|account",
         Cause.RATE: "rate_limit|resource_exhausted",
@@ -82,6 +84,10 @@ _TOO_MUCH = (
 # The first of these that shows is the only cause.
 BEYOND_MENDING = _compiled(
     {
+        # Such an error quotes the model, who may have written any of the words below.
+        Cause.PARSER: r"error parsing tool call|tool call (?:parsing|validation) failed|failed to call a function"
+        r"|failed to parse (?:input at pos|tool call(?! arguments))|remaining in message header|xml syntax error"
+        r"|model (?:generated|produced|output) .{0,40}(?:invalid|malformed|not be parsed|does not match)",
         Cause.ACCOUNT: r"api.?key|authenticat|unauthori[sz]ed|credential|\bcredits?\b|billing|balance|quota|payment"
         r"|arrear|subscription|budget\b|usage limit|extra usage|organi[sz]ation|user location|your (?:account|plan)"
         r"|permission|data retention|余额|欠费",

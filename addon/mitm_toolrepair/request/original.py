@@ -10,18 +10,14 @@ from ..common.jsonio import as_dict, as_list, peek
 from ..common.settings import Settings
 from ..leaks.quotations import Quotations
 from ..turn.model import Call, Latest, Past, Request
+from ..turn.verdict import StallKind
 from ..wire.api import Api
-from ..wire.conversation import ASSISTANT, TOOL, USER, Conversation, Message, PartKind
+from ..wire.conversation import ASSISTANT, TOOL, Conversation, PartKind, words_of_the_user
 from ..wire.fragments import as_json_text
+from .loops import find_loop
 
 _WRITTEN_AS_IT_IS = re.compile(r"[\w.:-]+", re.ASCII)
 _CHANGES_EACH_TIME = "x-anthropic-billing-header"  # Claude Code's, at the top of its system prompt.
-# Agents add these to the user's side of the conversation.
-_FROM_THE_AGENT = re.compile(r"(?s)<(system-reminder|environment_context|environment_details)>.*?(?:</\1>|\Z)")
-
-
-def words_of_the_user(message: Message) -> str:
-    return _FROM_THE_AGENT.sub("", message.text).strip() if message.role == USER else ""
 
 
 class _Past(Past):
@@ -75,6 +71,8 @@ class Original:
         parsed = as_dict(peek(body))
         request, conversation = api.request(parsed, path), api.conversation(parsed)
         request.tools, request.past = request.tools.with_names(settings.aliases), _Past(api, body)
+        if StallKind.LOOP in settings.ask_again and request.tools and not request.server_keeps_history:
+            request.loop = find_loop(conversation)
         opening = (part.text for message in conversation.opening() for part in message.parts)
         key = hash(tuple(text for text in opening if not text.startswith(_CHANGES_EACH_TIME)))
         return cls(api, body, request, key, len(as_list(conversation.body.get(conversation.history_key))))

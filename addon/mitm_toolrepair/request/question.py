@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from ..wire.conversation import ASSISTANT, USER, Conversation, Message, Part, PartKind, said
 from ..wire.events import Object
+from .notes import FROM_TOOLREPAIR
 
 # It urges nothing: a model that had finished must be free to say so.
-_NOTE = "[Automatic note, not from the user] {fault} If you have finished, or need the user, you may stop."
+_NOTE = FROM_TOOLREPAIR + " {fault} If you have finished, or need the user, you may stop."
 _NO_WORDS = "(no text)"  # Several providers refuse an empty turn.
 
 

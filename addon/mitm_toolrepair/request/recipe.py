@@ -11,6 +11,8 @@ from ..wire.events import Object
 from .case import Case
 from .fields import Field
 from .fixes import BY_NAME, FIXES, Fix, Reach, Scope
+from .grammar import ask_under_grammar
+from .notes import Note, add_notes
 from .original import Original
 from .question import Question, add_question
 
@@ -36,7 +38,13 @@ class Edit:
 @dataclass(frozen=True)
 class Recipe:
     edits: tuple[Edit, ...] = ()
+    notes: tuple[Note, ...] = ()
     question: Question | None = None
+    has_grammar: bool = False
+
+    @property
+    def has_additions(self) -> bool:
+        return bool(self.notes or self.question or self.has_grammar)
 
     def plus(self, edits: Iterable[Edit]) -> "Recipe":
         kept = self.edits
@@ -92,13 +100,17 @@ class Builder:
 
     def build(self, recipe: Recipe) -> Built:
         edits = _in_order(recipe, self.original)
-        if self._idle.issuperset(edits) and not recipe.question:
+        if self._idle.issuperset(edits) and not recipe.has_additions:
             return Built(recipe, self.original.body)
         whole, conversation = self._copy
+        has_note = bool(recipe.notes) and add_notes(conversation, recipe.notes)
         if recipe.question:
             add_question(conversation, recipe.question)
-        applied = self._apply(edits, is_changed=recipe.question is not None)
-        if not (applied or recipe.question):
+        if recipe.has_grammar:
+            ask_under_grammar(Case(conversation, self.original.request))
+        is_changed = has_note or recipe.question is not None or recipe.has_grammar
+        applied = self._apply(edits, is_changed=is_changed)
+        if not (applied or is_changed):
             return Built(recipe, self.original.body)
         del self._copy
         conversation.save()

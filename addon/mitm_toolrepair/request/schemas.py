@@ -80,6 +80,12 @@ def inline_references(case: Case) -> None:
         _inline_references(root, everywhere=False)
 
 
+def standalone(root: Object) -> Object:
+    """With no reference, so that it can stand inside another schema."""
+    _inline_references(root, everywhere=True)
+    return {key: value for key, value in root.items() if key not in _SAYS_NOTHING}
+
+
 def _flatten(node: Object, root: Object, depth: int = 0) -> None:
     """Every branch's properties, each required only if it is required whichever branch is taken."""
     if isinstance(node.get("$ref"), str):

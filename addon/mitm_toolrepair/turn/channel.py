@@ -20,6 +20,7 @@ class Channel:
         self.limit = ""  # The one that its scanner has met.
         self.length = 0
         self.sent = 0  # How much of it the agent has.
+        self.next_look = 0  # The length at which it is next searched for endless repetition.
         self._parts: list[str] = []
 
     @property

@@ -40,6 +40,7 @@ class Markup:
 
     def __init__(self, request: Request, settings: Settings) -> None:
         self.channels: list[Channel] = []
+        self.active: Channel | None = None  # The one that had the last text.
         self._request = request
         self._settings = settings
         self._current: dict[str, Channel] = {}
@@ -69,7 +70,7 @@ class Markup:
         return self._current[kind]
 
     def add(self, kind: str, text: str) -> Span:
-        channel = self._current.get(kind) or self.channel(kind)
+        self.active = channel = self._current.get(kind) or self.channel(kind)
         span = channel.add(text)
         if len(self._current) > 1:
             self._settle_others(channel)

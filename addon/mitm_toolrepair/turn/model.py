@@ -60,6 +60,17 @@ class Latest:
     is_prefilled: bool = False  # It ends in the model's own words, and asks it to go on from there.
 
 
+@dataclass(frozen=True)
+class Loop:
+    """The conversation ends in the same few turns, with the same results, over and over."""
+
+    repeats: int
+    next_calls: tuple[tuple[str, Json], ...]  # The names and arguments with which it would go on.
+
+    def holds(self, call: Call) -> bool:
+        return (call.name, call.value) in self.next_calls
+
+
 class Past:
     """What the policy may ask of the conversation so far. This one is empty."""
 
@@ -90,5 +101,7 @@ class Request:
     is_stream: bool = False
     has_stop_sequences: bool = False
     server_keeps_history: bool = False
+    server_runs_tools: bool = False  # Of the kind that may change something.
+    loop: Loop | None = None
     past: Past = field(default_factory=Past)
     renamed: Mapping[str, str] = field(default_factory=dict)  # The agent's name for each that a mended request gave.

@@ -12,8 +12,12 @@ from .verdict import Stall, StallKind
 _MOST_NAMES = 200
 _THOUGHT = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*\Z")
 
-_CUT_OFF = "The reply ended inside a tool call, so the call was not run. If it was too long, write it in smaller parts."
-_UNREADABLE = "A tool call in the reply could not be read, so it was not run."
+CUT_OFF = Stall(
+    StallKind.CUT_OFF,
+    "The reply ended inside a tool call, so the call was not run. If it was too long, write it in smaller parts.",
+)
+UNREADABLE = Stall(StallKind.UNUSABLE, "A tool call in the reply could not be read, so it was not run.")
+RUNAWAY = Stall(StallKind.RUNAWAY, "The reply repeated itself without end, so it was cut.")
 _NO_ARGUMENTS = "A tool call in the reply had none of the arguments that the tool requires, so it was not run."
 
 
@@ -22,13 +26,15 @@ def words_in(text: str) -> str:
     return _THOUGHT.sub("", text).strip() if "think" in text else text.strip()
 
 
-def find_stall(request: Request, stop: Stop | None, natives: list[Result], markup: Settled, words: str) -> Stall | None:
+def find_stall(
+    request: Request, stop: Stop | None, natives: list[Result], markup: Settled, words: str, *, has_reasoning: bool
+) -> Stall | None:
     """For a reply with no usable call. `words` is its answer, without reasoning and failed markup."""
     if stop is Stop.REFUSED or request.allowed == frozenset():
         return None
     if broken := _broken_call(request, natives, markup):
         return broken
-    if stop is Stop.LENGTH:
+    if stop is Stop.LENGTH and (words or not has_reasoning):
         return None
     if stop in (Stop.TOOLS, Stop.MALFORMED):
         return Stall(StallKind.NO_CALL, "The reply was meant to hold a tool call, but none arrived.")
@@ -51,7 +57,7 @@ def _broken_call(request: Request, natives: list[Result], markup: Settled) -> St
         or Gate.INCOMPLETE in gates
         or markup.open_from is not None
     ):
-        return Stall(StallKind.CUT_OFF, _CUT_OFF)
+        return CUT_OFF
     if Gate.UNKNOWN_TOOL in gates:
         names = ", ".join(tool.name for tool in request.tools.tools[:_MOST_NAMES])
         return Stall(
@@ -61,7 +67,7 @@ def _broken_call(request: Request, natives: list[Result], markup: Settled) -> St
     if Gate.NO_ARGUMENTS in gates:
         return Stall(StallKind.UNUSABLE, _NO_ARGUMENTS)
     if gates:
-        return Stall(StallKind.UNUSABLE, _UNREADABLE)
+        return UNREADABLE
     if markup.is_only_fenced:
         return Stall(StallKind.UNUSABLE, "The reply showed a tool call in a code block, which is not run.")
     return None

@@ -1,31 +1,27 @@
 """One answer of a model, from its first text to its verdict."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 from ..common.findings import Finding, Outcome, Repair, Transcript
 from ..common.settings import Settings
 from . import copies, stalls
-from .channel import Range
+from .channel import Channel, Range
 from .gates import Candidate
-from .ids import Ids, has_own_form
 from .markup import Markup, Settled
 from .model import TEXT, Call, Request, Stop
-from .natives import OUTCOMES, Result, State, repair_native
-from .verdict import AskAgain, Deliver, Fail, Texts, Verdict
+from .native_calls import Native, NativeCalls, Stage
+from .natives import Result, State
+from .runaways import Runaways
+from .verdict import Abandon, AskAgain, Deliver, Fail, StallKind, Texts, Verdict
 
 _MOST_FINDINGS = 200
-
-
-@dataclass(eq=False)
-class _Native:
-    """A call that the provider sent as one."""
-
-    text_before: int  # How much of the answer's text had come before it.
-    call: Call | None = None  # None if its pieces came to nothing.
-    is_marked_incomplete: bool = False
-    is_examined: bool = False
-    is_sent: bool = False
+_MOST_REPEATS = 8  # Of a loop, before the turn is ended.
+_DROPPED = "[toolrepair: the reply ended inside {call}, so that call was dropped and did not run.]"
+_RAN_AWAY = "[toolrepair: the model kept repeating itself, so its reply was cut here.]"
+_LOOPED = (
+    "[toolrepair: the model has made the same tool calls {repeats} times with the same results, and went on after it "
+    "was told so. The turn ends here, and the last call did not run. Tell it what to do differently.]"
+)
 
 
 class Turn:
@@ -36,36 +32,42 @@ class Turn:
         self.has_other_output = False  # Such as an image, or a call of a kind that toolrepair does not know.
         self._request = request
         self._settings = settings
-        self._id_prefix = id_prefix  # None where calls need no id.
         self._markup = Markup(request, settings)
         self.add_text = self._markup.add
-        self._natives: dict[int, _Native] = {}
         self._findings: list[Finding] = []
-
-    @cached_property
-    def _ids(self) -> Ids:
-        model = self._request.model
-        counted = self._request.past.calls() if has_own_form(model) else ()  # Any other new id is random.
-        return Ids(model, (call.id for call in counted), self._id_prefix or "")
-
-    def _claim(self, call_id: str) -> bool:
-        return self._id_prefix is None or (self._ids.claim(call_id) and not self._request.past.has_id(call_id))
+        self.natives = NativeCalls(request, settings, id_prefix, self._findings)
+        self._runaways = Runaways(request, settings)
 
     @property
     def findings(self) -> list[Finding]:
         return self._findings[:_MOST_FINDINGS]
 
+    @property
+    def channels(self) -> list[Channel]:
+        return self._markup.channels
+
     def sign(self, kind: str) -> None:
         self._markup.channel(kind).is_signed = True
 
-    def begin_call(self, key: int) -> None:
-        if key not in self._natives:
-            self._natives[key] = _Native(self._markup.answer.length if self._markup.answer else 0)
+    def begin_call(self, key: int) -> Native:
+        if key not in self.natives.by_key:
+            self.natives.by_key[key] = Native(self._markup.answer.length if self._markup.answer else 0)
+        return self.natives.by_key[key]
 
     def set_call(self, key: int, call: Call, *, is_marked_incomplete: bool = False) -> None:
-        self.begin_call(key)
-        if not self._natives[key].is_sent:
-            self._natives[key].call, self._natives[key].is_marked_incomplete = call, is_marked_incomplete
+        native = self.begin_call(key)
+        if native.stage is not Stage.SENT:
+            native.call, native.is_marked_incomplete = call, is_marked_incomplete
+
+    def look_for_runaway(self) -> None:
+        """In the text that is being written, once enough is new."""
+        channel = self._markup.active
+        if channel and channel.length >= channel.next_look and not self.natives.by_key:
+            self._runaways.look_at(channel)
+
+    @property
+    def has_run_away(self) -> bool:
+        return bool(self._runaways.found)
 
     def set_stop(self, stop: Stop) -> None:
         if stop.outranks(self.stop):
@@ -76,30 +78,6 @@ class Turn:
         if not any(rule in finding.rules for finding in self._findings):
             self._findings.append(Finding(Outcome.REPAIRED, [Repair(rule, hint)]))
 
-    def is_offered(self, key: int) -> bool:
-        """Whether a call is finished, and has not been looked at."""
-        return self._natives[key].call is not None and not self._natives[key].is_examined
-
-    def send_if_sound(self, key: int) -> bool:
-        """Lets a finished call go ahead of the rest of the reply, if nothing could change it."""
-        native = self._natives[key]
-        native.is_examined = True
-        if native.call is None or not native.call.value:
-            return False
-        result = self._repair(native, native.call, self.stop)
-        if result.calls == [native.call] and not result.repairs:
-            native.is_sent = self._claim(native.call.id)
-        return native.is_sent
-
-    def unfinished_calls(self) -> set[int]:
-        """For a reply that broke off: the native calls that the agent must not get."""
-        held = {key: native for key, native in self._natives.items() if not native.is_sent}
-        return {
-            key
-            for key, native in held.items()
-            if not native.call or self._repair(native, native.call, Stop.LENGTH).state is State.CUT_OFF
-        }
-
     def settled_texts(self) -> Texts:
         """For a reply that broke off: its text, without what may be the start of a call."""
         return {
@@ -107,34 +85,71 @@ class Turn:
             for channel in self._markup.channels
         }
 
-    def _repair(self, native: _Native, call: Call, stop: Stop | None) -> Result:
-        if native.is_marked_incomplete:
-            return Result([call], [Repair("incomplete", "the provider says that it is unfinished")], State.CUT_OFF)
-        is_cut_short = stop in (Stop.LENGTH, Stop.REFUSED) and native is next(reversed(self._natives.values()))
-        return repair_native(call, self._request, self._settings, is_cut_short=is_cut_short)
-
     # The end of the turn.
 
     def conclude(self) -> Verdict:
-        results = {each: self._repair(each, each.call, self.stop) for each in self._natives.values() if each.call}
-        markup = self._markup.settle(self.stop, has_native_call=bool(results))
+        if self.stop is Stop.LENGTH and self._markup.active and not self.natives.by_key:
+            self._runaways.look_at(self._markup.active)
+        natives = self.natives
+        results = {each: natives.repair(each, each.call, self.stop) for each in natives.by_key.values() if each.call}
+        markup = self._markup.settle(Stop.LENGTH if self.has_run_away else self.stop, has_native_call=bool(results))
         self._findings += markup.findings
         leaked = self._without_copies(markup, list(results.values()))
         is_stripped = self._settings.leaks == "strip" and bool(leaked)
         recovered = self._recover(leaked, has_native_call=bool(results))
-        calls = self._in_order(results, recovered)
-        delivery = Deliver(self._texts(markup), calls)
-        delivery.changes_calls = calls != [native.call for native in results if not native.is_sent]
-        has_call = bool(calls) or any(native.is_sent for native in results)
+        calls = self._each_once(self._in_order(results, recovered))
+        delivery = Deliver(self._texts(markup), calls, notice=self._notice(list(results.values())))
+        for native, result in results.items():
+            if not natives.can_finish(native, result):
+                return Abandon(delivery.texts, stalls.CUT_OFF if result.state is State.CUT_OFF else stalls.UNREADABLE)
+        if ending := self._end_of_loop(delivery):
+            return ending
+        delivery.changes_calls = calls != [native.call for native in results if native.stage is not Stage.SENT]
+        has_call = bool(calls or natives.sent)
         if has_call:
             delivery.stop = self._stop_beside(results, has_recovered=bool(recovered))
         has_usable_call = recovered or any(r.state not in (State.CUT_OFF, State.UNUSABLE) for r in results.values())
+        if self.has_run_away and not has_usable_call:
+            ending = replace(delivery, changes_calls=True, stop=None if self.stop else Stop.PLAIN, notice=_RAN_AWAY)
+            return AskAgain(stalls.RUNAWAY, ending, delivery.texts, has_words=False)
         if has_usable_call or self.has_other_output:
             return delivery
         if is_stripped:
             return replace(delivery, stop=Stop.PLAIN if self.stop is Stop.TOOLS else None)
         fallback = delivery if has_call else self._without_a_call(delivery, has_withheld=bool(results))
         return self._ask_again_or(fallback, list(results.values()), markup)
+
+    @staticmethod
+    def _notice(results: list[Result]) -> str:
+        """Without it, a reply whose call was withheld would look as if the work was done."""
+        tools = [result.tool for result in results if result.state is State.CUT_OFF]
+        if not tools:
+            return ""
+        return _DROPPED.format(call=f"a call to `{tools[0].name}`" if tools[0] else "a tool call")
+
+    def _each_once(self, calls: list[Call]) -> list[Call]:
+        sent = self.natives.sent
+        if not self._runaways.are_copies([*sent, *calls], is_cut=self.has_run_away or self.stop is Stop.LENGTH):
+            return calls
+        firsts: dict[str, Call] = {}
+        for call in (*sent, *calls):
+            firsts.setdefault(str(call), call)
+        hint = f"the reply repeated its calls; {len(firsts)} of {len(sent) + len(calls)} were kept"
+        self._findings[:] = [Finding(Outcome.STRIPPED, [Repair(StallKind.RUNAWAY.value, hint)]), *self._findings[:1]]
+        return list(firsts.values())[len(sent) :]
+
+    def _end_of_loop(self, delivery: Deliver) -> Deliver | None:
+        """The model has been told that it goes round in circles."""
+        loop, calls = self._request.loop, [*self.natives.sent, *delivery.calls]
+        if loop is None:
+            return None
+        goes_on = bool(calls) and all(map(loop.holds, calls))
+        is_ended = goes_on and loop.repeats >= _MOST_REPEATS
+        result = "the turn was ended" if is_ended else "it went on" if goes_on else "it stopped"
+        hint = f"the model had made the same calls {loop.repeats} times; it was told so, and {result}"
+        outcome = Outcome.STALLED if goes_on else Outcome.RESCUED
+        self._findings.append(Finding(outcome, [Repair(StallKind.LOOP.value, hint)], loop.next_calls[0][0]))
+        return Deliver(delivery.texts, [], True, Stop.PLAIN, _LOOPED.format(repeats=loop.repeats)) if is_ended else None
 
     def _without_copies(self, markup: Settled, natives: list[Result]) -> list[Candidate]:
         leaked = markup.calls + markup.drafts
@@ -166,16 +181,16 @@ class Turn:
                 recovered.append(candidate)
         return recovered
 
-    def _in_order(self, results: dict[_Native, Result], recovered: list[Candidate]) -> list[Call]:
+    def _in_order(self, results: dict[Native, Result], recovered: list[Candidate]) -> list[Call]:
         """The calls that the agent has not had, in the order in which the model wrote them."""
         placed = [
             (native.text_before, call)
             for native, result in results.items()
-            if not native.is_sent
-            for call in self._settle_native(native, result)
+            if native.stage is not Stage.SENT
+            for call in self.natives.settle(native, result)
         ]
         for candidate in recovered:
-            call_id = "" if self._id_prefix is None else self._ids.new(candidate.tool.name)
+            call_id = self.natives.new_id(candidate.tool.name)
             call, leak = Call.of(candidate.tool, candidate.arguments, call_id), candidate.leak
             self._findings.append(Finding(Outcome.RECOVERED, candidate.repairs, call.name, leak.block.core, str(call)))
             placed.append((leak.start + 1, call))
@@ -183,29 +198,7 @@ class Turn:
         leaks_first = placed[len(placed) - len(recovered) :] + placed[: len(placed) - len(recovered)]
         return [call for _, call in sorted(leaks_first, key=lambda pair: pair[0])]
 
-    def _settle_native(self, native: _Native, result: Result) -> list[Call]:
-        is_withheld = result.state is State.CUT_OFF
-        calls = [] if is_withheld else [self._with_free_id(call) for call in result.calls]
-        if calls and calls[0].id != result.calls[0].id:
-            self.note("call-id", "gave a new id to a call whose id was missing or used before")
-        if result.repairs:
-            withheld = (
-                [Repair("withheld", "it was withheld, so that no agent closes and runs it")] if is_withheld else []
-            )
-            after = "\n".join(map(str, calls)) if result.state is State.SOUND else ""
-            tool = result.tool.name if result.tool else result.calls[0].name
-            self._findings.append(
-                Finding(OUTCOMES[result.state], result.repairs + withheld, tool, str(native.call), after)
-            )
-        return calls
-
-    def _with_free_id(self, call: Call) -> Call:
-        call = replace(call, name=self._request.renamed.get(call.name, call.name))
-        if self._claim(call.id) or (call.id and self._request.server_keeps_history):
-            return call
-        return replace(call, id=self._ids.new(call.name))
-
-    def _stop_beside(self, results: dict[_Native, Result], *, has_recovered: bool) -> Stop | None:
+    def _stop_beside(self, results: dict[Native, Result], *, has_recovered: bool) -> Stop | None:
         is_whole = any(isinstance(call.value, dict) for result in results.values() for call in result.calls)
         if self.stop not in (Stop.PLAIN, Stop.MALFORMED, None) or not (has_recovered or is_whole):
             return None
@@ -220,14 +213,16 @@ class Turn:
         retries = self._settings.empty_tool_stop == "retry"
         repair = Repair("empty-tool-stop", "the model stopped for tool use, but there is no call")
         self._findings.append(Finding(Outcome.FAILED if retries else Outcome.REPAIRED, [repair]))
-        return Fail(delivery.texts) if retries else replace(delivery, stop=Stop.PLAIN)
+        return Fail(delivery.texts, delivery.notice) if retries else replace(delivery, stop=Stop.PLAIN)
 
     def _ask_again_or(self, fallback: Deliver | Fail, natives: list[Result], markup: Settled) -> Verdict:
         failed_from = markup.failed[0].start if markup.failed else markup.open_from
         answer = self._markup.answer
         failed = [(failed_from, answer.length)] if answer and failed_from is not None else []
         words = self._words(failed)
-        stall = stalls.find_stall(self._request, self.stop, natives, markup, words)
+        words = words if words.strip(". \n…") else ""
+        has_reasoning = any(channel.length for channel in self.channels if channel.kind != TEXT)
+        stall = stalls.find_stall(self._request, self.stop, natives, markup, words, has_reasoning=has_reasoning)
         if stall is None:
             return fallback
         return AskAgain(stall, fallback, self._texts(markup, failed), has_words=bool(words))
@@ -236,7 +231,11 @@ class Turn:
         texts = {}
         for channel in self._markup.channels:
             cuts = markup.cuts.get(channel, [])
-            if failed and channel.kind == TEXT:
+            if channel in self._runaways.found:
+                start, end = self._runaways.found[channel]
+                start = start if channel.held_from is None else min(start, channel.held_from)
+                cuts = [*(cut for cut in cuts if cut[1] <= start), (start, end)]
+            elif failed and channel.kind == TEXT:
                 cuts = [cut for cut in cuts if cut[1] <= failed[0][0]] + failed
             texts[channel] = channel.without(cuts)
         return texts
@@ -256,14 +255,6 @@ class Turn:
         return Transcript(
             "".join(channel.text for channel in channels if channel.kind != TEXT),
             "".join(channel.text for channel in channels if channel.kind == TEXT),
-            [str(native.call) for native in self._natives.values() if native.call],
+            [str(native.call) for native in self.natives.by_key.values() if native.call],
             str(self.stop or ""),
         )
-
-    @property
-    def has_begun_call(self) -> bool:
-        return bool(self._natives)
-
-    @property
-    def sent_calls(self) -> list[Call]:
-        return [native.call for native in self._natives.values() if native.call and native.is_sent]

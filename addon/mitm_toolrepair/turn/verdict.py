@@ -21,6 +21,9 @@ class StallKind(StrEnum):
     CUT_OFF = "cut-off"
     UNUSABLE = "unusable"
     ANNOUNCED = "announced"
+    BROKEN = "broken"
+    LOOP = "loop"
+    RUNAWAY = "runaway"
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,15 @@ class Fail:
     """The agent gets an error, so that it tries again."""
 
     texts: Texts
+    notice: str = ""  # For the user, if the reply is delivered after all.
+
+
+@dataclass
+class Abandon:
+    """The agent has the start of a call that cannot be finished. Only an error keeps it from running that."""
+
+    texts: Texts
+    stall: Stall
 
 
 @dataclass
@@ -53,4 +65,4 @@ class AskAgain:
     has_words: bool
 
 
-Verdict = Deliver | Fail | AskAgain
+Verdict = Deliver | Fail | Abandon | AskAgain

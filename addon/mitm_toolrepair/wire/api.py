@@ -59,6 +59,8 @@ class Ending:
 
 
 class Reader(ABC):
+    signed_channels: ClassVar[frozenset[str]] = frozenset()  # A signature may follow their reasoning.
+
     def __init__(self, request: Request) -> None:
         self.request = request
 
@@ -74,7 +76,7 @@ class Reader(ABC):
         return ()
 
     def close(self) -> Sequence[Event]:
-        """What only the end shows, such as the last form of each call."""
+        """What only the end shows, such as the last form of each call. It changes nothing."""
         return ()
 
 
@@ -99,6 +101,14 @@ class Writer(ABC):
 
     def keep_alive(self, held: Step | None) -> bytes:
         """`held` is the first step that waits, for a stream of which nothing has gone out yet."""
+        return b""
+
+    def grow_call(self, call: Call, had: str | None) -> bytes:
+        """More of a call that goes ahead of the reply's end. `had` is what the agent has of its arguments."""
+        raise NotImplementedError
+
+    def end_call(self, call: Call) -> bytes:
+        """Once the agent has all of its arguments."""
         return b""
 
     def error(self, body: Object, status: int) -> bytes:
@@ -139,6 +149,8 @@ class Api(ABC):
     name: ClassVar[str]
     id_prefix: ClassVar[str | None] = None  # None where calls need no id.
     json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {}  # By the first byte of the body.
+    streams_arguments: ClassVar[bool] = False  # A call comes in pieces.
+    tells_breaks: ClassVar[bool] = False  # Its agents retry after an error event, and crash on a broken connection.
     binds_reasoning: ClassVar[bool] = False  # A signature holds only after the very messages that it was made after.
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """One view of a request's history and tools, in which a fix can edit any format."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,10 +9,12 @@ from functools import cached_property
 from itertools import takewhile
 from typing import ClassVar
 
-from ..common.jsonio import Json, as_dict, as_text, dicts, dumps, strings_in
+from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps, strings_in
 from .events import Object
 
 SYSTEM, DEVELOPER, USER, ASSISTANT, TOOL = "system", "developer", "user", "assistant", "tool"
+# Agents add these to the user's side of the conversation.
+_FROM_THE_AGENT = re.compile(r"(?s)<(system-reminder|environment_context|environment_details)>.*?(?:</\1>|\Z)")
 
 
 class PartKind(Enum):
@@ -66,6 +69,10 @@ def said(role: str, text: str) -> Message:
     return Message(role, [Part(PartKind.TEXT, text)])
 
 
+def words_of_the_user(message: Message) -> str:
+    return _FROM_THE_AGENT.sub("", message.text).strip() if message.role == USER else ""
+
+
 @dataclass
 class Declaration:
     """A tool that the agent runs, edited in place."""
@@ -94,6 +101,7 @@ class Conversation(ABC):
     has_text_arguments: ClassVar[bool] = False  # A past call's arguments are a string of JSON, not an object.
     takes_bare_thoughts: ClassVar[bool] = False  # Reasoning needs no signature to be sent back.
     needs_every_thought: ClassVar[bool] = False  # Where it is demanded, it is demanded without calls too.
+    has_grammar: ClassVar[bool] = False  # Servers of open models can keep an answer to a schema.
     signs_calls: ClassVar[bool] = False
     full_schema_key: ClassVar[str] = ""  # Where the usual key takes only a subset of JSON Schema.
     renamed_fields: ClassVar[dict[str, str]] = {}  # Parameters that servers know under two names.
@@ -120,6 +128,10 @@ class Conversation(ABC):
     def opening(self) -> Iterator[Message]:
         """What comes before the model's first turn. It reads no further."""
         return takewhile(lambda message: message.role in (SYSTEM, DEVELOPER, USER), self._read_messages())
+
+    def latest_messages(self, items: int) -> list[Message]:
+        """Those in so many items at the end of the history. It reads no others."""
+        return type(self)({self.history_key: as_list(self.body.get(self.history_key))[-items:]}).messages
 
     def said(self) -> list[str]:
         """Every string from the system, a user or a tool."""
@@ -148,6 +160,10 @@ class Conversation(ABC):
 
     def force(self, name: str | None) -> None:  # noqa: B027
         """The reverse of `forced`."""
+
+    def answer_by(self, schema: Object) -> None:
+        """Has the server keep the answer to a schema. Only for a format that `has_grammar`."""
+        raise NotImplementedError
 
     def keep_only(self, name: str) -> None:
         self.body["tools"] = [tool for tool in dicts(self.body.get("tools")) if name_of(tool) == name]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..arguments.tools import Tool, Toolbox
-from ..common.jsonio import Json, as_dict, as_text
+from ..common.jsonio import Json, as_dict, as_text, dicts
 from .conversation import Declaration
 
 
@@ -16,3 +16,7 @@ def toolbox(declarations: Iterable[Declaration], others: Iterable[Tool] = ()) ->
 
 def asks_for_json(output_format: Json) -> bool:
     return as_text(as_dict(output_format).get("type")).startswith("json")
+
+
+def has_mcp_server(tools: Json) -> bool:
+    return any(tool.get("type") == "mcp" for tool in dicts(tools))

@@ -27,6 +27,12 @@ _RUN = r"(?:run|execut|call|invok)\w*"
 
 ENGLISH = (
     Row(
+        Cue.REPEATS,
+        r"(?:\d\d|hundred|thousand|million)k?\W+(?:\w+ ){0,2}(?:times|lines|rows|copies)\b|\brepeat\b",
+        "Print it 2,000 times.",
+        "Fix line 200.",
+    ),
+    Row(
         Cue.ACTS,
         rf"{_OPENING}(?:let me|let's|let us|time to) {_ADVERBS}(?!{_SPEECH})\w",
         "Now let me patch it.",

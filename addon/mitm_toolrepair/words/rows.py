@@ -20,6 +20,7 @@ class Cue(Enum):
     FORBIDS = auto()  # Something is not to be done.
     MARKUP = auto()  # It is about tool calls as text.
     WORK = auto()  # It sets a task that needs tools.
+    REPEATS = auto()  # It asks for one thing many times.
     # In a tool's result.
     DENIES = auto()  # The user stopped the call.
 

@@ -13,6 +13,7 @@ from .writer import AnthropicBodyWriter, StreamWriter
 class Anthropic(Api):
     name = "anthropic"
     id_prefix = "toolu_"
+    streams_arguments = True
     binds_reasoning = True
 
     def serves(self, path: str) -> bool:

@@ -96,6 +96,8 @@ class _Block:
 
 
 class StreamReader(Reader):
+    signed_channels = frozenset({_THINKING})
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._blocks: list[_Block] = []

@@ -70,6 +70,7 @@ def read_request(body: Object, path: str) -> Request:
         is_stream=bool(body.get("stream")),
         has_stop_sequences=bool(body.get("stop_sequences")),
         server_keeps_history=bool(body.get("thread")),
+        server_runs_tools=bool(body.get("mcp_servers")),
     )
 
 

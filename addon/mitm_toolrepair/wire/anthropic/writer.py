@@ -7,7 +7,7 @@ from ...common.jsonio import Json, as_dict, as_text, numbered
 from ...turn.model import Call, Request, Stop
 from ..api import BodyWriter, Ending, Step, Writer, call_parts
 from ..events import CallPiece, Closed, Continued, Object, Opened, Text
-from ..framing import Frame, sse
+from ..framing import Frame, join, sse
 from .reader import PROSE, is_call
 
 _REASONS = {Stop.TOOLS: "tool_use", Stop.PLAIN: "end_turn"}
@@ -157,6 +157,18 @@ class StreamWriter(Writer):
         if stop and not self._deltas:
             usage = {"output_tokens": ending.others.output_tokens}
             yield _event("message_delta", delta=stop | {"stop_sequence": None}, usage=usage)
+
+    def grow_call(self, call: Call, had: str | None) -> bytes:
+        frames = []
+        if had is None:
+            frames = [*self._missing_start(), *self._stop_block()]
+            frames.append(_event("content_block_start", index=self._index, content_block=_tool_use(call, {})))
+        delta = {"type": "input_json_delta", "partial_json": call.arguments[len(had or "") :]}
+        return join([*frames, _event("content_block_delta", index=self._index, delta=delta)])
+
+    def end_call(self, call: Call) -> bytes:
+        self._index += 1
+        return _event("content_block_stop", index=self._index - 1).raw
 
     def keep_alive(self, held: Step | None) -> bytes:
         return _event("ping").raw

@@ -13,6 +13,7 @@ from .writer import ChatBodyWriter, StreamWriter
 class Chat(Api):
     name = "chat"
     id_prefix = "call_"
+    streams_arguments = True
 
     def serves(self, path: str) -> bool:
         return path.endswith(("/chat/completions", "/chatcompletion_v2"))

@@ -86,6 +86,8 @@ class BodyReader(Reader):
 
 
 class StreamReader(Reader):
+    signed_channels = frozenset({"reasoning_details"})
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._assembler = Assembler()

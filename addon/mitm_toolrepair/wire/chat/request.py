@@ -20,7 +20,7 @@ from ..conversation import (
     with_result_text,
 )
 from ..events import Object
-from ..requests import asks_for_json, toolbox
+from ..requests import asks_for_json, has_mcp_server, toolbox
 
 _DETAILS = "reasoning_details"  # OpenRouter's form, which holds the signatures.
 
@@ -44,6 +44,7 @@ def read_request(body: Object) -> Request:
         wants_json=asks_for_json(body.get("response_format")),
         is_stream=bool(body.get("stream")),
         has_stop_sequences=bool(body.get("stop")),
+        server_runs_tools=has_mcp_server(body.get("tools")),
     )
 
 
@@ -59,6 +60,7 @@ class ChatConversation(Conversation):
     has_text_arguments = True
     takes_bare_thoughts = True
     needs_every_thought = True
+    has_grammar = True
     signs_calls = True
     renamed_fields: ClassVar[dict[str, str]] = {
         "max_completion_tokens": "max_tokens",
@@ -132,6 +134,9 @@ class ChatConversation(Conversation):
     def output_schemas(self) -> list[Json]:
         output = as_dict(self.body.get("response_format"))
         return [as_dict(output.get("json_schema", output)).get("schema")]
+
+    def answer_by(self, schema: Object) -> None:
+        self.body["response_format"] = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema}}
 
     @property
     def forced(self) -> str | None:

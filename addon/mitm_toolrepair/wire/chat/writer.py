@@ -74,6 +74,7 @@ class StreamWriter(Writer):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._head: Object = {}  # Empty until the agent has had a chunk.
+        self._calls_ahead = 0  # Those that the agent has had whole.
         self._began_elsewhere = False  # The agent has the role from a keep-alive, or from an earlier attempt.
 
     def forward(self, step: Step) -> bytes:
@@ -151,11 +152,22 @@ class StreamWriter(Writer):
     def _deltas(self, ending: Ending) -> Iterator[Object]:
         if ending.notice:
             yield {"content": ending.notice}
-        for index, call in enumerate(ending.calls or []):
+        for index, call in enumerate(ending.calls or [], self._calls_ahead):
             yield {"tool_calls": [_entry(call) | {"index": index}]}
 
     def _chunk(self, delta: Object) -> Frame:
         return sse(self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]})
+
+    def grow_call(self, call: Call, had: str | None) -> bytes:
+        entry = _entry(call)
+        if had is not None:
+            rest = call.arguments[len(had) :]
+            entry = {"custom": {"input": rest}} if call.is_free_text else {"function": {"arguments": rest}}
+        return self._chunk({"tool_calls": [entry | {"index": self._calls_ahead}]}).raw
+
+    def end_call(self, call: Call) -> bytes:
+        self._calls_ahead += 1
+        return b""
 
     def keep_alive(self, held: Step | None) -> bytes:
         if self._head:

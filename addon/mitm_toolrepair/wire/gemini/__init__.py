@@ -17,6 +17,7 @@ from .writer import ArrayWriter, GeminiBodyWriter, StreamWriter
 
 class Gemini(Api):
     name = "gemini"
+    tells_breaks = True
     json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {b"[": ArrayItems}
 
     def serves(self, path: str) -> bool:

@@ -94,11 +94,10 @@ def _raw(part: Part) -> Object:
         raw[key] = lay_over(raw[key], id=part.id) | {"name": part.name, "args": part.arguments}
     elif part.kind is PartKind.RESULT:
         key = _key(raw, "functionResponse")
-        raw[key] = lay_over(
-            raw.get(key) or {"response": {"error" if part.is_error else "output": part.text}},
-            id=part.id,
-            name=part.name,
-        )
+        result = as_dict(raw.get(key))
+        if part.text != dumps(result.get("response")):
+            result = result | {"response": {"error" if part.is_error else "output": part.text}}
+        raw[key] = lay_over(result, id=part.id, name=part.name)
     elif part.kind is not PartKind.OTHER:
         raw["text"] = part.text
     key = _key(raw, "thoughtSignature")

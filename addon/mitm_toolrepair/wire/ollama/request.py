@@ -29,6 +29,9 @@ class OllamaConversation(ChatConversation):
     def output_schemas(self) -> list[Json]:
         return [self.body.get("format")]
 
+    def answer_by(self, schema: Object) -> None:
+        self.body["format"] = schema
+
     @property
     def forced(self) -> str | None:
         return None

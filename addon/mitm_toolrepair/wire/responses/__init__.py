@@ -13,6 +13,7 @@ from .writer import ResponsesBodyWriter, StreamWriter
 class Responses(Api):
     name = "responses"
     id_prefix = "call_"
+    streams_arguments = True
 
     def serves(self, path: str) -> bool:
         return path.endswith("/responses")

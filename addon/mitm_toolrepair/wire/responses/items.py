@@ -42,7 +42,7 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(12)}"
 
 
-def _call_item(call: Call) -> Object:
+def call_item(call: Call) -> Object:
     if (call.namespace, call.name) == (SEARCH_NAMESPACE, SEARCH_TOOL):
         about = {"type": "tool_search_call", "id": new_id("tsc"), "execution": "client", "status": "completed"}
         return about | {"call_id": call.id, "arguments": call.value}
@@ -60,7 +60,7 @@ def new_items(ending: Ending) -> Iterator[Object]:
     if ending.notice:
         content = [text_part("message", ("content", 0), ending.notice)]
         yield {"type": "message", "id": new_id("msg"), "role": "assistant", "status": "completed", "content": content}
-    yield from map(_call_item, ending.calls or [])
+    yield from map(call_item, ending.calls or [])
 
 
 def events_of(body: Object, index: int) -> Iterator[tuple[str, Object]]:

@@ -122,6 +122,8 @@ class BodyReader(Reader):
 
 
 class StreamReader(Reader):
+    signed_channels = frozenset({"content", "summary"})
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._items: list[_Item] = []

@@ -24,7 +24,7 @@ from ..conversation import (
     with_result_text,
 )
 from ..events import Object
-from ..requests import asks_for_json, toolbox
+from ..requests import asks_for_json, has_mcp_server, toolbox
 from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL
 
 _TOOL_LISTS = ("additional_tools", "tool_search_output")
@@ -74,6 +74,7 @@ def read_request(body: Object) -> Request:
         wants_json=asks_for_json(as_dict(body.get("text")).get("format")),
         is_stream=bool(body.get("stream")),
         server_keeps_history=bool(body.get("previous_response_id") or body.get("conversation")),
+        server_runs_tools=has_mcp_server(body.get("tools")),
     )
 
 
@@ -110,6 +111,7 @@ def _model_item(part: Part) -> Object:
 
 class ResponsesConversation(Conversation):
     has_text_arguments = True
+    has_grammar = True
     history_key = "input"
     optional_fields = ("metadata", "user", "prompt_cache_key", "client_metadata")
     essential_fields = frozenset(
@@ -175,6 +177,10 @@ class ResponsesConversation(Conversation):
 
     def output_schemas(self) -> list[Json]:
         return [as_dict(as_dict(self.body.get("text")).get("format")).get("schema")]
+
+    def answer_by(self, schema: Object) -> None:
+        output = {"type": "json_schema", "name": "call", "schema": schema, "strict": False}
+        self.body["text"] = as_dict(self.body.get("text")) | {"format": output}
 
     @property
     def forced(self) -> str | None:

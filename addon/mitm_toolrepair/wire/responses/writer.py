@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from ...common.jsonio import as_dict, as_text, dicts, dumps, numbered
-from ...turn.model import Request
+from ...turn.model import Call, Request
 from ..api import BodyWriter, Ending, Step, Writer, call_parts
 from ..events import CallPiece, Closed, Continued, Object, Opened, Text
-from ..framing import Frame, sse
+from ..framing import Frame, join, sse
 from .items import (
     ADDED,
     CALLS,
@@ -17,6 +17,7 @@ from .items import (
     ERRORS,
     PROSE,
     TextKey,
+    call_item,
     events_of,
     new_id,
     new_items,
@@ -284,6 +285,23 @@ class StreamWriter(Writer):
             event["type"] = "response.completed"
             frame = Frame(b"", before=_COMPLETED, after=b"\n\n")
         yield self._numbered(frame, event, is_edited=is_edited)
+
+    def grow_call(self, call: Call, had: str | None) -> bytes:
+        frames = []
+        if had is None:
+            (body,) = _with_free_ids([call_item(call) | {"status": "in_progress"}], self._bodies)
+            self._output.append(_Sent(len(self._output), body))
+            frames.append(self._new(*next(events_of(body, len(self._output) - 1))))
+        item = self._output[-1]
+        item.body = item.body | {CALLS[item.kind]: call.arguments}
+        _, (kind, delta), *_ = events_of(item.body, item.index)
+        return join([*frames, self._new(kind, delta | {"delta": call.arguments[len(had or "") :]})])
+
+    def end_call(self, call: Call) -> bytes:
+        item = self._output[-1]
+        item.body, item.is_done = item.body | {"status": "completed"}, True
+        _, _, *closing = events_of(item.body, item.index)
+        return join([self._new(kind, fields) for kind, fields in closing])
 
     def keep_alive(self, held: Step | None) -> bytes:
         if self._response is None:

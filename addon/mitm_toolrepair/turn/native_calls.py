@@ -1,0 +1,156 @@
+"""The calls that a provider sends as calls in one answer, and how much of each the agent has."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+
+from ..arguments.judge import CannotJudge
+from ..common.findings import Finding, Outcome, Repair
+from ..common.limits import LimitExceeded
+from ..common.settings import Settings
+from . import ahead
+from .ids import Ids, has_own_form
+from .model import Call, Request, Stop
+from .natives import OUTCOMES, Result, State, repair_native
+
+_NEW_ID = Repair("call-id", "gave a new id to a call whose id was missing or used before")
+WITHHELD = Repair("withheld", "it was withheld, so that no agent closes and runs it")
+
+
+class Stage(Enum):
+    ARRIVING = auto()
+    HELD = auto()  # It waits for the end of the reply.
+    BEGUN = auto()  # The agent has its start.
+    SENT = auto()
+
+
+@dataclass(eq=False)
+class Native:
+    text_before: int  # How much of the answer's text had come before it.
+    call: Call | None = None  # None if its pieces came to nothing.
+    is_marked_incomplete: bool = False
+    stage: Stage = Stage.ARRIVING
+    sent: Call | None = None  # What the agent has of it.
+
+
+class NativeCalls:
+    def __init__(self, request: Request, settings: Settings, id_prefix: str | None, findings: list[Finding]) -> None:
+        self.by_key: dict[int, Native] = {}
+        self._request = request
+        self._settings = settings
+        self._id_prefix = id_prefix  # None where calls need no id.
+        self._findings = findings
+        self._sent: set[str] = set()
+
+    @property
+    def sent(self) -> list[Call]:
+        return [native.sent for native in self.by_key.values() if native.sent and native.stage is Stage.SENT]
+
+    @cached_property
+    def _ids(self) -> Ids:
+        model = self._request.model
+        counted = self._request.past.calls() if has_own_form(model) else ()  # Any other new id is random.
+        return Ids(model, (call.id for call in counted), self._id_prefix or "")
+
+    def new_id(self, tool: str) -> str:
+        return "" if self._id_prefix is None else self._ids.new(tool)
+
+    def _claim(self, call_id: str) -> bool:
+        return self._id_prefix is None or (self._ids.claim(call_id) and not self._request.past.has_id(call_id))
+
+    def _with_free_id(self, call: Call) -> Call:
+        call = replace(call, name=self._request.renamed.get(call.name, call.name))
+        if self._claim(call.id) or (call.id and self._request.server_keeps_history):
+            return call
+        return replace(call, id=self._ids.new(call.name))
+
+    def repair(self, native: Native, call: Call, stop: Stop | None) -> Result:
+        if native.is_marked_incomplete:
+            return Result([call], [Repair("incomplete", "the provider says that it is unfinished")], State.CUT_OFF)
+        is_cut_short = stop in (Stop.LENGTH, Stop.REFUSED) and native is next(reversed(self.by_key.values()))
+        return repair_native(call, self._request, self._settings, is_cut_short=is_cut_short)
+
+    def unfinished(self) -> set[int]:
+        """For a reply that broke off: those that the agent must not get."""
+        held = {key: native for key, native in self.by_key.items() if native.stage is not Stage.SENT}
+        return {
+            key
+            for key, native in held.items()
+            if not native.call or self.repair(native, native.call, Stop.LENGTH).state is State.CUT_OFF
+        }
+
+    # Before the end of the reply.
+
+    def is_offered(self, key: int) -> bool:
+        """Whether a call is finished, and has not been looked at."""
+        return self.by_key[key].call is not None and self.by_key[key].stage is Stage.ARRIVING
+
+    def _may_go_ahead(self, call: Call) -> bool:
+        """One that the model has just made may be part of a runaway or a loop, which only the end shows."""
+        return str(call) not in self._sent and not (self._request.loop and self._request.loop.holds(call))
+
+    def _mark_sent(self, native: Native, call: Call) -> None:
+        native.stage, native.sent = Stage.SENT, call
+        self._sent.add(str(call))
+
+    def send_if_sound(self, key: int, stop: Stop | None) -> bool:
+        """Lets a finished call go as it came, if nothing could change it."""
+        native = self.by_key[key]
+        native.stage, call = Stage.HELD, native.call
+        if call is None or not call.value or not self._may_go_ahead(call):
+            return False
+        result = self.repair(native, call, stop)
+        if result.calls != [call] or result.repairs or not self._claim(call.id):
+            return False
+        self._mark_sent(native, call)
+        return True
+
+    def send_start(self, key: int, so_far: Call) -> Call | None:
+        """What the agent may have by now of the call that is being written."""
+        native, tool = self.by_key[key], self._request.tools.find(so_far.name, so_far.namespace)
+        if tool is None or self._request.loop or (tool.name, tool.namespace) != (so_far.name, so_far.namespace):
+            return None
+        with suppress(LimitExceeded, CannotJudge):
+            start = ahead.settled_start(so_far, tool)
+            if start and start.startswith(native.sent.arguments if native.sent else ""):
+                native.sent = replace(native.sent or self._with_free_id(so_far), arguments=start)
+                native.stage = Stage.BEGUN
+        return native.sent
+
+    def send_finished(self, key: int, call: Call) -> Call | None:
+        """A call that another has followed, repaired, if it can go now."""
+        native = self.by_key[key]
+        if native.stage is Stage.SENT or not self._may_go_ahead(call):
+            return None
+        result = self.repair(native, call, None)
+        if result.state is not State.SOUND or len(result.calls) > 1 or not self.can_finish(native, result):
+            return None
+        native.call = call
+        (settled,) = self.settle(native, result)
+        self._mark_sent(native, settled)
+        return settled
+
+    # At the end.
+
+    @staticmethod
+    def can_finish(native: Native, result: Result) -> bool:
+        if native.stage is not Stage.BEGUN or native.sent is None:
+            return True
+        return result.state is not State.CUT_OFF and ahead.continued(native.sent, result.calls[0]) is not None
+
+    def settle(self, native: Native, result: Result) -> list[Call]:
+        """The calls that the agent gets for one that it does not have whole."""
+        is_withheld = result.state is State.CUT_OFF or not self.can_finish(native, result)
+        first, *others = result.calls
+        begun = ahead.continued(native.sent, first) if native.sent else None
+        calls = [] if is_withheld else [begun or self._with_free_id(first), *map(self._with_free_id, others)]
+        if calls and calls[0].id != first.id and not any(_NEW_ID in each.repairs for each in self._findings):
+            self._findings.append(Finding(Outcome.REPAIRED, [_NEW_ID]))
+        if result.repairs or is_withheld:
+            outcome = Outcome.CUT_OFF if is_withheld else OUTCOMES[result.state]
+            after = "\n".join(map(str, calls)) if result.state is State.SOUND else ""
+            repairs = [*result.repairs, WITHHELD] if is_withheld else result.repairs
+            tool = result.tool.name if result.tool else first.name
+            self._findings.append(Finding(outcome, repairs, tool, str(native.call), after))
+        return calls

@@ -1,0 +1,58 @@
+"""Recognises a reply that repeats itself without end."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+from ..common.settings import Settings
+from ..words.cues import ends_of, says
+from ..words.rows import Cue
+from .channel import Channel, Range
+from .model import TEXT, Call, Request
+from .verdict import StallKind
+
+# So many characters must be one passage over and over. An answer may hold a grid or a table; reasoning has no such use.
+_IN_ANSWER, _IN_REASONING = 15_000, 8_000
+_FEWEST_REPEATS = 4
+_MOST_COPIES = 8  # Of one call in a reply that has an end.
+_MOST_COPIES_IF_CUT = 2
+
+
+def _repetition(text: str, size: int) -> Range | None:
+    """All but the first copy of a passage that fills the last `size` characters."""
+    tail = text[-size:]
+    period = tail.find(tail[: size // 2], 1)
+    if len(tail) < size or not 0 < period <= size // _FEWEST_REPEATS or tail[period:] != tail[:-period]:
+        return None
+    start = len(text) - size
+    while start and text[start - 1] == text[start - 1 + period]:
+        start -= 1
+    return start + period, len(text)
+
+
+class Runaways:
+    def __init__(self, request: Request, settings: Settings) -> None:
+        self.found: dict[Channel, Range] = {}
+        self._request = request
+        self._is_on = StallKind.RUNAWAY in settings.ask_again
+
+    @cached_property
+    def _was_asked_for(self) -> bool:
+        return says(ends_of(self._request.past.latest.ask), Cue.REPEATS)
+
+    def look_at(self, channel: Channel) -> None:
+        # Each look joins the text, so the gaps must grow for the sum to be linear.
+        channel.next_look = channel.length + max(channel.length // 16, 1000)
+        size = _IN_ANSWER if channel.kind == TEXT else _IN_REASONING
+        if not self._is_on or channel.length < size or channel.scanner is None:
+            return
+        is_in_a_call = channel.scanner.undecided > size // 2
+        cut = None if is_in_a_call else _repetition(channel.text, size)
+        if cut and not (channel.kind == TEXT and self._was_asked_for):
+            self.found[channel] = cut
+
+    def are_copies(self, calls: Sequence[Call], *, is_cut: bool) -> bool:
+        most = _MOST_COPIES_IF_CUT if is_cut else _MOST_COPIES
+        if not self._is_on or len(calls) <= most:
+            return False
+        return max(Counter(map(str, calls)).values()) > most and not self._was_asked_for

@@ -1,0 +1,151 @@
+"""A model that goes round in circles is told so, and at last stopped. One that waits or gets on is left alone."""
+
+import json
+
+import pytest
+from rig.core import Driver, converse, play
+from rig.histories import Result, Said, history_key, request_with
+from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, chunks, tool
+
+from mitm_toolrepair.exchange.job import Access
+from mitm_toolrepair.exchange.memory import Memory
+
+CALL, TEST = Answer(calls=[LEAKED_CALL]), ("bash", {"command": "make test"})
+SENTENCE = "Wait, let me think about that once more. "
+
+
+def steps(cycle, times):
+    """Each turn is a call and its result, in which `{n}` changes."""
+    history = [Said("user", "Fix it.")]
+    for n, ((name, arguments), result) in enumerate(cycle * times):
+        history += [
+            Said("assistant", "", ((f"c{n}", name, arguments),)),
+            Result(f"c{n}", name, result.format(n=n + 11)),
+        ]
+    return history
+
+
+def is_told(cycle, times=4, after=(), **setup):
+    body = request_with("chat", [*steps(cycle, times), *after], TOOLS | {"job_output": tool()})
+    return play(CALL, body=body, **setup).requests != [body]
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "1 failed",
+        "1 failed in 0.{n}s",
+        "Chunk ID: 9a{n}f0\nWall time: 0.{n} seconds\nProcess exited with code 1",
+        "2026-01-{n}T10:{n}:07.1{n}Z error in <Job at 0x7f{n}ab20>, pid {n}, see /tmp/run-{n}x",
+        '{{"request_id": "req_{n}", "elapsed_ms": {n}}}',
+    ],
+)
+def test_results_that_differ_only_in_times_and_ids_are_a_loop(result):
+    assert is_told([(TEST, result)]) and not is_told([(TEST, result)], times=3)
+
+
+@pytest.mark.parametrize("size", [2, 5, 6])
+def test_a_cycle_of_up_to_five_turns_is_a_loop(size):
+    assert is_told([(("read", {"path": str(n)}), "A") for n in range(size)]) == (size <= 5)
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        (TEST, "{n} passed"),
+        (TEST, "epoch {n}/99"),
+        (TEST, "The build is running."),
+        (("bash", {"command": "sleep 9; cat log"}), "No."),
+        (("job_output", {}), ""),
+    ],
+)
+def test_progress_and_polling_are_no_loop(turn):
+    assert not is_told([turn], times=12)
+
+
+def test_the_count_starts_again_when_the_user_speaks_and_not_when_the_agent_does():
+    assert not is_told([(TEST, "No.")], 12, [Said("user", "Again.")])
+    assert is_told([(TEST, "No.")], 12, [Said("user", "<system-reminder>Mind.</system-reminder>")])
+    assert not is_told([(TEST, "No.")], 12, options={"ask_again": "-loop"})
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_note_stays_in_its_place(api):
+    memory, history, key = Memory(), steps([(TEST, "No.")], 4), history_key(api)
+    told = play(CALL, api, body=request_with(api, history), memory=memory)
+    assert "same tool calls 4 times" in json.dumps(told.requests[0][key][-1])
+    assert (told.calls, told.outcomes, told.rules) == ([LEAKED_CALL], ["rescued"], ["loop"])
+    history += [Said("assistant", "Done."), Said("user", "Thanks.")]
+    later = play("Fine.", api, body=request_with(api, history), memory=memory)
+    assert later.requests[0][key][:-2] == told.requests[0][key]
+    rewritten = request_with(api, steps([(TEST, "{n} left")], 5))
+    assert play("Fine.", api, body=rewritten, memory=memory).requests == [rewritten]
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_loop_that_nothing_breaks_ends_with_a_message(api, stream):
+    def turn(times, answer):
+        return play(answer, api, stream, body=request_with(api, steps([(TEST, "No.")], times), stream=stream))
+
+    again = Answer(calls=[TEST])
+    ended = turn(8, again)
+    assert (turn(7, again).calls, turn(8, CALL).calls, ended.calls) == ([TEST], [LEAKED_CALL], [])
+    assert "toolrepair: the model has made the same tool calls 8 times" in ended.text and len(ended.requests) == 1
+
+
+def test_a_model_that_cannot_be_told_is_not_stopped():
+    body = request_with("chat", steps([(TEST, "No.")], 9))
+    assert play(Answer(calls=[TEST]), body=body, access=Access.READ).is_untouched
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize(
+    "endless", [{"reasoning": SENTENCE * 999}, {"text": SENTENCE * 999}, {"text": "</tool_call>\n" * 2000}]
+)
+def test_a_runaway_is_cut_and_asked_for_again(api, stream, endless):
+    heard = converse([Answer(**endless, stop="length", step=200), CALL], api, stream)
+    assert (heard.calls, heard.rules[-1], heard.requests[0]) == ([LEAKED_CALL], "runaway", heard.requests[1])
+    assert len(heard.text + heard.reasoning) < 17_000
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_runaway_that_nothing_cures_ends_with_a_message_and_is_not_read_to_its_end(api):
+    endless = Answer(SENTENCE * 999, stop="length", step=200)
+    assert "toolrepair: the model kept repeating itself" in play(endless, api).text
+    driver, sent = Driver(api), chunks(api, endless)
+    b"".join(map(driver.feed, sent[: len(sent) // 2]))
+    assert driver.is_finished
+
+
+@pytest.mark.parametrize(
+    ("answer", "ask"),
+    [
+        (Answer("0,0,0\n" * 2000, step=200), "A grid."),
+        (Answer("All work and no play. " * 999, step=200), "Write it 999 times."),
+        (Answer("".join(f"{n},0,0\n" for n in range(5000)), step=200), "A grid."),
+        (Answer(calls=[("write", {"path": "a", "content": "0,0\n" * 9999})], step=200), "A grid."),
+    ],
+)
+def test_repetition_that_is_meant_stays(answer, ask):
+    assert converse([answer], said=ask).is_untouched
+
+
+def test_the_content_of_a_leaked_call_is_no_runaway():
+    heard = converse([Answer(LEAK.replace("notes.txt", "0,0\n" * 9999 + "0"), step=200)])
+    assert len(heard.calls[0][1]["path"]) == 39_997
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize(
+    "answer",
+    [Answer(LEAK * 3, stop="length"), Answer(f"{LEAK}\n" * 900, step=200), Answer(calls=[LEAKED_CALL] * 60)],
+)
+def test_a_call_that_a_reply_repeats_runs_once(api, answer):
+    assert play(answer, api).calls == [LEAKED_CALL]
+
+
+def test_a_few_copies_of_a_call_are_meant_and_so_are_many_that_were_asked_for():
+    assert len(play(Answer(calls=[TEST] * 3)).calls) == 3
+    assert len(play(Answer(calls=[TEST] * 20), said="Run it 20 times.").calls) == 20

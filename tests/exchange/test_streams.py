@@ -1,0 +1,196 @@
+"""The agent sees how the provider is doing: keep-alives, long calls, and failures that pass."""
+
+import json
+import random
+
+import pytest
+from rig.core import Driver, converse, events_in, hear, play, through
+from rig.histories import Said, request_with
+from rig.replies import APIS, LEAK, LEAKED_CALL, RESET, TOOLS, Answer, Refused, chunks, events, framed, request, tool
+
+from mitm_toolrepair.exchange.job import Access
+from mitm_toolrepair.exchange.memory import Memory
+
+CALL, BUSY = Answer(calls=[LEAKED_CALL]), Refused("The server is overloaded.", 503)
+TEXT = "".join(f'line {n}: "é😀" \\ \t\n' for n in range(60))
+WRITE = ("write", {"path": "a.txt", "content": TEXT})
+
+with_pieces = pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
+
+
+def slowly(api, answer, seconds=20):
+    pieces = chunks(api, answer)
+    return tuple(step for piece in pieces for step in (piece, seconds / len(pieces)))
+
+
+def early_and_all(api, steps, **setup):
+    """What the agent has when four fifths have come, and all that it gets."""
+    driver, cut = Driver(api, access=Access.RESEND, **setup), len(steps) * 4 // 5
+    early = b"".join(driver.feed(step) if isinstance(step, bytes) else driver.wait(step) for step in steps[:cut])
+    return early, early + through(driver, steps[cut:])
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_keep_alives_stop_when_the_provider_does(api):
+    driver, sent = Driver(api), chunks(api, Answer(f"Plain words. \n{LEAK}", step=13))
+    at = next(n for n, chunk in enumerate(sent) if b"Plain words." in chunk) + 3
+    b"".join(map(driver.feed, sent[:at]))
+    assert len(events_in(api, driver.wait(3600))) == 1
+    assert len(events_in(api, driver.feed(sent[at]) + driver.wait(3600))) in (1, 2)
+
+
+def test_keep_alives_for_a_retry_that_does_not_begin_are_bounded():
+    driver = Driver(access=Access.RESEND)
+    through(driver, [*chunks("chat", Answer(reasoning="Hm, well."))[:2], RESET])
+    assert 50 < len(events_in("chat", driver.wait(3600))) <= 60
+
+
+@with_pieces
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        WRITE[1],
+        {"file_path": "a.txt", "content": TEXT},
+        {"content": TEXT, "filePath": "a.txt"},
+        json.dumps(WRITE[1], ensure_ascii=False, indent=1)[:-2] + ",}",
+    ],
+)
+def test_a_long_call_streams_and_is_still_repaired(api, arguments):
+    early, whole = early_and_all(api, slowly(api, Answer("Writing.\n\n", calls=[("write", arguments)])))
+    assert b"line 30" in early.replace(b"\n", b"") or b"line 31" in early
+    heard = hear(api, whole)
+    assert (heard.calls, heard.ids, heard.text.strip()) == ([WRITE], ["native0"], "Writing.")
+
+
+@with_pieces
+def test_a_sound_long_call_keeps_the_text_of_its_arguments(api):
+    written = json.dumps(WRITE[1], indent=2)
+    assert play(slowly(api, Answer(calls=[("write", written)])), api).raw_calls[0][1] == written
+
+
+@with_pieces
+def test_calls_round_a_long_one_keep_their_order(api):
+    calls = [("read", {"file": "notes.txt"}), WRITE, ("write", {"path": "b", "content": TEXT}), ("now", {})]
+    early, whole = early_and_all(api, slowly(api, Answer(calls=calls)))
+    assert b'\\"b\\"' in early and hear(api, whole).calls == [LEAKED_CALL, *calls[1:]]
+
+
+def test_a_long_patch_streams():
+    body = request("responses") | {"tools": [{"type": "custom", "name": "apply_patch"}]}
+    written = json.dumps(events("responses", Answer(calls=[("apply_patch", TEXT)])))
+    written = written.replace("function_call_arguments", "custom_tool_call_input").replace('"arguments"', '"input"')
+    pieces = framed("responses", json.loads(written.replace("function_call", "custom_tool_call")))
+    early, whole = early_and_all("responses", [step for piece in pieces for step in (piece, 0.1)], body=body)
+    assert b"line 30" in early and hear("responses", whole).calls == [("apply_patch", {"custom": TEXT})]
+
+
+@with_pieces
+def test_a_quick_call_keeps_the_providers_bytes(api):
+    assert play((30, *slowly(api, Answer(calls=[WRITE]), seconds=1.5)), api).calls == [WRITE]
+    assert play(slowly(api, Answer(calls=[WRITE]), seconds=1.5), api).is_untouched
+
+
+@with_pieces
+@pytest.mark.parametrize("ending", ["length", "tools", "reset"])
+def test_a_long_call_that_is_cut_off_ends_in_an_error_and_stays_open(api, ending):
+    steps = slowly(api, Answer(calls=[("write", json.dumps(WRITE[1])[:-50])], stop=ending.replace("reset", "tools")))
+    heard = converse([(*steps[:-12], RESET) if ending == "reset" else steps], api)
+    assert heard.is_error and b"line 30" in heard.output
+    assert not any(end in heard.output for end in (b"block_stop", b".done", b'"finish_reason":"', b"[DONE]"))
+
+
+@with_pieces
+def test_the_agents_retry_of_a_cut_off_call_gets_the_note_and_the_third_is_held(api):
+    memory, cut = Memory(), slowly(api, Answer(calls=[("write", json.dumps(WRITE[1])[:-50])], stop="length"))
+    first, second, third = (play(cut, api, memory=memory) for _ in range(3))
+    assert ["smaller parts" in json.dumps(each.requests[0]) for each in (first, second)] == [False, True]
+    assert second.is_error and (third.calls, "toolrepair" in third.text) == ([], True)
+
+
+def test_a_long_call_whose_start_a_repair_would_change_is_not_finished():
+    twice = json.dumps(WRITE[1])[:-1] + ', "content": "other"}'
+    assert play(slowly("chat", Answer(calls=[("write", twice.replace('"path"', '"file"'))]))).is_error
+
+
+@with_pieces
+def test_any_long_call_gives_the_same_as_a_quick_one(api):
+    chance = random.Random(api)
+    tools = TOOLS | {"edit": tool(["path", "old", "new"], path="string", old="string", new="string", all="boolean")}
+    for _ in range(40):
+        members = [(chance.choice(["path", "file_path"]), "a"), ("old", TEXT[: chance.randrange(400)]), ("new", TEXT)]
+        members += chance.choice([[], [("all", True)], [("all", "true")], [("all", None)], [("why", "x" * 200)]])
+        chance.shuffle(members)
+        written = json.dumps(dict(members), ensure_ascii=chance.random() < 0.5)
+        answer = Answer(calls=[("edit", written)], step=chance.choice([5, 23]))
+        assert play(slowly(api, answer, 60), api, tools=tools).calls == play(answer, api, tools=tools).calls
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("failure", [BUSY, Refused("Bad gateway", 502), Refused("Overloaded", 529), (RESET,)])
+def test_a_failure_that_passes_is_outlasted(api, failure):
+    heard = converse([failure, failure, CALL], api)
+    assert (heard.calls, heard.rules, heard.delays) == ([LEAKED_CALL], ["broken"], [0, 0.5, 2])
+    assert heard.requests == [request(api)] * 3
+    assert converse([failure], api, options={"ask_again": "-broken"}).is_error
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        Refused({"error": "error parsing tool call: raw='{\"path\": quota', err=invalid character 'q'"}, 500),
+        Refused({"error": {"message": "Please adjust your prompt.", "code": "tool_use_failed"}}),
+        Refused("Failed to parse input at pos 12: <tool_call>", 500),
+    ],
+)
+def test_a_parser_that_fails_gets_the_request_again_and_then_a_grammar(error):
+    heard = converse([error, error, '{"name": "read", "arguments": {"path": "notes.txt"}}'])
+    assert (heard.calls, ["response_format" in each for each in heard.requests]) == (
+        [LEAKED_CALL],
+        [False, False, True],
+    )
+    assert converse([error, error, '{"no_call_needed": true}']).output == error.body
+
+
+@with_pieces
+def test_a_reset_inside_a_short_call_is_outlasted(api):
+    for pause in (0, 4):
+        assert converse([(*chunks(api, CALL)[:3], pause, RESET), CALL], api).calls == [LEAKED_CALL]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_reset_in_reasoning_is_outlasted_unless_it_may_be_signed(api):
+    heard = converse([(*chunks(api, Answer("A.", "Hm, well. " * 9))[:6], RESET), CALL], api)
+    assert heard.is_error == (api in ("anthropic", "responses")) == (len(heard.requests) == 1)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_reset_in_prose_is_the_agents_to_retry(api):
+    heard = converse([(*chunks(api, Answer("Some words. " * 9))[:6], b"data: {", RESET)], api)
+    assert heard.is_error
+    assert api != "gemini" or events_in(api, heard.output)[-1]["error"]["code"] == 503
+
+
+@pytest.mark.parametrize(
+    ("api", "failure", "fields"),
+    [
+        ("chat", Refused("Busy.", 503, {"retry-after": "9"}), {}),
+        ("chat", Refused("Busy.", 503, {"x-should-retry": "false"}), {}),
+        ("chat", Refused("No.", 501), {}),
+        ("responses", (RESET,), {"previous_response_id": "r"}),
+        ("responses", BUSY, {"body": request("responses") | {"tools": [{"type": "mcp"}]}}),
+        ("anthropic", BUSY, {"mcp_servers": [{"name": "shop"}]}),
+    ],
+)
+def test_some_failures_are_sent_once(api, failure, fields):
+    assert converse([failure], api, **fields).is_error
+
+
+def test_the_agents_tries_are_not_multiplied():
+    memory = Memory()
+    assert [len(play(BUSY, memory=memory, now=now).requests) for now in (0, 100, 200, 300)] == [3, 1, 1, 1]
+    longer = request_with("chat", [Said("user", "Go on."), Said("assistant", "Hm."), Said("user", "Well?")])
+    assert len(play(BUSY, memory=memory, now=301, body=longer).requests) == 3
+
+
+def test_the_providers_error_outranks_a_later_reset():
+    assert converse([BUSY, (RESET,), (RESET,)]).output == BUSY.body
