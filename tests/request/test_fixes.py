@@ -36,12 +36,29 @@ def with_field(field):
     return chat(tools={"t": tool(a=field, b="string")})
 
 
+def with_tool(other):
+    return "responses", request("responses") | {"tools": [*request("responses")["tools"], other]}
+
+
+IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "PIXELS"}}
+WITH_IMAGE = request("anthropic", said=[{"type": "text", "text": "Look."}, IMAGE])
 INTERRUPTED = request_with("chat", [HI, called(), ASK])
 STRICT = request("chat") | {"tools": [{"type": "function", "function": {"name": "t", "strict": True}}]}
 
 # For each fix: a request with its fault, and what the provider must no longer see, or see instead.
 FAULTS = {
     "empty-tools": (chat(tools={}, tool_choice="auto"), '"tool', None),
+    "function-tools": (with_tool({"type": "custom", "name": "patch"}), "custom", '"patch"'),
+    "server-tools": (with_tool({"type": "web_search"}), "web_search", None),
+    "tool-description": (with_tool({"type": "function", "name": "t", "description": None}), "null", None),
+    "images": (("anthropic", WITH_IMAGE), "PIXELS", "cannot see images"),
+    "image-refused": (("anthropic", WITH_IMAGE), "PIXELS", "did not take it"),
+    "system-as-user": (chat(Said("system", "Be brief."), HI), '"system"', "Be brief.\\n\\nHi."),
+    "thinking-off": (("ollama", request("ollama", think=True)), "think", None),
+    "output-limit": (chat(max_tokens=32000), None, '"max_tokens": 8192'),
+    "output-room": (chat(max_tokens=32000), None, '"max_tokens": 9936'),
+    "beta-named": (chat(), None, None),
+    "beta-newest": (chat(), None, None),
     "tool-name": (chat(tools={"mcp.files/read": tool()}), "mcp.files", '"mcp_files_read_'),
     "schema-json": (("gemini", request("gemini", tools={"t": tool(a={"const": 1})})), "const", "parametersJsonSchema"),
     "schema-root": (
@@ -92,7 +109,7 @@ def test_the_docs_have_a_row_for_each_fix():
 def test_the_documented_error_brings_its_fix(name):
     (api, body), gone, there = FAULTS[name]
     script = [Refused(DOCUMENTED[name]), Answer(calls=[LEAKED_CALL])]
-    heard = converse(script, api, body=body)
+    heard = converse(script, api, body=body, flags="new-2026-01-05")
     first, second = map(json.dumps, heard.requests)
     assert (heard.status, heard.findings[0].outcome, heard.findings[0].status) == (200, "mended", 400)
     assert heard.findings[0].rules == [name]
@@ -200,6 +217,7 @@ def fixed(fix, api, body):
     wire, copy = formats.APIS[api], json.loads(json.dumps(body))
     conversation = wire.conversation(copy)
     targets = {"stray-fields": Field(("seed",)), "signature-foreign": {hash("S")}, "loose-item": "rs_1"}
+    targets |= dict.fromkeys(("server-tools", "thinking-off"), Field(("seed",))) | {"output-limit": 9, "output-room": 9}
     fix.apply(Case(conversation, wire.request(body, "/v1beta/models/kimi:generateContent"), targets.get(fix.name)))
     conversation.save()
     return copy

@@ -19,12 +19,12 @@ from . import replies
 from .replies import RESET, TOOLS, Answer, Refused
 
 
-def job_for(api="chat", stream=True, tools=TOOLS, options=None, access=Access.RESEND, now=0.0, **request):
+def job_for(api="chat", stream=True, tools=TOOLS, options=None, access=Access.RESEND, now=0.0, flags="", **request):
     settings = parse_settings({f"toolrepair_{name}": [value] for name, value in (options or {}).items()})
     body = json.dumps(request.pop("body", None) or replies.request(api, stream, tools, **request)).encode()
     path = replies.path_of(api, stream, request.get("model", "model")).partition("?")[0]
     access = Access.EDIT if settings.observe else access
-    return Job(Original.read(APIS[api], body, path, settings), settings, "provider", access, now)
+    return Job(Original.read(APIS[api], body, path, settings, flags), settings, "provider", access, now)
 
 
 class Driver:

@@ -7,8 +7,10 @@ from itertools import pairwise
 from ..common.findings import UNFIXED, Asking, Finding, Outcome, Repair, Transcript
 from ..common.limits import Limit, LimitExceeded
 from ..leaks.ledger import FAILED_CALLS
+from ..request.diagnosis import Diagnosis
 from ..request.fixes import Scope
 from ..request.recipe import Edit
+from ..request.sizes import Seen
 from ..turn.model import Stop
 from ..turn.verdict import AskAgain, Stall, StallKind
 from ..wire.inflate import Corrupt
@@ -20,6 +22,10 @@ from .relay import Unreadable
 
 _PAUSED = (
     f"{MOST_USELESS_QUESTIONS} questions in a row did not help, so `{{}}` is paused for {PAUSE_SECONDS // 60} minutes"
+)
+_PROMPT_CUT = (
+    "the server cut the prompt to {:,} tokens, so the model misses most of it. Raise its window: "
+    "OLLAMA_CONTEXT_LENGTH=65536 for `ollama serve`, or Context Length in LM Studio"
 )
 
 
@@ -122,6 +128,20 @@ class Account:
         answer = "an error" if status == 200 else status
         error = Repair("provider-error", f"the provider answered with {answer}, and objects to {diagnosis.causes[0]}")
         self.findings.append(Finding(Outcome.REFUSED, [*tried, error], before=diagnosis.text, status=status))
+
+    def add_drops(self, tried: Sequence[Tried], *, has_dropped_tools: bool) -> None:
+        if cut := [each.usage.input_tokens for each in tried if each.seen is Seen.ONE_WINDOW]:
+            self.add(Outcome.CUT_OFF, "prompt-cut", _PROMPT_CUT.format(cut[0]))
+        if has_dropped_tools:
+            self.add(
+                Outcome.MENDED, "tools-dropped", "the server drops the tools, so they go into the prompt from now on"
+            )
+
+    def add_overflow(self, diagnosis: Diagnosis) -> None:
+        repair = Repair(
+            "overflow", "the conversation is too long, and the agent was told so in the words that it compacts on"
+        )
+        self.findings.append(Finding(Outcome.FAILED, [repair], before=diagnosis.text, status=diagnosis.status))
 
     def add_withheld_call(self) -> None:
         self.add(Outcome.CUT_OFF, "withheld", "a call was withheld, so that no agent closes and runs it")

@@ -11,7 +11,7 @@ class Open:
 
     attempt: int
     is_verbatim: bool  # The body follows as it came, so its length and its encoding stand.
-    status: int | None = None  # For an error of toolrepair's own.
+    status: int | None = None  # For an error of toolrepair's own: as JSON, or as events under 200.
 
 
 @dataclass(slots=True)

@@ -93,7 +93,7 @@ class Attempt:
         if self._job.access is Access.READ:  # The model cannot have been told of a loop.
             request = replace(request, loop=None)
         if renamed := self.ask.built.renamed:
-            names = [*settings.aliases, *((spelling(own), spelling(new)) for new, own in renamed.items())]
+            names = [*settings.aliases, *((spelling("".join(own)), spelling(new)) for new, own in renamed.items())]
             request = replace(request, tools=request.tools.with_names(names), renamed=renamed)
         return Reading(api, request, settings, api.framing(first, request))
 
@@ -119,4 +119,5 @@ class Attempt:
         return Broke() if self.relay and self.relay.has_events else Unread()
 
     def _refused(self, error: bytes) -> Refused:
-        return Refused(diagnose(self.head.status, self.head.headers, error, self._job.original))
+        most = self.ask.built.most_output
+        return Refused(diagnose(self.head.status, self.head.headers, error, self._job.original, most))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from ..common.findings import Outcome, Transcript
+from ..request.causes import Cause
+from ..request.diagnosis import Diagnosis
 from ..request.recipe import Edit
 from ..turn.verdict import Deliver
 from ..wire.events import Usage
@@ -41,10 +43,13 @@ class Closing:
 
     def fail(self, error: Error) -> None:
         self.account.add_answers(self.attempts, self.tried, Transcript(stop="error"))
-        self.reply.fail(self.attempts[-1], error.message, error.status)
+        self.reply.fail(self.attempts[-1], self.job.original.api.error(error.message, error.status), error.status)
 
     def pass_on(self, attempt: Attempt, known: Known) -> Rest | None:
         fate, relay, reply, agent = self.tried[attempt.number].fate, attempt.relay, self.reply, self.agent
+        if isinstance(fate, Refused) and self._is_untold_overflow(attempt, fate.diagnosis):
+            self._tell_overflow(attempt, fate.diagnosis)
+            return None
         cut = relay.reading.turn.natives.unfinished() if relay else set()
         self._account_for(attempt, known)
         if cut:
@@ -56,13 +61,32 @@ class Closing:
         if fits and (isinstance(fate, Refused | Unread) or (attempt.connection is Connection.ENDED and not cut)):
             return self._send(attempt, output)
         if isinstance(fate, Refused):
-            reply.fail(attempt, fate.diagnosis.message, max(fate.diagnosis.status, 400))
+            status = max(fate.diagnosis.status, 400)
+            reply.fail(attempt, self.job.original.api.error(fate.diagnosis.message, status), status)
             return None
         if fits and attempt.head.status == 200 and self.job.request.is_stream:
             agent.open(attempt.number)
             agent.send(output.removesuffix(relay.unframed) if relay and reply.has_error_event else output)
         reply.break_off()
         return None
+
+    def _is_untold_overflow(self, attempt: Attempt, diagnosis: Diagnosis) -> bool:
+        """Whether the agent would not see that it has to compact its history."""
+        api = self.job.original.api
+        if Cause.OVERFLOW not in diagnosis.causes or not api.overflow_mark or not self.job.settings.rewrites:
+            return False
+        status = 200 if api.streams_overflow and self.job.request.is_stream else 400
+        is_in_place = attempt.head.status == status or self.agent.delivered is not NOTHING
+        return not (is_in_place and api.overflow_mark in diagnosis.text)
+
+    def _tell_overflow(self, attempt: Attempt, diagnosis: Diagnosis) -> None:
+        api, request = self.job.original.api, self.job.request
+        error = api.overflow(diagnosis.message, diagnosis.counts.prompt, diagnosis.counts.window)
+        self.account.add_overflow(diagnosis)
+        if api.streams_overflow and request.is_stream:
+            self.reply.fail_in_an_event(attempt, request, error)
+        else:
+            self.reply.fail(attempt, error, 400)
 
     def _account_for(self, attempt: Attempt, known: Known) -> None:
         fate, relay = self.tried[attempt.number].fate, attempt.relay

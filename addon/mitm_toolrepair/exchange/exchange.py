@@ -1,6 +1,7 @@
 """One request of the agent. Each method gives the actions that follow, and none raises: on any fault it fails open."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import inf
 
@@ -11,6 +12,7 @@ from .actions import Action, Send
 from .agent import DONE, NOTHING, Agent
 from .attempt import Attempt, Connection, Head
 from .closing import Closing
+from .drops import has_dropped_tools, seen_by
 from .fates import Answered, Ask, Fate, Silent, Tried, Unreachable, Unread, Why
 from .job import Job
 from .learning import learn, learn_loose_items
@@ -220,7 +222,8 @@ class Exchange:
             self._reply.take(attempt, relay).texts = fate.verdict.texts
         reading = relay.reading if relay else None
         read = (reading.usage, reading.turn.has_other_output, reading.may_sign) if reading else ()
-        self._tried.append(Tried(attempt.ask, fate, is_taken, *read))
+        tried = Tried(attempt.ask, fate, is_taken, *read)
+        self._tried.append(replace(tried, seen=seen_by(self.job, self._known.model, tried)))
 
     def _settle(self, fate: Fate) -> None:
         self._record(self.attempts[-1], fate)
@@ -231,6 +234,7 @@ class Exchange:
         paused = dict(self._known.model.paused_until)
         learn(self.job, self._known, self._tried, decision, self._now)
         self.account.add_requests(self.attempts, self._tried)
+        self.account.add_drops(self._tried, has_dropped_tools=has_dropped_tools(self.job, self._tried))
         match decision:
             case Deliver():
                 self._rest = self._closing.deliver(decision)

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from ..request.diagnosis import Diagnosis
 from ..request.question import Said
 from ..request.recipe import Built
+from ..request.sizes import Seen
 from ..turn.model import Stop
 from ..turn.verdict import Stall, Verdict
 from ..wire.events import Usage
@@ -20,6 +21,7 @@ class Why(Enum):
     UNCHANGED = auto()  # A vague error may pass by itself.
     GUESS = auto()
     QUESTION = auto()  # The last answer would have stopped the agent.
+    UNSEEN_TOOLS = auto()  # The server seems to have dropped them, so it has them in the prompt.
     RETRY = auto()  # The provider failed, in a way that may pass.
 
 
@@ -85,6 +87,7 @@ class Tried:
     usage: Usage = field(default_factory=Usage)
     ran_tool: bool = False  # The server has run one of its own.
     may_sign: bool = False  # Its reasoning is of a kind that the provider signs at its end.
+    seen: Seen = Seen.UNKNOWN  # Of the request, by the server's count of its tokens.
 
     @property
     def was_accepted(self) -> bool:

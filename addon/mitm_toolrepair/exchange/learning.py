@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from ..request.fixes import Scope
 from ..request.recipe import Edit
+from ..request.sizes import Seen
 from ..turn.verdict import Deliver
+from .drops import IN_PROMPT, has_dropped_tools
 from .fates import Answered, Tried, Unread, Why, standing
 from .job import Job
 from .memory import Known
@@ -17,6 +19,7 @@ _MOST_NOTES = 64
 def learn(job: Job, known: Known, tried: Sequence[Tried], decision: Decision, now: float) -> None:
     _learn_fixes(known, tried)
     _count_questions(known, tried, now)
+    _learn_drops(job, known, tried)
     known.model.refuses_grammar |= any(map(refuses_grammar, tried))
     conversation = known.conversation
     conversation.notes = tried[0].ask.built.recipe.notes[-_MOST_NOTES:]
@@ -50,6 +53,16 @@ def _learn_fixes(known: Known, tried: Sequence[Tried]) -> None:
     known.conversation.withdraw(taken_back)
     if not has_guessed:
         known.model.withdraw(edit for edit in taken_back if edit.scope is not Scope.CONVERSATION)
+
+
+def _learn_drops(job: Job, known: Known, tried: Sequence[Tried]) -> None:
+    model = known.model
+    for each in tried:
+        is_proof = each.seen is Seen.ALL or each.ask.why is Why.UNSEEN_TOOLS
+        model.are_tools_checked |= isinstance(each.fate, Answered) and (each.fate.has_action or is_proof)
+        model.has_cut_a_prompt |= each.seen is Seen.ONE_WINDOW
+    if has_dropped_tools(job, tried):
+        model.add([IN_PROMPT])
 
 
 def has_helped(tried: Sequence[Tried]) -> bool:

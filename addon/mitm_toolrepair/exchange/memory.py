@@ -36,6 +36,8 @@ class OfModel(Lessons):
     useless: Counter[StallKind] = field(default_factory=Counter)  # Questions in a row that did not help.
     paused_until: dict[StallKind, float] = field(default_factory=dict)
     refuses_grammar: bool = False
+    are_tools_checked: bool = False  # It is known whether they reach the model.
+    has_cut_a_prompt: bool = False
 
 
 @dataclass

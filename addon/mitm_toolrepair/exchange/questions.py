@@ -89,7 +89,8 @@ def is_better(job: Job, tried: Sequence[Tried], ask: Ask, fate: Fate) -> bool:
     if fate.has_action:
         return True
     if not (ask.built.recipe.question or ask.is_under_grammar):  # It answers the agent's own request.
-        return fate.has_words or bool(fate.said.reasoning and not ask.waits_for_call)
+        is_first_answer = fate.has_words and not any(each.has_words for each in earlier)
+        return is_first_answer or bool(fate.said.reasoning and not ask.waits_for_call)
     # Before any tool has run, words that follow a note have nothing to report, and only answer the note.
     if ask.is_under_grammar or job.request.past.latest.result is None:
         return False

@@ -134,7 +134,9 @@ class Reading:
                 turn.begin_call(part)
                 return Bearing.CALL
             case wire.Called(part, call, is_marked_incomplete):
-                turn.set_call(part, call, is_marked_incomplete=is_marked_incomplete)
+                restored = self.request.restored(call)
+                self.must_rewrite_calls |= restored != call
+                turn.set_call(part, restored, is_marked_incomplete=is_marked_incomplete)
                 return Bearing.CALL
             case wire.Opened(is_prose=is_prose):
                 return Bearing.OPENING if is_prose else Bearing.REASONING

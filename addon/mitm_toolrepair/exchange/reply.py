@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from ..common.findings import Transcript
 from ..common.jsonio import dumps_ascii
-from ..turn.model import TEXT, Call
+from ..turn.model import TEXT, Call, Request
 from ..turn.native_calls import Stage
 from ..turn.verdict import Deliver, Texts, joined
 from ..wire.api import Api, Ending, Step, Writer
-from ..wire.events import Text, Usage
-from ..wire.framing import join
+from ..wire.events import Object, Text, Usage
+from ..wire.framing import ServerSentEvents, join
 from .agent import HEAD, NOTHING, PART_OF_CALL, PROSE, REASONING, WHOLE_CALL, Agent
 from .attempt import Attempt
 from .reading import Bearing, Entry, Progress
@@ -113,7 +113,8 @@ class Reply:
             return
         for each in (each for each in called if natives.by_key[each.part].stage is not Stage.SENT):
             is_last = each is called[-1]
-            call = natives.send_start(each.part, each.call) if is_last else natives.send_finished(each.part, each.call)
+            send = natives.send_start if is_last else natives.send_finished
+            call = send(each.part, reading.request.restored(each.call))
             if call is None:
                 return
             source = self.take(attempt, relay)
@@ -160,15 +161,18 @@ class Reply:
         calls = [str(call) for call in (*turn.natives.sent, *delivery.calls)]
         return output, Transcript(reasoning, text + notice, calls, str(delivery.stop or turn.stop or ""))
 
-    def fail(self, attempt: Attempt, message: str, status: int) -> None:
+    def fail(self, attempt: Attempt, error: Object, status: int) -> None:
         """Ends the reply with an error, in the best way that is left."""
-        agent, error = self._agent, self._api.error(message, status)
-        if agent.delivered is NOTHING:
-            agent.open(attempt.number, status=status)
-            event = dumps_ascii(error).encode()
+        if self._agent.delivered is NOTHING:
+            self._agent.open(attempt.number, status=status)
+            self._end_with(dumps_ascii(error).encode())
         else:
-            event = self.source.writer.error(error, status) if self.source else b""
-        self._end_with(event)
+            self._end_with(self.source.writer.error(error, status) if self.source else b"")
+
+    def fail_in_an_event(self, attempt: Attempt, request: Request, error: Object) -> None:
+        self._agent.open(attempt.number, status=200)
+        writer = self.source.writer if self.source else self._api.writer(request, ServerSentEvents())
+        self._end_with(writer.error(error, 400))
 
     def break_off(self) -> None:
         source, error = self.source, self._api.error(_BROKE, 503)

@@ -24,6 +24,7 @@ from .stored import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, request_id_in
 
 # The flows whose request has not been sent, or that the public hooks serve. A reloaded script finds them here.
 WAITING: dict[str, "Live"] = {}
+_FLAGS = "anthropic-beta"
 
 
 def _headers(message: http.Message) -> dict[str, str]:
@@ -38,7 +39,7 @@ def read_original(api: Api, request: http.Request, settings: Settings) -> Origin
     """Raises Corrupt or LimitExceeded."""
     coding = request.headers.get("content-encoding", "").strip().lower()
     body = inflate(request.raw_content or b"", coding, Limit.REQUEST_SIZE)
-    return Original.read(api, body, plain_path(request.path), settings)
+    return Original.read(api, body, plain_path(request.path), settings, request.headers.get(_FLAGS, ""))
 
 
 def for_new_body(response: http.Response, status: int | None = None) -> None:
@@ -46,7 +47,7 @@ def for_new_body(response: http.Response, status: int | None = None) -> None:
     response.headers.pop("content-length", None)
     if status:
         response.status_code, response.reason = status, http.status_codes.RESPONSES.get(status, "")  # type: ignore[attr-defined]
-        response.headers["content-type"] = "application/json"
+        response.headers["content-type"] = "text/event-stream" if status == 200 else "application/json"
 
 
 def use_chunks(request: http.Request, response: http.Response) -> None:
@@ -95,6 +96,8 @@ class Live:
         if ask.built.digest:
             request.content = ask.built.body
             headers.pop("content-digest", None)
+        if ask.built.flags is not None:
+            headers.set_all(_FLAGS, [",".join(ask.built.flags)] if ask.built.flags else [])
         if number and "idempotency-key" in headers:  # With the same key, the provider would repeat its answer.
             headers["idempotency-key"] += f"-{number}"
         if number and 0 in self.heads and (state := self.heads[0].headers.get("x-codex-turn-state")):

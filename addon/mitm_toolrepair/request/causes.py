@@ -17,10 +17,19 @@ class Cause(StrEnum):
     SERVER = "nothing: the fault is its own"
     PARSER = "the model's call, which it could not parse"
     UNKNOWN = "something that toolrepair does not know"
+    # Limits of the server. An error that names one says nothing else.
+    ALLOWANCE = "the number of output tokens that was asked for"
+    ROOM = "more output tokens than the conversation leaves room for"
+    IMAGES = "images"
+    ONE_IMAGE = "an image"
+    THINKING = "thinking"
+    FLAG = "a beta flag"
     # The request is malformed, and the error does not say where.
     VAGUE = "the request, without saying why"
     # Faults of form.
     EMPTY_TOOLS = "an empty list of tools"
+    TOOL_KIND = "a kind of tool"
+    DESCRIPTION = "a tool's description"
     TOOL_NAME = "a tool's name"
     SCHEMA_DIALECT = "the dialect of a schema"
     SCHEMA_ROOT = "the top of a schema"
@@ -44,6 +53,7 @@ class Cause(StrEnum):
     UNSIGNED_CALL = "thinking after a call that was made without it"
     EMPTY_CONTENT = "empty content"
     DEVELOPER_ROLE = "the developer role"
+    SYSTEM_ROLE = "the system role"
     SYSTEM_PLACE = "the place of a system message"
     ROLE_ORDER = "the order of roles"
     CHOICE_WITH_THINKING = "a forced call while thinking is on"
@@ -117,8 +127,38 @@ _SCHEMA = r"schema|parameters|function.?declaration|ToolFunction"
 _TOOL_USE = r"(?:tools|(?:tool|function)s?.(?:use|usage|call\w*))"
 _ONE_FEATURE = r"(?:parallel|forc\w+|strict|stream\w*|custom|built.in|multiple).(?:tool|function)|\bwith (?:tool|func)"
 
+_CODEX_KIND = r"(?<![\w.])(?:custom(?:_tool_call|(?=['\"`]| tool))|namespace|web_search|tool_search|additional_tools)"
+_CANNOT = r"not (?:\w+ ){0,2}(?:support|accept|enabled|allowed|available|capable)|n['’]t support|unsupported|不支持"
+
+# The first of these that shows is the only cause.
+LIMITS = _compiled(
+    {
+        Cause.IMAGES: r"\A(?!.*(?:format|media.type|mime|uploaded|animated)).*(?:"
+        + near(
+            r"image|vision|multi.?modal|图[片像]",
+            rf"{_CANNOT}|no endpoints|unknown variant|only support|missing data",
+            60,
+        )
+        + r"|not an? (?:multi.?modal|vision|vlm)|at most 0 image|content\W* must be a string|text.only model)",
+        Cause.ONE_IMAGE: r"\A(?!.*\btokens\b).*(?:"
+        + near("image", r"exceed|\btoo\b|at most|dimension|corrupt|could not|unable|failed|valid|format|media.type", 60)
+        + ")",
+        Cause.THINKING: rf"\A(?!.*(?:{_CHOICE}|\bwith (?!this)|\bwhen\b)).*"
+        rf"(?:(?:{_CANNOT})\w* (?:extended )?(?:thinking|reasoning)\W*$"
+        rf"|(?<![\w.'`\"])(?:thinking|reasoning)(?: mode)? (?:is )?(?:{_CANNOT}))",
+        Cause.FLAG: near(
+            r"beta.(?:flag|header|feature)|anthropic.beta", rf"{UNSUPPORTED}|invalid|unexpected|not (?:yet )?available"
+        ),
+    }
+)
+
 FAULTS_OF_FORM = _compiled(
     {
+        Cause.TOOL_KIND: r"tools?\W{1,2}\d+\W{1,2}type\b|only \W?function\W? (?:tool|type|is)|tool.type"
+        r"|type\W? of \W?(?:tool|item)|tools.{0,80}should be \W?function\b|"
+        + near(_CODEX_KIND, rf"{UNSUPPORTED}|invalid|not implemented", 60),
+        Cause.DESCRIPTION: near(r"\bdescription\b", r"null|none|string|required|missing|not found|empty|length", 60)
+        + r"|\btools?\b.{0,100}is null",
         Cause.EMPTY_TOOLS: near(
             r"\btools\b", r"empty|too short|at least (?:one|1)|only allowed when|must be set|are specified", 60
         ),
@@ -178,6 +218,8 @@ FAULTS_OF_FORM = _compiled(
         + "|end of json",
         Cause.DEVELOPER_ROLE: r"developer|(?:unknown|invalid|unexpected|unsupported) (?:message )?role"
         r"|\brole\b.{0,60}(?:one of|should be|invalid)",
+        Cause.SYSTEM_ROLE: near(r"\bsystem\b|system.?instruction|developer instruction", _CANNOT, 40)
+        + r"|only \W?user\W? and \W?(?:assistant|model)|unknown variant\W+system",
         Cause.SYSTEM_PLACE: near(
             r"\bsystem\b",
             r"beginning|first|start|only|single|multiple|more than one|top-level|unexpected role|after"

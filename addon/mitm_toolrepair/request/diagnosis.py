@@ -3,13 +3,14 @@
 import html
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..common.jsonio import Json, as_dict, as_list, loads_or
 from ..common.limits import LimitExceeded
 from ..turn.model import Request
 from . import causes
 from .causes import Cause
+from .counts import Counts, read_counts
 from .original import Original
 from .walk import nodes
 
@@ -39,6 +40,11 @@ class Diagnosis:
     text: str = ""  # The same, with its codes and places.
     places: tuple[Place, ...] = ()  # In the request, where the error's structure gives them.
     says_wait: bool = False
+    counts: Counts = field(default_factory=Counts)
+
+    @property
+    def most_output(self) -> int:
+        return self.counts.limit or self.counts.room
 
     @property
     def is_about_form(self) -> bool:
@@ -79,7 +85,7 @@ def _fields(value: Json, key: str = "", depth: int = 0) -> Iterator[tuple[str, J
     elif key in _PLACE_KEYS and value:
         yield key, ".".join(map(str, as_list(value) or [value]))
     elif isinstance(value, list):
-        yield from (field for item in value for field in _fields(item, key, depth + 1))
+        yield from (each for item in value for each in _fields(item, key, depth + 1))
     elif isinstance(value, str) or (key in _CODE_KEYS and isinstance(value, int)):
         yield key, str(value)
 
@@ -118,7 +124,12 @@ def _causes(status: int, codes: str, message: str, text: str, original: Original
     if request.server_keeps_history and any(pointer in text for pointer in pointers):
         return [Cause.AGENTS_STATE]
     own_words = _masked(message, _field_names(request))
-    if beyond := [cause for cause, words in causes.BEYOND_MENDING.items() if words.search(own_words)]:
+    beyond = [cause for cause, words in causes.BEYOND_MENDING.items() if words.search(own_words)]
+    if set(beyond) <= {Cause.OVERFLOW, Cause.MODEL} and (  # Errors about a limit use these words too.
+        limits := [cause for cause, words in causes.LIMITS.items() if words.search(own_words)]
+    ):
+        return limits[:1]
+    if beyond:
         return beyond[:1]
     if status in _MAY_NAME_A_FAULT and (
         named := [cause for cause, words in causes.FAULTS_OF_FORM.items() if words.search(text)]
@@ -134,8 +145,10 @@ def _says_nothing(message: str, codes: str) -> bool:
     return bool(message.strip() or codes) and not causes.SAYS_NOTHING.sub("", message)
 
 
-def diagnose(status: int, headers: Mapping[str, str], body: bytes, original: Original) -> Diagnosis:
-    """`body` is that of an error, or the event that holds one."""
+def diagnose(
+    status: int, headers: Mapping[str, str], body: bytes, original: Original, most_output: int = 0
+) -> Diagnosis:
+    """`body` is that of an error, or the event that holds one. `most_output` is a mended request's allowance."""
     whole = body[:_MOST_BODY].decode(errors="replace")
     events = re.findall(r"(?m)^data: ?(.*)", whole)
     fields = [(key, html.unescape(value)) for event in events or [whole] for key, value in _fields(event)]
@@ -146,4 +159,7 @@ def diagnose(status: int, headers: Mapping[str, str], body: bytes, original: Ori
     status = _status_within(codes) if status == 200 else status
     says_wait = bool({"retry-after", "retry-after-ms"} & headers.keys()) or headers.get("x-should-retry") == "false"
     found = _causes(status, " ".join(codes), message, text, original)
-    return Diagnosis(status, tuple(found), message, text, places, says_wait)
+    counts = read_counts(_masked(text, [original.request.model]), most_output or original.request.allowance)
+    if found[0] in (Cause.OVERFLOW, Cause.VAGUE, Cause.UNKNOWN, Cause.SERVER, *causes.FAULTS_OF_FORM):
+        found = [Cause.ALLOWANCE] if counts.limit else [Cause.ROOM, Cause.OVERFLOW] if counts.room else found
+    return Diagnosis(status, tuple(found), message, text, places, says_wait, counts)

@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from ..common.settings import Settings, any_matches
 from ..turn.ids import has_own_form
-from . import anchors, fields, history, parameters, prompt, reasoning, roles, schemas
+from . import anchors, features, fields, history, images, parameters, prompt, reasoning, roles, schemas
 from .case import Case
 from .causes import Cause
 from .diagnosis import Diagnosis
@@ -26,6 +26,7 @@ class Reach(Enum):
     HISTORY = auto()
     BOTH = auto()
     JSON = auto()  # Any part, in the format's own terms.
+    HEADERS = auto()
 
 
 class Scope(Enum):
@@ -33,6 +34,7 @@ class Scope(Enum):
 
     MODEL = auto()  # At this endpoint.
     CONVERSATION = auto()
+    REQUEST = auto()  # The next one needs another.
     AHEAD = auto()  # The settings ask for it, so there is nothing to learn.
 
 
@@ -83,6 +85,30 @@ FIXES = (
         parameters.drop_empty_tools,
         "left out an empty list of tools, and the parameters that go with it",
         (Cause.EMPTY_TOOLS,),
+        guessed_in=_EVERY_ROUND,
+    ),
+    Fix(
+        "function-tools",
+        features.use_only_functions,
+        "sent custom tools and namespaces as functions; the reply has the agent's own kinds",
+        (Cause.TOOL_KIND,),
+        reach=Reach.JSON,
+        guessed_in=_EVERY_ROUND,
+    ),
+    Fix(
+        "server-tools",
+        features.drop_server_tool,
+        "left out a tool that only the provider could run",
+        (Cause.TOOL_KIND,),
+        Cost.LOSSY,
+        aim=features.server_tools,
+    ),
+    Fix(
+        "tool-description",
+        parameters.describe_tools,
+        "gave tools with no description their name as one",
+        (Cause.DESCRIPTION,),
+        aim=parameters.names_description,
         guessed_in=_EVERY_ROUND,
     ),
     Fix(
@@ -161,6 +187,24 @@ FIXES = (
         "moved all but the core keywords of schemas into descriptions",
         (Cause.SCHEMA_KEYWORD,),
         Cost.LAST_RESORT,
+    ),
+    Fix(
+        "images",
+        images.leave_out_all,
+        "replaced each image with a line which says that it was left out",
+        (Cause.IMAGES,),
+        Cost.LOSSY,
+        Reach.JSON,
+    ),
+    Fix(
+        "image-refused",
+        images.leave_out_refused,
+        "replaced an image that the provider refused with a line which says that it was left out",
+        (Cause.ONE_IMAGE,),
+        Cost.LOSSY,
+        Reach.JSON,
+        Scope.CONVERSATION,
+        aim=images.refused,
     ),
     Fix(
         "past-arguments",
@@ -284,6 +328,14 @@ FIXES = (
         guessed_in=_LOSSY_ROUNDS,
     ),
     Fix(
+        "system-as-user",
+        roles.system_as_user,
+        "put the system prompt before the user's first words",
+        (Cause.SYSTEM_ROLE,),
+        Cost.LAST_RESORT,
+        Reach.HISTORY,
+    ),
+    Fix(
         "role-order",
         roles.alternate,
         "added short messages, so that the user and the model take turns",
@@ -333,6 +385,50 @@ FIXES = (
         "let the model choose whether to call",
         (Cause.CHOICE,),
         Cost.LAST_RESORT,
+    ),
+    Fix(
+        "thinking-off",
+        fields.drop_field,
+        "did not ask the model to think",
+        (Cause.THINKING,),
+        Cost.LOSSY,
+        aim=features.thinking_fields,
+    ),
+    Fix(
+        "output-limit",
+        features.lower_allowance,
+        "asked for no more output tokens than the model gives",
+        (Cause.ALLOWANCE,),
+        Cost.LOSSY,
+        aim=features.most_output,
+    ),
+    Fix(
+        "output-room",
+        features.lower_allowance,
+        "asked for no more output tokens than the conversation leaves room for",
+        (Cause.ROOM,),
+        Cost.LOSSY,
+        scope=Scope.REQUEST,
+        aim=features.most_output,
+    ),
+    Fix(
+        "beta-named",
+        features.drop_flag,
+        "left out the beta flag that the provider named",
+        (Cause.FLAG,),
+        Cost.LOSSY,
+        Reach.HEADERS,
+        aim=features.named_flags,
+    ),
+    Fix(
+        "beta-newest",
+        features.drop_flag,
+        "left out the newest beta flags, since the provider refuses one and does not say which",
+        (Cause.FLAG,),
+        Cost.LAST_RESORT,
+        Reach.HEADERS,
+        Scope.CONVERSATION,
+        aim=features.newest_flags,
     ),
     Fix(
         "loose-item",

@@ -28,8 +28,10 @@ def named(original: Original, settings: Settings, refused: Recipe, diagnosis: Di
 
     @cache
     def as_sent() -> Case:
-        body = as_dict(loads_or(build(original, refused).body))
-        return Case(original.api.conversation(body), original.request)
+        built = build(original, refused)
+        conversation = original.api.conversation(as_dict(loads_or(built.body)))
+        conversation.flags = list(original.request.flags if built.flags is None else built.flags)
+        return Case(conversation, original.request)
 
     def edits(fix: Fix) -> list[Edit]:
         targets = fix.aim(diagnosis, as_sent()) if fix.aim else [None]

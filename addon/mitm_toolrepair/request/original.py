@@ -67,10 +67,12 @@ class Original:
     length: int = 0  # Of its history.
 
     @classmethod
-    def read(cls, api: Api, body: bytes, path: str, settings: Settings) -> Self:
+    def read(cls, api: Api, body: bytes, path: str, settings: Settings, flags: str = "") -> Self:
+        """`flags` is the `anthropic-beta` header."""
         parsed = as_dict(peek(body))
         request, conversation = api.request(parsed, path), api.conversation(parsed)
         request.tools, request.past = request.tools.with_names(settings.aliases), _Past(api, body)
+        request.allowance, request.flags = conversation.allowance, tuple(flags.replace(",", " ").split())
         if StallKind.LOOP in settings.ask_again and request.tools and not request.server_keeps_history:
             request.loop = find_loop(conversation)
         opening = (part.text for message in conversation.opening() for part in message.parts)

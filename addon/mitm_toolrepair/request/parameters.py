@@ -1,12 +1,14 @@
-"""Fixes for tool names, `tool_choice` and an empty list of tools."""
+"""Fixes for tools' names and descriptions, `tool_choice` and an empty list of tools."""
 
 import hashlib
 import re
 from dataclasses import replace
 
-from ..common.jsonio import encode
+from ..common.jsonio import as_text, encode
 from ..wire.conversation import Part, PartKind
 from .case import Case
+from .diagnosis import Diagnosis
+from .walk import nodes
 
 _GOOD_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
@@ -27,7 +29,8 @@ def rename_tools(case: Case) -> None:
     conversation = case.conversation
     for tool in conversation.declarations():
         if (name := _good_name(tool.name)) != tool.name:
-            conversation.renamed[name], tool.holder["name"] = tool.name, name
+            conversation.renamed[name] = conversation.renamed.pop(tool.name, (tool.namespace, tool.name))
+            tool.holder["name"] = name
     for message in conversation.messages:
         message.parts = [
             replace(part, name=_good_name(part.name)) if _has_bad_name(part) else part for part in message.parts
@@ -52,3 +55,18 @@ def drop_empty_tools(case: Case) -> None:
     conversation = case.conversation
     if not conversation.body.get("tools") and not conversation.declarations():
         conversation.remove_tools()
+
+
+def names_description(diagnosis: Diagnosis, _case: Case) -> list[bool]:
+    return ["description" in diagnosis.text]
+
+
+def describe_tools(case: Case) -> None:
+    """A tool with no description gets one only if the target says that the server wants it."""
+    for tool in case.conversation.declarations():
+        is_null = tool.holder.get("description", "") is None
+        if is_null or (case.target and not as_text(tool.holder.get("description"))):
+            tool.holder["description"] = tool.name
+        for node in nodes(tool.schema):
+            if node.get("description", "") is None:
+                del node["description"]

@@ -1,11 +1,12 @@
 """A recipe says how a request to the provider differs from the agent's, and `build` follows it."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..common.findings import Repair
 from ..common.jsonio import as_dict, dumps, loads_or
+from ..turn.model import Renamed
 from ..wire.conversation import Conversation
 from ..wire.events import Object
 from .case import Case
@@ -60,12 +61,16 @@ class Built:
     body: bytes
     digest: int = 0  # Zero for the agent's own request.
     applied: tuple[Edit, ...] = ()  # Those that changed something.
-    renamed: Mapping[str, str] = field(default_factory=dict)  # The agent's name for each tool that has a new one.
+    renamed: Renamed = field(default_factory=dict)
+    flags: tuple[str, ...] | None = None  # The beta flags, if they are not the agent's own.
+    most_output: int = 0  # Its allowance, if it is not the agent's own request.
 
 
 def _snapshot(conversation: Conversation, reach: Reach) -> object:
     """Enough to tell whether a fix has changed anything. Writing a long history out for each would take too long."""
     body = conversation.body
+    if reach is Reach.HEADERS:
+        return tuple(conversation.flags)
     if reach is Reach.JSON:
         conversation.save()
         return dumps(body)
@@ -91,7 +96,9 @@ class Builder:
     @cached_property
     def _copy(self) -> tuple[Object, Conversation]:
         whole = as_dict(loads_or(self.original.body))
-        return whole, self.original.api.conversation(whole)
+        conversation = self.original.api.conversation(whole)
+        conversation.flags = list(self.original.request.flags)
+        return whole, conversation
 
     @property
     def conversation(self) -> Conversation:
@@ -115,7 +122,10 @@ class Builder:
         del self._copy
         conversation.save()
         body = dumps(whole).encode()
-        return Built(recipe, body, hash(body), tuple(applied), conversation.renamed)
+        flags = None if tuple(conversation.flags) == self.original.request.flags else tuple(conversation.flags)
+        return Built(
+            recipe, body, hash((body, flags)), tuple(applied), conversation.renamed, flags, conversation.allowance
+        )
 
     def _apply(self, edits: list[Edit], *, is_changed: bool) -> Iterable[Edit]:
         conversation, applied = self.conversation, []

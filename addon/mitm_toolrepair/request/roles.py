@@ -63,3 +63,20 @@ def drop_empty(case: Case) -> None:
         elif message.role == USER:
             kept.append(said(USER, _NOTHING))
     case.conversation.messages = kept
+
+
+def system_as_user(case: Case) -> None:
+    """The system prompt goes before the user's first words."""
+    conversation = case.conversation
+    one_system_message(case)
+    if not conversation.messages or conversation.messages[0].role != SYSTEM:
+        return
+    system, *rest = conversation.messages
+    text = [Part(PartKind.TEXT, system.text)] if system.text else []
+    if rest and rest[0].role == USER:
+        rest[0].parts = [*text, *rest[0].parts]
+    elif text:
+        rest.insert(0, Message(USER, text))
+    conversation.messages = rest
+    for key in conversation.preamble_keys:
+        conversation.body.pop(key, None)

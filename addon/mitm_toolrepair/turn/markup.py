@@ -17,7 +17,7 @@ from ..leaks.scanner import Scanner
 from . import gates
 from .channel import Channel, Range, Span
 from .gates import Candidate
-from .model import TEXT, Call, Request, Stop
+from .model import TEXT, UNPARSED, Call, Request, Stop
 
 _OUTCOMES = {Gate.INCOMPLETE: Outcome.CUT_OFF, Gate.UNREADABLE: Outcome.UNREPAIRABLE}
 _CLOSING_TAG = re.compile(r"</([^<>]++)>")
@@ -62,7 +62,7 @@ class Markup:
                 self._request.tools,
                 self._admit,
                 lambda: self._topic,
-                is_reasoning=kind != TEXT,
+                is_reasoning=kind not in (TEXT, UNPARSED),
                 reads_fenced=reads_fenced,
             )
             self._current[kind] = Channel(kind, None if self._settings.leaks == "off" else scanner)

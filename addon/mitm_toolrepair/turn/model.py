@@ -1,15 +1,18 @@
 """What the policy is told about a request and its calls."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
 from ..arguments.tools import FREE_TEXT_FIELD, Tool, Toolbox
-from ..common.jsonio import Json, dumps, loads_or
+from ..common.jsonio import Json, as_dict, dumps, loads_or
 from ..leaks.quotations import Quotations
 
 TEXT = "text"  # The channel of the answer. Any other holds reasoning.
+UNPARSED = "unparsed"  # But for this one, in which a server quotes a call that it could not parse.
+
+Renamed = Mapping[str, tuple[str, str]]  # For each name that a mended request gave a tool, its own namespace and name.
 
 
 class Stop(StrEnum):
@@ -104,4 +107,16 @@ class Request:
     server_runs_tools: bool = False  # Of the kind that may change something.
     loop: Loop | None = None
     past: Past = field(default_factory=Past)
-    renamed: Mapping[str, str] = field(default_factory=dict)  # The agent's name for each that a mended request gave.
+    allowance: int = 0  # The most output tokens that it asks for, if it says.
+    flags: tuple[str, ...] = ()  # The beta features that its header asks for.
+    renamed: Renamed = field(default_factory=dict)
+
+    def restored(self, call: Call) -> Call:
+        """In the name and the kind that the agent gave its tool."""
+        namespace, name = self.renamed.get(call.name, ("", ""))
+        tool = self.tools.find(name, namespace) if name else None
+        if tool is None:
+            return call
+        call = replace(call, name=tool.name, namespace=tool.namespace)
+        text = as_dict(call.value).get(FREE_TEXT_FIELD) if tool.is_free_text else None
+        return replace(call, arguments=text, is_free_text=True) if isinstance(text, str) else call

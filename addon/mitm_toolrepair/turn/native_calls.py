@@ -60,7 +60,6 @@ class NativeCalls:
         return self._id_prefix is None or (self._ids.claim(call_id) and not self._request.past.has_id(call_id))
 
     def _with_free_id(self, call: Call) -> Call:
-        call = replace(call, name=self._request.renamed.get(call.name, call.name))
         if self._claim(call.id) or (call.id and self._request.server_keeps_history):
             return call
         return replace(call, id=self._ids.new(call.name))

@@ -11,6 +11,8 @@ from .conversation import Conversation
 from .events import Called, CallPiece, Event, Object, Path, Text, Usage
 from .framing import ArrayItems, Frame, Framing, Lines, ServerSentEvents, Whole
 
+OVERFLOW_CODE = "context_length_exceeded"
+
 
 @dataclass(slots=True)
 class Step:
@@ -149,6 +151,8 @@ class Api(ABC):
     name: ClassVar[str]
     id_prefix: ClassVar[str | None] = None  # None where calls need no id.
     json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {}  # By the first byte of the body.
+    overflow_mark: ClassVar[str] = ""  # What shows an overflow to its agents. Empty if none compacts on one.
+    streams_overflow: ClassVar[bool] = False  # They look for it in an event, and not in a status.
     streams_arguments: ClassVar[bool] = False  # A call comes in pieces.
     tells_breaks: ClassVar[bool] = False  # Its agents retry after an error event, and crash on a broken connection.
     binds_reasoning: ClassVar[bool] = False  # A signature holds only after the very messages that it was made after.
@@ -175,6 +179,11 @@ class Api(ABC):
         if request.is_stream and first in self.json_stream:
             return self.json_stream[first]()
         return Whole() if first in (b"{", b"[") else ServerSentEvents()
+
+    def overflow(self, words: str, prompt: int, window: int) -> Object:
+        """An error on which the format's agents compact their history, with the server's own words."""
+        message = f"{OVERFLOW_CODE}: the input exceeds the context window of this model. The server said: {words}"
+        return {"error": {"message": message, "type": "invalid_request_error", "code": OVERFLOW_CODE}}
 
     def error(self, message: str, status: int) -> Object:
         kind = "server_error" if status >= 500 else "invalid_request_error"

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import ClassVar
 
-from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps, strings_in
+from ..common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dumps, strings_in
 from .events import Object
 
 SYSTEM, DEVELOPER, USER, ASSISTANT, TOOL = "system", "developer", "user", "assistant", "tool"
@@ -106,11 +106,27 @@ class Conversation(ABC):
     full_schema_key: ClassVar[str] = ""  # Where the usual key takes only a subset of JSON Schema.
     renamed_fields: ClassVar[dict[str, str]] = {}  # Parameters that servers know under two names.
     optional_fields: ClassVar[tuple[str, ...]] = ()  # Parameters that do not change the answer.
+    preamble_keys: ClassVar[tuple[str, ...]] = ()  # Where the system prompt stands apart.
+    thinking_fields: ClassVar[tuple[tuple[str, ...], ...]] = ()  # They ask the model to think.
+    text_item: ClassVar[Object] = {"type": "text"}  # In a user's content, without its text.
     tool_fields: ClassVar[tuple[str, ...]] = ("tools", "tool_choice", "parallel_tool_calls")
 
     def __init__(self, body: Object) -> None:
         self.body = body
-        self.renamed: dict[str, str] = {}  # The agent's name for each tool that has a new one.
+        self.renamed: dict[str, tuple[str, str]] = {}  # The agent's namespace and name for each that has a new one.
+        self.flags: list[str] = []  # The beta features that its header asks for.
+
+    @property
+    def allowance(self) -> int:
+        return max((as_int(holder.get(key)) for holder, key in self._allowances()), default=0)
+
+    def lower_allowance(self, most: int) -> None:
+        for holder, key in self._allowances():
+            if as_int(holder.get(key)) > most:
+                holder[key] = most
+
+    def _allowances(self) -> list[tuple[Object, str]]:
+        return [(self.body, key) for key in ("max_tokens", "max_completion_tokens", "max_output_tokens")]
 
     @cached_property
     def messages(self) -> list[Message]:
@@ -164,6 +180,13 @@ class Conversation(ABC):
     def answer_by(self, schema: Object) -> None:
         """Has the server keep the answer to a schema. Only for a format that `has_grammar`."""
         raise NotImplementedError
+
+    def use_only_functions(self) -> None:  # noqa: B027
+        """Declares the agent's tools of any other kind as functions, in the history too."""
+
+    def server_tools(self) -> list[Object]:
+        """Those that the agent offers in every request, and that only the provider could run."""
+        return []
 
     def keep_only(self, name: str) -> None:
         self.body["tools"] = [tool for tool in dicts(self.body.get("tools")) if name_of(tool) == name]

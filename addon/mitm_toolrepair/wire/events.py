@@ -123,7 +123,7 @@ MISPLACED_CALL = Irregular("event-order", _ORDER_HINT)
 MISSHAPEN_CALL = Irregular("call-shape", "a call's arguments were no string")
 
 _STOP_WORDS = (
-    (Stop.MALFORMED, "malformed"),
+    (Stop.MALFORMED, "malformed|unexpected_tool"),
     (Stop.LENGTH, "length|max_.*token|token_limit|context_window"),
     (
         Stop.REFUSED,

@@ -13,6 +13,7 @@ from .writer import AnthropicBodyWriter, StreamWriter
 class Anthropic(Api):
     name = "anthropic"
     id_prefix = "toolu_"
+    overflow_mark = "prompt is too long"
     streams_arguments = True
     binds_reasoning = True
 
@@ -30,6 +31,10 @@ class Anthropic(Api):
 
     def writer(self, request: Request, framing: Framing) -> Writer:
         return AnthropicBodyWriter(request) if isinstance(framing, Whole) else StreamWriter(request)
+
+    def overflow(self, words: str, prompt: int, window: int) -> Object:
+        counts = f": {prompt} tokens > {window} maximum" if prompt > window > 0 else ""
+        return self.error(f"{self.overflow_mark}{counts}. The server said: {words}", 400)
 
     def error(self, message: str, status: int) -> Object:
         kind = "api_error" if status >= 500 else "invalid_request_error"

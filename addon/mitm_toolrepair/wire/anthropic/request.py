@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...arguments.tools import Tool
-from ...common.jsonio import Json, as_dict, as_text, dicts
+from ...common.jsonio import Json, as_dict, as_int, as_text, dicts
 from ...turn.model import Request
 from ..conversation import (
     SYSTEM,
@@ -28,6 +28,7 @@ VERTEX_PATH = re.compile(r"/publishers/anthropic/models/(?!count-tokens)(?P<mode
 
 # The agent runs these, though their schemas are Anthropic's. Any other type is run by the server.
 _CLIENT_TOOLS = ("bash_", "text_editor_", "computer_2", "memory_", "wait_")
+_LEAST_BUDGET = 1024
 
 
 def _is_custom(tool: Object) -> bool:
@@ -125,6 +126,15 @@ class AnthropicConversation(Conversation):
     )
     data_limits = frozenset({"inference_geo"})
     history_pointers = ("thread", "previous_message_id")
+    preamble_keys = ("system",)
+    thinking_fields = (("thinking",), ("output_config", "effort"))
+
+    def lower_allowance(self, most: int) -> None:
+        """Thinking is paid out of it, and its budget must be smaller."""
+        super().lower_allowance(most)
+        thinking = as_dict(self.body.get("thinking"))
+        if as_int(thinking.get("budget_tokens")) >= self.allowance > 0:
+            thinking["budget_tokens"] = max(self.allowance // 2, _LEAST_BUDGET)
 
     def _read_messages(self) -> Iterator[Message]:
         if system := self.body.get("system"):

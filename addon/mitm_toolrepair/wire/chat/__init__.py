@@ -1,7 +1,7 @@
 """OpenAI Chat Completions."""
 
 from ...turn.model import Request
-from ..api import Api, Reader, Writer
+from ..api import OVERFLOW_CODE, Api, Reader, Writer
 from ..conversation import Conversation
 from ..events import Object
 from ..framing import Framing, Whole
@@ -13,6 +13,7 @@ from .writer import ChatBodyWriter, StreamWriter
 class Chat(Api):
     name = "chat"
     id_prefix = "call_"
+    overflow_mark = OVERFLOW_CODE
     streams_arguments = True
 
     def serves(self, path: str) -> bool:

@@ -75,6 +75,7 @@ class ChatConversation(Conversation):
         | {"format", "options"}
     )
     data_limits = frozenset({"zdr", "data_collection", "only", "ignore", "allow_fallbacks", "prompt_cache_retention"})
+    thinking_fields = (("think",), ("thinking",), ("enable_thinking",), ("reasoning",), ("reasoning_effort",))
     thought_key: ClassVar[str] = "reasoning_content"
 
     def _read_messages(self) -> Iterator[Message]:

@@ -1,13 +1,28 @@
 """Reads a Gemini reply."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from ...common.jsonio import as_dict, as_text, dumps, numbered
-from ...turn.model import TEXT, Call, Request, Stop
+from ...turn.model import TEXT, UNPARSED, Call, Request, Stop
 from ..api import Reader
-from ..events import Called, Errored, Event, Object, OtherOutput, Path, Signed, Stopped, stop_named, text_at, usage_in
+from ..events import (
+    Called,
+    Errored,
+    Event,
+    Object,
+    OtherOutput,
+    Path,
+    Signed,
+    Stopped,
+    Text,
+    stop_named,
+    text_at,
+    usage_in,
+)
 
 _THOUGHT = "thought"
+_UNPARSED = re.compile(r"(?is)(?:malformed function call|unexpected tool call):\s*(.+)")
 
 
 def unwrapped(event: Object) -> tuple[Object, Path]:
@@ -37,15 +52,17 @@ class GeminiReader(Reader):
         for place, candidate in numbered(reply.get("candidates")):
             for position, part in numbered(as_dict(candidate.get("content")).get("parts")):
                 events += self._read_part(part, (*root, "candidates", place, "content", "parts", position, "text"))
-            events += self._read_finish(candidate)
+            events += self._read_finish(candidate, (*root, "candidates", place, "finishMessage"))
         return events
 
-    def _read_finish(self, candidate: Object) -> Iterator[Event]:
+    def _read_finish(self, candidate: Object, path: Path) -> Iterator[Event]:
         reason = as_text(candidate.get("finishReason"))
         if reason == "MISSING_THOUGHT_SIGNATURE":  # It is the request that is at fault.
             yield Errored()
         elif reason:
             stop = stop_named(reason)  # The format has none for tool use.
+            if stop is Stop.MALFORMED and (call := _UNPARSED.match(as_text(candidate.get("finishMessage")))):
+                yield Text(UNPARSED, call[1], path)
             yield Stopped(Stop.TOOLS if stop is Stop.PLAIN and self._calls else stop)
 
     def _read_part(self, part: Object, path: Path) -> Iterator[Event]:

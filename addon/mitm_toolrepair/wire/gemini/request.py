@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import ClassVar
 
 from ...common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dumps, strings_in
 from ...turn.model import Request
@@ -117,6 +118,9 @@ class GeminiConversation(Conversation):
     signs_calls = True
     full_schema_key = _FULL_SCHEMA
     tool_fields = ("tools", "toolConfig", "tool_config")
+    preamble_keys = ("systemInstruction", "system_instruction")
+    thinking_fields = (("generationConfig", "thinkingConfig"), ("generation_config", "thinking_config"))
+    text_item: ClassVar[Object] = {}
 
     def __init__(self, body: Object) -> None:
         super().__init__(as_dict(body.get("request")) or body)
@@ -124,6 +128,10 @@ class GeminiConversation(Conversation):
     @property
     def calling(self) -> Object:
         return as_dict(_get(self.body, "toolConfig", "functionCallingConfig"))
+
+    def _allowances(self) -> list[tuple[Object, str]]:
+        config = as_dict(_get(self.body, "generationConfig"))
+        return [(config, _key(config, "maxOutputTokens"))]
 
     def _read_messages(self) -> Iterator[Message]:
         if system := as_dict(_get(self.body, "systemInstruction")):

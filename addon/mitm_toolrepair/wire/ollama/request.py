@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from ...common.jsonio import Json, as_text
+from ...common.jsonio import Json, as_dict, as_text
 from ...turn.model import Request
 from ..chat.request import ChatConversation
 from ..events import Object
@@ -25,6 +25,9 @@ class OllamaConversation(ChatConversation):
     has_text_arguments = False
     renamed_fields: ClassVar[dict[str, str]] = {}
     thought_key = "thinking"
+
+    def _allowances(self) -> list[tuple[Object, str]]:
+        return [(as_dict(self.body.get("options")), "num_predict")]
 
     def output_schemas(self) -> list[Json]:
         return [self.body.get("format")]

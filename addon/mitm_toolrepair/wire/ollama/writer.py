@@ -1,9 +1,10 @@
 """Writes an Ollama reply."""
 
+import secrets
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...common.jsonio import as_dict, as_text, dumps
-from ...turn.model import Call
+from ...turn.model import Call, Request
 from ..api import BodyWriter, Ending, Step, Writer
 from ..chat.writer import joined_messages, without_calls
 from ..events import Called, Ended, Object, Text
@@ -12,12 +13,14 @@ from ..framing import Frame
 _NOTHING = {"role": "assistant", "content": ""}
 
 
-def _entry(call: Call) -> Object:
-    original = as_dict(call.original)
-    return original | {"function": as_dict(original.get("function")) | {"name": call.name, "arguments": call.value}}
+def _entry(call: Call, index: int) -> Object:
+    """Ollama gives each call an id and an index, and its own agent pairs results by the id."""
+    original = as_dict(call.original) or {"id": f"call_{secrets.token_hex(4)}", "function": {"index": index}}
+    function = as_dict(original.get("function")) | {"name": call.name, "arguments": call.value}
+    return original | {"function": function | ({"index": index} if "index" in function else {})}
 
 
-def _edit(event: Object, ending: Ending) -> None:
+def _edit(event: Object, ending: Ending, calls_before: int = 0) -> None:
     message = event["message"] = _NOTHING | as_dict(event.get("message"))
     if ending.calls is not None:
         message.pop("tool_calls", None)
@@ -25,7 +28,7 @@ def _edit(event: Object, ending: Ending) -> None:
         return
     message["content"] = as_text(message["content"]) + ending.notice
     if ending.calls:
-        message["tool_calls"] = list(map(_entry, ending.calls))
+        message["tool_calls"] = [_entry(call, index) for index, call in enumerate(ending.calls, calls_before)]
     if ending.stop:
         event["done_reason"] = "stop"
     ending.add_usage(event, "eval_count")
@@ -45,7 +48,12 @@ class OllamaBodyWriter(BodyWriter):
 
 
 class StreamWriter(Writer):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._calls = 0  # That the agent has had.
+
     def forward(self, step: Step) -> bytes:
+        self._calls += sum(isinstance(event, Called) for event in step.events)
         return (step.frame.with_event(step.edited()) if step.cuts else step.frame).raw
 
     def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
@@ -65,7 +73,7 @@ class StreamWriter(Writer):
             yield step.frame
             return
         event = step.edited()
-        _edit(event, ending)
+        _edit(event, ending, self._calls)
         if event.get("done") and ending.calls:  # Some clients do not look for calls in the last line.
             yield self._line(event, event["message"])
             event["message"] = _NOTHING

@@ -1,7 +1,7 @@
 """OpenAI Responses."""
 
 from ...turn.model import Request
-from ..api import Api, Reader, Writer
+from ..api import OVERFLOW_CODE, Api, Reader, Writer
 from ..conversation import Conversation
 from ..events import Object
 from ..framing import Framing, Whole
@@ -13,6 +13,8 @@ from .writer import ResponsesBodyWriter, StreamWriter
 class Responses(Api):
     name = "responses"
     id_prefix = "call_"
+    overflow_mark = OVERFLOW_CODE
+    streams_overflow = True
     streams_arguments = True
 
     def serves(self, path: str) -> bool:

@@ -16,8 +16,15 @@ CALLS = {"function_call": "arguments", "custom_tool_call": "input"}  # And the k
 ARGUMENT_EVENTS = {"function_call": "function_call_arguments", "custom_tool_call": "custom_tool_call_input"}
 # Codex's search for tools has an item type of its own, and stands in the toolbox under this namespace.
 SEARCH_TOOL, SEARCH_NAMESPACE = "tool_search", "client"
+TOOL_LISTS = ("additional_tools", "tool_search_output")  # Items of a history that declare tools.
 
 TextKey = tuple[str, int]  # The item's list that holds a text, and the place in it.
+
+
+def is_run_by_agent(tool: Object) -> bool:
+    if tool.get("type") == SEARCH_TOOL:
+        return bool(tool.get("execution", "client" if tool.get("parameters") else "") == "client")
+    return tool.get("type") in ("function", "custom", "namespace")
 
 
 def subject_of(event: Object) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
+from typing import ClassVar
 
 from ...arguments.tools import FREE_TEXT_FIELD, Tool
 from ...common.jsonio import Json, as_dict, as_text, dicts, dumps, strings_in
@@ -25,9 +26,9 @@ from ..conversation import (
 )
 from ..events import Object
 from ..requests import asks_for_json, has_mcp_server, toolbox
-from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL
+from .functions import flatten
+from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL, TOOL_LISTS, is_run_by_agent
 
-_TOOL_LISTS = ("additional_tools", "tool_search_output")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _OTHER = "other"  # The role of an item that is neither said nor called.
 
@@ -62,8 +63,7 @@ def read_request(body: Object) -> Request:
     searches = [
         Tool(SEARCH_TOOL, tool.get("parameters"), SEARCH_NAMESPACE)
         for tool in dicts(body.get("tools"))
-        if tool.get("type") == SEARCH_TOOL
-        and tool.get("execution", "client" if tool.get("parameters") else "") == "client"
+        if tool.get("type") == SEARCH_TOOL and is_run_by_agent(tool)
     ]
     return Request(
         model=as_text(body.get("model")),
@@ -120,6 +120,9 @@ class ResponsesConversation(Conversation):
     )
     data_limits = frozenset({"zdr", "data_collection", "prompt_cache_retention", "require_approval", "allowed_tools"})
     history_pointers = ("previous_response_id", "conversation")
+    preamble_keys = ("instructions",)
+    thinking_fields = (("reasoning",),)
+    text_item: ClassVar[Object] = {"type": "input_text"}
 
     def _read_messages(self) -> Iterator[Message]:
         if instructions := as_text(self.body.get("instructions")):
@@ -165,7 +168,7 @@ class ResponsesConversation(Conversation):
     def declarations(self) -> list[Declaration]:
         declared, has_begun = list(_declared_in(self.body.get("tools"))), False
         for item in dicts(self.body.get("input")):
-            if item.get("type") in _TOOL_LISTS:
+            if item.get("type") in TOOL_LISTS:
                 declared += _declared_in(item.get("tools"), is_late=has_begun)
             has_begun = has_begun or item.get("role") == USER
         return declared
@@ -192,6 +195,12 @@ class ResponsesConversation(Conversation):
             self.body["tool_choice"] = {"type": "function"} | as_dict(self.body.get("tool_choice")) | {"name": name}
         else:
             self.body["tool_choice"] = "auto" if name is None else "required"
+
+    def use_only_functions(self) -> None:
+        self.renamed |= flatten(self.body)
+
+    def server_tools(self) -> list[Object]:
+        return [tool for tool in dicts(self.body.get("tools")) if not is_run_by_agent(tool)]
 
     def stop_thinking(self) -> None:
         self.body["reasoning"] = {"effort": "none"}

@@ -314,7 +314,9 @@ class StreamWriter(Writer):
     def error(self, body: Object, status: int) -> bytes:
         error = body["error"]
         failure = {"status": "failed", "error": error | {"code": as_text(error["code"]) or error["type"]}, "output": []}
-        return self._new("failed", {"response": (self._response or {}) | failure}).raw
+        response = self._response or {"id": new_id("resp"), "object": "response", "model": self.request.model}
+        opening = [] if self._response else [self._new("created", {"response": response | {"output": []}})]
+        return join([*opening, self._new("failed", {"response": response | failure})])
 
 
 def _is_call(body: Object) -> bool:

@@ -1,0 +1,47 @@
+"""Compares a request with the server's count of its tokens, which shows what the server dropped in silence."""
+
+import re
+from collections.abc import Iterable
+from enum import Enum, auto
+
+from ..common.jsonio import as_dict, as_text, peek
+from ..wire.conversation import PartKind
+from .original import Original
+
+# Tokenizers split text in this way before they look words up, so each piece is at least one token.
+_PIECE = re.compile(r"[^\w\n]?[^\W\d]+|\d{1,3}| ?[^\w\s]+")
+_FEWEST_TOOL_TOKENS = 150  # Fewer are lost in the error of the estimate.
+_TEMPLATE_TOKENS = 100
+_WINDOW_STEP, _WINDOW_SLACK = 1024, 8
+
+
+class Seen(Enum):
+    ALL = auto()
+    NO_TOOLS = auto()  # The count is what the messages alone would give.
+    ONE_WINDOW = auto()  # It is far too small, and as large as windows are.
+    UNKNOWN = auto()  # Some servers leave out what was cached.
+
+
+def is_a_window(count: int) -> bool:
+    return count > _WINDOW_STEP and (count + _WINDOW_SLACK) % _WINDOW_STEP <= 2 * _WINDOW_SLACK
+
+
+def _fewest_tokens(texts: Iterable[str]) -> int:
+    return sum(len(_PIECE.findall(text)) for text in texts)
+
+
+def what_was_seen(original: Original, count: int) -> Seen:
+    conversation = original.api.conversation(as_dict(peek(original.body)))
+    tools = [tool for tool in conversation.declarations() if not (tool.is_deferred or tool.holder.get("defer_loading"))]
+    described = (
+        node for tool in tools for node in (tool.holder, *as_dict(as_dict(tool.schema).get("properties")).values())
+    )
+    of_tools = _fewest_tokens(as_text(as_dict(node).get("description")) for node in described)
+    texts = [part.text for kind in (PartKind.TEXT, PartKind.RESULT) for part in conversation.parts(kind)]
+    of_texts = _fewest_tokens(texts)
+    if count >= of_texts + of_tools:
+        return Seen.ALL if of_tools >= _FEWEST_TOOL_TOKENS else Seen.UNKNOWN
+    if is_a_window(count):
+        return Seen.ONE_WINDOW
+    fits_the_texts = 0.9 * of_texts <= count <= sum(map(len, texts)) / 2 + _TEMPLATE_TOKENS
+    return Seen.NO_TOOLS if fits_the_texts and of_tools >= _FEWEST_TOOL_TOKENS else Seen.UNKNOWN
