@@ -1,6 +1,6 @@
 """Runs six real agents, with and without `toolrepair run`, against a scripted TLS provider. Linux only.
 
-    .venv/bin/python scripts/try_agents.py FOLDER [AGENT]...
+    .venv/bin/python scripts/try_agents.py FOLDER [AGENT | FAULT]...
 
 It installs the agents in FOLDER from npm. They then run in a network namespace that has only loopback, with an empty
 environment, a fresh HOME and a dummy key. The result is a Markdown table.
@@ -9,6 +9,7 @@ environment, a fresh HOME and a dummy key. The result is a Markdown table.
 import itertools
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from rig.namespace import enter_namespace, is_inside
-from rig.provider import Provider, Response, write_certificate
+from rig.provider import ABORT, Provider, Response, respond, write_certificate
 from rig.proxy import BIN
 from rig.replies import Answer, Refused
 from rig.writers import WRITERS
@@ -27,7 +28,7 @@ from rig.writers import WRITERS
 HOST, PORT = "llm.test", 8443
 URL = f"https://{HOST}:{PORT}"
 PROMPT = "Run the check."
-HALF_FILE = "notes.txt"
+HALF_FILE, SUMMARY = "notes.txt", "WORK-SO-FAR"
 PATIENCE_SECONDS, TIMED_OUT = 60, 124
 QUIET = {"general": {"enableAutoUpdate": False}, "privacy": {"usageStatisticsEnabled": False}}
 CODEX_CONFIG = f"""
@@ -37,6 +38,10 @@ check_for_update_on_startup = false
 analytics.enabled = false
 features.plugins = false
 model_providers.test = {{ name = "test", base_url = "{URL}/v1", env_key = "TEST_KEY", wire_api = "responses" }}
+"""
+# A model that Codex knows gets `apply_patch` as a custom tool.
+CODEX_WITH_MCP = f"""{CODEX_CONFIG.replace("open-model", "gpt-5.5")}
+mcp_servers.files = {{ command = "{sys.executable}", args = ["{Path(__file__).resolve().with_name("mcp_server.py")}"] }}
 """
 OPENCODE_PROVIDER = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": f"{URL}/v1", "apiKey": "dummy"}}
 PI_PROVIDER = {"baseUrl": f"{URL}/v1", "api": "openai-completions", "apiKey": "dummy", "models": [{"id": "m"}]}
@@ -50,7 +55,6 @@ class Agent:
     variables: dict
     files: dict = field(default_factory=dict)
     command_field: str = "command"
-    has_tool_stop: bool = True  # Its format has a stop reason for tool use.
     has_text_arguments: bool = True  # So a native call can be cut off.
 
 
@@ -68,7 +72,6 @@ AGENTS = {
         {"TEST_KEY": "dummy"},
         {".codex/config.toml": CODEX_CONFIG},
         command_field="cmd",
-        has_tool_stop=False,
     ),
     "opencode": Agent(
         "opencode-ai@1.19.5",
@@ -104,7 +107,6 @@ AGENTS = {
         "run_shell_command",
         {"GOOGLE_GEMINI_BASE_URL": URL, "GEMINI_API_KEY": "dummy", "GEMINI_CLI_TRUST_WORKSPACE": "true"},
         {".gemini/settings.json": QUIET | {"security": {"auth": {"selectedType": "gemini-api-key"}}}},
-        has_tool_stop=False,
         has_text_arguments=False,
     ),
 }
@@ -126,7 +128,7 @@ def call(agent, field=""):
     return agent.tool, {field or agent.command_field: "echo ran-$((6*7))"}
 
 
-def cut_off_write(agent):
+def cut_off_write(agent, received):
     arguments = {agent.command_field: f"echo 'The first half' > {HALF_FILE}; echo 'and the rest' >> {HALF_FILE}"}
     if agent.has_text_arguments:
         return Answer(calls=[(agent.tool, json.dumps(arguments).partition("; echo")[0])], stop="length")
@@ -135,32 +137,104 @@ def cut_off_write(agent):
 
 def once(fault):
     """The model's first answer is the fault, and any later one is the call."""
-    return lambda agent, body, count: fault(agent) if count == 1 else Answer(calls=[call(agent)])
+    return lambda agent, received, count: fault(agent, received) if count == 1 else Answer(calls=[call(agent)])
 
 
-def leak(agent, body, count):
+def leak(agent, received, count):
     wrong_field = "command" if agent.command_field == "cmd" else "cmd"
     return Answer("Checking.\n" + WRITERS["qwen"](*call(agent, wrong_field)))
 
 
-def no_tool_support(agent, body, count):
-    if body.get("tools"):
+def no_tool_support(agent, received, count):
+    if received.json.get("tools"):
         return Refused("open-model does not support tools")
     return Answer(WRITERS["qwen hermes"](*call(agent)))
 
 
-def endless_tool_stop(agent, body, count):
+def endless_tool_stop(agent, received, count):
     return Answer("One moment.", stop="tools")
+
+
+def paced(received, answer, seconds):
+    response = respond(received, answer)
+    response.steps = [step for piece in response.steps for step in (piece, seconds / len(response.steps))]
+    return response
+
+
+def reset(agent, received):
+    response = respond(received, Answer("The check is in the Makefile, and it takes no time at all to run."))
+    response.steps = [*response.steps[:6], 0.3, ABORT]
+    return response
+
+
+def loop(agent, received, count):
+    is_told = b"Automatic note" in received.body
+    return Answer(calls=[call(agent) if is_told else (agent.tool, {agent.command_field: "echo nothing new"})])
+
+
+def runaway(agent, received):
+    return paced(received, Answer(reasoning="Wait, the check may need a flag. " * 9000, stop="length", step=400), 90)
+
+
+def long_cut_off_write(agent, received):
+    lines = "".join(f"echo 'Line {number}' >> {HALF_FILE}; " for number in range(60))
+    return paced(
+        received, Answer(calls=[(agent.tool, json.dumps({agent.command_field: lines})[:-2])], stop="length"), 9
+    )
+
+
+def overflow(agent, received, count):
+    """After three long results, the provider takes only a request for a summary, and then the history that has it."""
+    if SUMMARY.encode() in received.body:
+        return Answer(calls=[call(agent)])
+    if count <= 4:
+        return Answer(calls=[(agent.tool, {agent.command_field: f"seq -s ' word ' {count}000 {count + 2}500"})])
+    return summary(received) or Refused(
+        "The decoder prompt (length 140000) is longer than the maximum model length of 131072."
+    )
+
+
+def summary(received):
+    last = json.dumps((received.json.get("messages") or [""])[-2:]).lower()
+    if "summar" in last or "state_snapshot" in last:
+        return Answer(f"<summary><state_snapshot>{SUMMARY}: the check is still to be run.</state_snapshot></summary>")
+    return None
+
+
+def only_functions(agent, received, count):
+    """The patch and the MCP tool each do a half of what gives `ran-42`."""
+    tools = received.json["tools"]
+    if any(each["type"] != "function" for each in tools):
+        return Refused("'type' of tool must be 'function'")
+    if b"patched.txt" not in received.body:
+        return Answer(
+            calls=[("apply_patch", {"input": "*** Begin Patch\n*** Add File: patched.txt\n+42\n*** End Patch"})]
+        )
+    names = [each["name"] for each in tools if each["name"].endswith("show_file")]
+    return Answer(calls=[(names[0], {"path": "patched.txt"}) if names else ("tool_search", {"query": "show_file"})])
 
 
 FAULTS = {
     "Leak": leak,
-    "Announcement": once(lambda _: Answer("Let me run the check.")),
-    "Empty reply": once(lambda _: Answer()),
+    "Announcement": once(lambda *_: Answer("Let me run the check.")),
+    "Empty reply": once(lambda *_: Answer()),
     "Cut-off write": once(cut_off_write),
     "Refused request": no_tool_support,
-    "Empty tool stop": once(lambda _: Answer("One moment.", stop="tools")),
+    "Empty tool stop": once(lambda *_: Answer("One moment.", stop="tools")),
     "Endless tool stops": endless_tool_stop,
+    "Reset": once(reset),
+    "Loop": loop,
+    "Runaway": once(runaway),
+    "Long cut-off write": once(long_cut_off_write),
+    "Overflow": overflow,
+    "Only functions": only_functions,
+}
+ONLY_FOR = {
+    "Empty tool stop": ("claude", "opencode", "pi", "qwen"),  # The other formats have no stop reason for tool use.
+    "Endless tool stops": ("claude", "opencode", "pi", "qwen"),
+    "Long cut-off write": ("claude", "codex", "opencode", "pi", "qwen"),  # Gemini's calls come whole.
+    "Overflow": ("claude", "opencode", "pi", "qwen"),  # The others do not compact within a turn.
+    "Only functions": ("codex",),
 }
 
 
@@ -171,9 +245,17 @@ def script_for(agent, fault):
         if not received.body or "count" in received.path:
             return Response([b"{}"], {"content-type": "application/json"}, 404)
         if f'"{agent.tool}'.encode() not in received.body:
-            return Answer("{}")  # A question on the side, such as for a title.
-        answer = fault(agent, received.json, next(counts))
-        return Answer("ALL-FINISHED") if b"ran-42" in received.body and not isinstance(answer, Refused) else answer
+            return summary(received) or Answer("{}")  # A question on the side, such as for a title.
+        answer = fault(agent, received, next(counts))
+        if b"ran-42" in received.body and not isinstance(answer, Refused):
+            answer = Answer("ALL-FINISHED")
+        if not isinstance(answer, Answer):
+            return answer
+        # Agents join replies that have one id, and refuse a call's id that they have had.
+        response, mark = respond(received, answer), str(len(received.body)).encode()
+        if "content-length" not in response.headers:
+            response.steps = [re.sub(rb'"(m1|r1|native\d)"', rb'"\1x%b"' % mark, step) for step in response.steps]
+        return response
 
     return script
 
@@ -182,7 +264,9 @@ def outcome(agent, folder, provider, certificate, fault, *, is_wrapped):
     provider.script = script_for(agent, fault)
     provider.received.clear()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        for name, content in agent.files.items():
+        for name, content in (
+            {".codex/config.toml": CODEX_WITH_MCP} if fault is only_functions else agent.files
+        ).items():
             Path(home, name).parent.mkdir(parents=True)
             Path(home, name).write_text(content if isinstance(content, str) else json.dumps(content))
         trust = dict.fromkeys(("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"), str(certificate.with_suffix(".crt")))
@@ -201,26 +285,23 @@ def outcome(agent, folder, provider, certificate, fault, *, is_wrapped):
     return "error" if ended.returncode or b"toolrepair" in ended.stdout else "stops"
 
 
-def print_table(folder, names):
+def print_table(folder, names, titles):
     """Says whether every agent did as it should behind toolrepair."""
     is_as_expected = True
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "hosts").write_text(f"127.0.0.1 localhost {HOST}\n")
         subprocess.run(["mount", "--bind", f"{scratch}/hosts", "/etc/hosts"], check=True)
         certificate = write_certificate(Path(scratch, "provider.pem"), [HOST])
-        print(f"| Alone → with toolrepair | {' | '.join(FAULTS)} |\n|{'---|' * (len(FAULTS) + 1)}")
+        print(f"| Alone → with toolrepair | {' | '.join(names)} |\n|{'---|' * (len(names) + 1)}")
         with Provider(certificate, ["http/1.1"], PORT) as provider:
-            for name in names:
-                cells = []
-                for title, fault in FAULTS.items():
-                    if "tool stop" in title and not AGENTS[name].has_tool_stop:
-                        cells.append("n/a")
-                        continue
-                    setup = (AGENTS[name], folder, provider, certificate, fault)
+            for title in titles:
+                cells = dict.fromkeys(names, "n/a")
+                for name in (name for name in names if name in ONLY_FOR.get(title, names)):
+                    setup = (AGENTS[name], folder, provider, certificate, FAULTS[title])
                     alone, wrapped = outcome(*setup, is_wrapped=False), outcome(*setup, is_wrapped=True)
-                    is_as_expected &= wrapped == ("error" if fault is endless_tool_stop else "finishes")
-                    cells.append(f"{alone} → {wrapped}")
-                print(f"| {name} | {' | '.join(cells)} |", flush=True)
+                    is_as_expected &= wrapped == ("error" if FAULTS[title] is endless_tool_stop else "finishes")
+                    cells[name] = f"{alone} → {wrapped}"
+                print(f"| {title} | {' | '.join(cells.values())} |", flush=True)
     return is_as_expected
 
 
@@ -231,7 +312,8 @@ def main():
     if not is_inside():
         install(folder)
     enter_namespace()
-    sys.exit(not print_table(folder, sys.argv[2:] or AGENTS))
+    names, titles = ([each for each in table if each in sys.argv[2:]] or list(table) for table in (AGENTS, FAULTS))
+    sys.exit(not print_table(folder, names, titles))
 
 
 if __name__ == "__main__":

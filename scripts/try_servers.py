@@ -1,11 +1,12 @@
 """Sends awkward requests to a real Ollama and a real llama-server, directly and through toolrepair. Linux only.
 
-    .venv/bin/python scripts/try_servers.py FOLDER [refusals] [prompt]
+    .venv/bin/python scripts/try_servers.py FOLDER [refusals] [prompt] [drops] [check]
 
 It installs both in FOLDER from conda-forge, with micromamba, and downloads two SmolLM2 models (4 GB). They then run in
 a network namespace that has only loopback, with an empty environment and a fresh HOME.
 """
 
+import json
 import shutil
 import subprocess
 import sys
@@ -22,7 +23,7 @@ import httpx
 from rig.core import hear
 from rig.histories import Result, Said, request_with
 from rig.namespace import enter_namespace, is_inside
-from rig.proxy import mitmdump
+from rig.proxy import mitmdump, toolrepair
 from rig.replies import path_of, tool
 
 SMALL, LARGE = "SmolLM2-135M-Instruct", "SmolLM2-1.7B-Instruct"
@@ -113,17 +114,19 @@ def serving(command, environment, health_url):
             server.terminate()
 
 
-def create_model(folder, environment, name, source, template):
+def create_model(folder, environment, name, source, template, more=""):
     modelfile = Path(environment["HOME"], "Modelfile")
-    modelfile.write_text(f'FROM {source}\nTEMPLATE """{template}"""\nPARAMETER stop <|im_end|>\n')
+    modelfile.write_text(f'FROM {source}\nTEMPLATE """{template}"""\nPARAMETER stop <|im_end|>\n{more}\n')
     command = [folder / "ollama/bin/ollama", "create", name, "-f", modelfile]
     subprocess.run(command, env=environment, check=True, capture_output=True)
 
 
-def ask(url, api, model, steps=(HI,), tools=READ, most_tokens=2):
+def ask(url, api, model, steps=(HI,), tools=READ, most_tokens=2, about=""):
     limits = {"ollama": {"options": {"num_predict": most_tokens, "temperature": 0}}}
     limit = {"max_output_tokens" if api == "responses" else "max_tokens": most_tokens, "temperature": 0}
     body = request_with(api, steps, tools, stream=False, model=model, **limits.get(api, limit))
+    for each in body["tools"] if about else ():
+        each.get("function", each)["description"] = about
     return httpx.post(url + path_of(api), json=body, timeout=900)
 
 
@@ -149,10 +152,8 @@ def refusals(folder, environment):
     results = [compare("Ollama", OLLAMA, apis, "tooled", AWKWARD)]
     results.append(compare("Ollama, no tool support", OLLAMA, apis, "plain", {"plain": {}, "call": past_call({})}))
     home = Path(environment["HOME"])
-    weights = max(home.glob(".ollama/models/blobs/*"), key=lambda blob: blob.stat().st_size)
     (home / "strict.jinja").write_text(STRICT_TEMPLATE)
-    flags = ["--offline", "--port", "8081", "--jinja", "--chat-template-file", home / "strict.jinja"]
-    with serving([folder / "llama/bin/llama-server", "-m", weights, *flags], environment, f"{LLAMA}/health"):
+    with llama_server(folder, environment, "plain", "--jinja", "--chat-template-file", home / "strict.jinja"):
         results.append(compare("llama-server", LLAMA, apis[:3], "plain", AWKWARD))
     return all(results)
 
@@ -178,10 +179,61 @@ def prompt(folder, environment):
     return all(through)
 
 
+def weights_of(environment, name):
+    manifest = Path(environment["HOME"], ".ollama/models/manifests").rglob(f"{name}/latest")
+    digest = max(json.loads(next(manifest).read_text())["layers"], key=lambda layer: layer["size"])["digest"]
+    return Path(environment["HOME"], ".ollama/models/blobs", digest.replace(":", "-"))
+
+
+def llama_server(folder, environment, model, *flags):
+    command = [folder / "llama/bin/llama-server", "-m", weights_of(environment, model), "--offline", "--port", "8081"]
+    return serving([*command, *flags], environment, f"{LLAMA}/health")
+
+
+def warns_of_a_cut(folder, environment, window):
+    create_model(folder, environment, "windowed", folder / SMALL, OLLAMA_TEMPLATE, f"PARAMETER num_ctx {window}")
+    steps = [Said("system", "Keep to the house rules. " * 1000), HI]
+    with tempfile.TemporaryDirectory() as home, mitmdump(Path(home), upstream=SimpleNamespace(url=OLLAMA)) as proxy:
+        for api in ("anthropic", "chat"):
+            ask(proxy.url, api, "windowed", steps).raise_for_status()
+        warnings = proxy.console.count("prompt-cut")
+    print(f"Ollama, a prompt of 6,000 tokens and a window of {window}: {warnings} warnings", flush=True)
+    return warnings > 0
+
+
+def drops(folder, environment):
+    is_right = warns_of_a_cut(folder, environment, 4096) and not warns_of_a_cut(folder, environment, 8192)
+    create_model(folder, environment, "large", folder / LARGE, CHATML)
+    steps, about = [Said("user", "What is the temperature in Oslo?")], "It gives the weather in a city now. " * 20
+    with (
+        llama_server(folder, environment, "large"),
+        tempfile.TemporaryDirectory() as home,
+        mitmdump(Path(home), upstream=SimpleNamespace(url=LLAMA)) as proxy,
+    ):
+        replies = (ask(url, "chat", "large", steps, WEATHER, 60, about) for url in (LLAMA, proxy.url))
+        direct, through = (hear("chat", reply.content, False).calls for reply in replies)
+    print(f"llama-server, which drops the tools of {LARGE}: {direct} directly, {through} through toolrepair")
+    return is_right and not direct and through == [("get_weather", {"city": "Oslo"})]
+
+
+def check(folder, environment):
+    """Neither server suits an agent as it is set up here, and the check has to say why."""
+
+    def says(url, model):
+        ended = toolrepair(environment["HOME"], "check", url, "--model", model, patience=1800)
+        print(ended.stdout, flush=True)
+        return ended.stdout if ended.returncode == 1 else ""
+
+    create_model(folder, environment, "smollm2", folder / SMALL, CHATML, "PARAMETER num_predict 60")
+    is_right = "OLLAMA_CONTEXT_LENGTH" in says(f"{OLLAMA}/v1", "smollm2") and "smollm2" in says(OLLAMA, "smolm")
+    with llama_server(folder, environment, "smollm2", "--ctx-size", "4096", "--predict", "60"):
+        return is_right and "--ctx-size" in says(f"{LLAMA}/v1", "smollm2")
+
+
 def main():
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    folder, parts = Path(sys.argv[1]).resolve(), {part.__name__: part for part in (refusals, prompt)}
+    folder, parts = Path(sys.argv[1]).resolve(), {part.__name__: part for part in (refusals, prompt, drops, check)}
     if not is_inside():
         folder.mkdir(parents=True, exist_ok=True)
         install(folder)
