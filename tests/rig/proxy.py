@@ -21,10 +21,12 @@ def clean_environment(home, **extra):
     return {"PATH": f"{BIN}:{os.defpath}", "HOME": str(home), "TMPDIR": str(home), "PYTHONUNBUFFERED": "1"} | extra
 
 
-def toolrepair(home, *arguments, stdin=None, **variables):
+def toolrepair(home, *arguments, stdin=None, patience=60, **variables):
     environment = clean_environment(home, **variables)
     command = [BIN / "toolrepair", *map(str, arguments)]
-    return subprocess.run(command, input=stdin, env=environment, cwd=home, capture_output=True, text=True, timeout=60)
+    return subprocess.run(
+        command, input=stdin, env=environment, cwd=home, capture_output=True, text=True, timeout=patience
+    )
 
 
 def mitmdump_command(folder, *arguments, addon=ADDON, detail=0):

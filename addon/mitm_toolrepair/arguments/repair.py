@@ -1,6 +1,7 @@
 """Walks a schema and a value together, and applies the rules where the value fails."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..common.findings import Repair
@@ -30,7 +31,7 @@ def _name(rule: Callable[..., object]) -> str:
 
 # These come before the schema is asked, as a native call is read.
 _OF_READING = (
-    "tool-name",
+    "resolve-name",
     "lenient-json",
     "split-calls",
     "native-markup",
@@ -134,6 +135,8 @@ class Mender:
         for rule in MEMBER_RULES:
             while _name(rule) in self._rules and (change := rule(members, place)):
                 self._schema.effort.spend(len(members))
-                members, key, hint = change
-                repairs.append(_note(rule, hint, (*path, key)))
+                changed, key, hint = change
+                was = ", ".join(name for name in members if name not in changed and name != key)
+                repairs.append(replace(_note(rule, hint, (*path, key)), was=was))
+                members = changed
         return members

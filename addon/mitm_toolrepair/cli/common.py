@@ -1,8 +1,9 @@
 """What the commands share: their one kind of error, and their folders."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
+
+from ..report.folders import state_folder, user_folder
 
 SCRIPT = Path(__file__).resolve().parents[2] / "toolrepair.py"
 
@@ -15,18 +16,8 @@ class Problem(Exception):
         self.status = status
 
 
-def _user_folder(variable: str, usual: str) -> Path:
-    """A relative path would lead into the working folder, which may be a stranger's repository."""
-    named = Path(os.environ.get(variable, ""))
-    return (named if named.is_absolute() else Path.home() / usual) / "toolrepair"
-
-
 def config_file() -> Path:
-    return _user_folder("XDG_CONFIG_HOME", ".config") / "config.yaml"
-
-
-def state_folder() -> Path:
-    return _user_folder("XDG_STATE_HOME", ".local/state")
+    return user_folder("XDG_CONFIG_HOME", ".config") / "config.yaml"
 
 
 def default_log() -> Path:
@@ -41,5 +32,5 @@ def make_state_folder() -> None:
 def certs_folder() -> Path:
     in_checkout = SCRIPT.parents[1] / "certs"
     return (
-        in_checkout if (in_checkout / "README.md").exists() else _user_folder("XDG_DATA_HOME", ".local/share") / "certs"
+        in_checkout if (in_checkout / "README.md").exists() else user_folder("XDG_DATA_HOME", ".local/share") / "certs"
     )

@@ -127,8 +127,12 @@ def _originals(arguments: Namespace) -> Iterator[Saved]:
             later.number = saved.number
         if not saved.is_original:
             print(f"Left out reply {saved.number}, whose original a HAR file cannot hold; save flows with -w.")
-        elif arguments.only in (None, saved.number):
+        elif arguments.only not in (None, saved.number):
+            continue
+        elif saved.body or saved.has_own_request:
             yield saved
+        else:
+            print(f"Left out exchange {saved.number}, whose reply was too large to keep, or never came.")
 
 
 def main(arguments: Namespace) -> int:
@@ -157,6 +161,8 @@ def main(arguments: Namespace) -> int:
         else:
             files |= {request_file: request, reply_file: saved.body}
             paragraphs.append(f"The response is in [{reply_file}]({reply_file}).")
+        if not saved.has_own_request:
+            paragraphs.append("The agent's request was not kept. This one has only its model and its tools.")
         paragraphs += ["To send the request again:", _fenced(_curl(saved, request_file), "sh")]
     folder.mkdir(parents=True, exist_ok=True)
     files = {_PAGE: "\n\n".join(paragraphs).encode(errors="backslashreplace") + b"\n"} | files

@@ -42,6 +42,23 @@ def _parser() -> argparse.ArgumentParser:
     for proxying in (run, serve):
         proxying.add_argument("--web", action="store_true", help="show the traffic in mitmweb, on loopback")
         proxying.add_argument("-w", "--write", metavar="FILE", help="add the flows to this file, without credentials")
+    command("web", "print the address of each `run --web` that is going on")
+    check = command(
+        "check", "try a server's tool calls, directly and through toolrepair, and say what to change", sets=True
+    )
+    check.add_argument("url", metavar="URL", help="the base URL, such as http://localhost:11434/v1")
+    check.add_argument("--model", help="default: the first that a local server lists")
+    check.add_argument(
+        "--key-env", metavar="NAME", help="the variable that holds the key (default: TOOLREPAIR_API_KEY)"
+    )
+    last = command("last", "show the recent exchanges that had a finding, before and after")
+    last.add_argument("number", nargs="?", type=int, metavar="N", help="only this one, in full")
+    last.add_argument("-n", "--count", type=int, default=5, help="how many to show (default: 5)")
+    last.add_argument(
+        "--match", default="", metavar="TEXT", help="only with this in the server, model, tool, outcome or a rule"
+    )
+    last.add_argument("--since", metavar="TIME", help="only from this date or time, or this long ago: 30m, 2h")
+    last.add_argument("--unfixed", action="store_true", help="only what stayed broken")
     certs = command("certs", "make a lasting CA that can vouch only for provider hosts", hosts=True)
     certs.add_argument("--force", action="store_true", help="replace the CA that is there")
     certs.add_argument("--quiet", action="store_true", help="print only what is wrong")
@@ -51,16 +68,16 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--session", metavar="ID", help="only this session, or the last one for `last`")
     report.add_argument("--since", metavar="TIME", help="only from this date or time, or this long ago: 30m, 2h, 7d")
     report.add_argument("--until", metavar="TIME", help="only before this date or time")
-    form = report.add_mutually_exclusive_group()
-    form.add_argument("--json", action="store_true", help="print JSON")
-    form.add_argument("--markdown", action="store_true", help="print a Markdown table")
+    for form in (report.add_mutually_exclusive_group(), check.add_mutually_exclusive_group()):
+        form.add_argument("--json", action="store_true", help="print JSON")
+        form.add_argument("--markdown", action="store_true", help="print Markdown")
     explain = command("explain", "show what would be repaired in a saved reply, and why", sets=True)
     explain.add_argument("file", metavar="FILE", help="mitmproxy flows, HAR, a JSON or SSE body, or text; - for stdin")
     explain.add_argument("--tools", metavar="FILE", help="the tools as JSON, or a whole request")
     explain.add_argument("--only", type=int, metavar="N", help="only the exchange with this number")
     explain.add_argument("--faults", action="store_true", help="only the exchanges that have a finding")
-    export = command("export", "write a bug report for a provider, from saved flows")
-    export.add_argument("flows", metavar="FLOWS", help="a file from -w, or a HAR file")
+    export = command("export", "write a bug report for a provider, from saved flows or from `last`")
+    export.add_argument("flows", metavar="FLOWS", help="a file from -w, a HAR file, or `last`")
     export.add_argument("-o", "--output", metavar="DIR", required=True, help="a new folder for the report")
     export.add_argument("--prompt", action="store_true", help="include the prompt, which is left out otherwise")
     export.add_argument("--only", type=int, metavar="N", help="only the exchange with this number, as one file")

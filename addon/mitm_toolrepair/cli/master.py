@@ -47,7 +47,7 @@ def run_master(
     def new_master(options: Options) -> Master:
         if not web_url:
             return DumpMaster(options, with_dumper=False)
-        from .web import web_master  # It loads a web server, which most runs do not need.
+        from .mitmweb import web_master  # It loads a web server, which most runs do not need.
 
         return web_master(options, web_url)
 

@@ -7,6 +7,8 @@ import socket
 from .common import Problem
 from .given import Given
 
+WEB_LINE = "Watch this session at "  # It begins a run's console log.
+
 
 def free_port(wanted: int = 0, advice: str = "") -> int:
     try:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from ..common.findings import FIXED, UNFIXED, Asking
 from ..common.jsonio import as_dict, as_int, as_list, as_text, dicts
-from ..report.text import Line, as_markdown, counted, printable
+from ..report.text import as_markdown, counted, printable, server_name, table
+from ..turn.verdict import StallKind
 from .common import Problem, default_log
 from .logs import Record, Selection, moment, records
 from .terminal import show
@@ -62,11 +63,13 @@ class Row:
             yield f"{self.only_observed} more would have been repaired, but were only observed"
         if self.mended or self.refused:
             yield f"{counted(self.mended, 'request')} mended, {self.refused} refused"
+        if stalls := [f"{kind} {self.rules[kind]}" for kind in StallKind if self.rules[kind]]:
+            yield f"replies that would stop the agent: {', '.join(stalls)}"
         if self.asked.times:
             yield str(self.asked)
 
 
-Rows = dict[tuple[str, str], Row]
+Rows = dict[tuple[str, int, str], Row]
 
 
 def _read(paths: list[str], selection: Selection, *, only_last_session: bool) -> tuple[Rows, int]:
@@ -80,7 +83,9 @@ def _read(paths: list[str], selection: Selection, *, only_last_session: bool) ->
         read += 1
         if selection.takes(record):
             session = as_text(record.get("session")) if only_last_session else ""
-            by_session[session][as_text(record.get("host")), as_text(record.get("model"))].add(record)
+            by_session[session][
+                as_text(record.get("host")), as_int(record.get("port")), as_text(record.get("model"))
+            ].add(record)
     if skipped and not read:
         raise Problem(f"none of the {skipped} lines is a toolrepair log record")
     if read and not by_session:
@@ -94,19 +99,6 @@ def _cells(host: str, model: str, row: Row) -> list[str]:
     return [printable(host, 60), printable(model, 60), *map(str, numbers), printable(rules, 200)]
 
 
-def _table(cells: list[list[str]]) -> Iterator[Line]:
-    widths = [max(map(len, column)) for column in zip(_COLUMNS, *cells, strict=True)]
-    for number, row in enumerate([list(_COLUMNS), *cells]):
-        padded = [f"{cell:{'>' if n in _NUMBERS else '<'}{widths[n]}}" for n, cell in enumerate(row)]
-        yield "plain" if number else "heading", "  ".join(padded).rstrip()
-
-
-def _markdown(cells: list[list[str]]) -> Iterator[Line]:
-    rule = ["---:" if n in _NUMBERS else "---" for n in range(len(_COLUMNS))]
-    for row in (_COLUMNS, rule, *(list(map(as_markdown, row)) for row in cells)):
-        yield "plain", f"| {' | '.join(row)} |"
-
-
 def main(arguments: Namespace) -> int:
     if not arguments.logs and not default_log().exists():
         raise Problem(f"there is no log at {default_log()}; `toolrepair run` and `serve` write one, or name a file")
@@ -116,17 +108,16 @@ def main(arguments: Namespace) -> int:
     rows, skipped = _read(arguments.logs or [str(default_log())], selection, only_last_session=is_last)
     if arguments.json:
         models = [
-            {"host": host, "model": model}
+            {"host": host, "port": port, "model": model}
             | vars(row)
             | {"rules": dict(row.rules.most_common()), "asked": vars(row.asked)}
-            for (host, model), row in rows.items()
+            for (host, port, model), row in rows.items()
         ]
         print(json.dumps({"version": _JSON_VERSION, "models": models, "skipped_lines": skipped}, indent=2))
         return 0
-    show(
-        (_markdown if arguments.markdown else _table)([_cells(host, model, row) for (host, model), row in rows.items()])
-    )
-    for (host, model), row in rows.items():
+    named = [(server_name(host, port), model, row) for (host, port, model), row in rows.items()]
+    show(table([list(_COLUMNS), *(_cells(*each) for each in named)], is_markdown=arguments.markdown, numbers=_NUMBERS))
+    for host, model, row in named:
         if remarks := "; ".join(row.remarks()):
             line = f"{printable(host, 60)} {printable(model, 60)}: {remarks}"
             show([("plain", ""), ("plain", as_markdown(line) if arguments.markdown else line)])

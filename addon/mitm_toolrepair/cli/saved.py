@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import re
 import sys
 import zlib
@@ -11,10 +12,14 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ..arguments.tools import Tool
-from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, loads
+from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps, loads
 from ..common.limits import Limit
+from ..report import recent
+from ..report.public import LEFT_OUT
+from ..wire.formats import APIS
 from .common import Problem
 from .pasted import replies_in
+from .samples import SHAPES, Function, Sample
 from .saved_flows import Saved, from_flows, from_har
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
@@ -60,7 +65,29 @@ def _in_text(text: str, name: str) -> Iterator[Saved]:
     return from_har(as_dict(_json(text, f"{name} looks like a HAR file")["log"]), name)
 
 
+def _kept() -> Iterator[Saved]:
+    if not (everything := list(recent.read_all())):
+        raise Problem(recent.NOTHING_KEPT)
+    for kept in everything:
+        report = kept.report
+        tools = [Function(name, "", schema or {"type": "object"}) for name, schema in kept.tools.items()]
+        request = SHAPES[report.api].request(Sample(report.model, "", LEFT_OUT, tools, is_stream=kept.is_stream))
+        about = kept.url, report.status, report.request_id, kept.time, kept.key_header
+        yield Saved(
+            kept.body,
+            APIS[report.api],
+            dumps(request).encode(),
+            *about,
+            report=report,
+            has_own_request=False,
+            number=kept.number,
+        )
+
+
 def read_replies(path: str) -> Iterator[Saved]:
+    if path == "last" and not os.path.isfile(path):
+        yield from _kept()
+        return
     name, number = _name(path), 0
     with opened(path) as file:
         is_flows = re.match(rb"\d+:\d+:\w+;", file.peek(40))

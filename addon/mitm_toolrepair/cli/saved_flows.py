@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import urlsplit
 
 from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, encode
-from ..proxy.stored import ATTEMPTS_KEY, CHANGED_HEADER, CLIENT_LEFT, ORIGINAL_KEY, REPORT_KEY, request_id_in
+from ..proxy.stored import (
+    ATTEMPTS_KEY,
+    CHANGED_HEADER,
+    CLIENT_LEFT,
+    ORIGINAL_KEY,
+    REPORT_KEY,
+    bare_url,
+    key_header_among,
+    request_id_in,
+)
 from ..report.credentials import Credentials
 from ..report.metadata import NewerMetadata, from_metadata
 from ..report.report import Report
@@ -39,6 +48,7 @@ class Saved:
     later: list["Saved"] = field(default_factory=list)  # The responses to toolrepair's own requests.
     sent: bytes | None = None  # What the provider got, if toolrepair had changed the request.
     is_cancelled: bool = False  # The agent hung up.
+    has_own_request: bool = True  # Else it was not kept, and `request` stands in for it.
     number: int = 0  # Of the exchange, in its file.
 
     @property
@@ -48,16 +58,6 @@ class Saved:
     @property
     def path(self) -> str:
         return plain_path(urlsplit(self.url).path)
-
-
-def _bare(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-def _key_header(names: list[str]) -> str:
-    known = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
-    return next((name for name in known if name in map(str.lower, names)), "")
 
 
 def _without_credentials(saved: Saved, credentials: Credentials) -> Saved:
@@ -75,11 +75,11 @@ def _from_flow(flow: "http.HTTPFlow", response: "http.Response", api: Api) -> Sa
         metadata.get(ORIGINAL_KEY) or response.get_content(strict=False) or b"",
         api,
         request.get_content(strict=False) or b"",
-        _bare(request.url),
+        bare_url(request.url),
         200 if ORIGINAL_KEY in metadata else response.status_code,
         request_id_in({key.lower(): value for key, value in response.headers.items()}),
         datetime.fromtimestamp(request.timestamp_start, UTC).isoformat(timespec="seconds"),
-        _key_header(list(request.headers)),
+        key_header_among(request.headers),
         report=from_metadata(metadata[REPORT_KEY]) if REPORT_KEY in metadata else None,
     )
     if attempts := metadata.get(ATTEMPTS_KEY):
@@ -126,7 +126,7 @@ def from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
         request, response = as_dict(entry.get("request")), as_dict(entry.get("response"))
         content = as_dict(response.get("content"))
         try:
-            url, text = _bare(as_text(request.get("url"))), as_text(content.get("text"))
+            url, text = bare_url(as_text(request.get("url"))), as_text(content.get("text"))
             body = base64.b64decode(text) if content.get("encoding") == "base64" else encode(text)
         except ValueError:
             raise Problem(f"{name} has an entry whose URL or base64 body is broken") from None
@@ -139,7 +139,7 @@ def from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
                 as_int(response.get("status")),
                 request_id_in(_headers(response)),
                 as_text(entry.get("startedDateTime")),
-                _key_header(list(_headers(request))),
+                key_header_among(_headers(request)),
                 is_original=CHANGED_HEADER not in _headers(response),
             )
             credentials = Credentials(_headers(request).items(), as_text(request.get("url")), saved.request or b"")

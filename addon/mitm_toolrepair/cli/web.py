@@ -1,48 +1,28 @@
-"""mitmweb for one session. It shows whole requests, keys and all, so nobody gets in without the token."""
+"""`toolrepair web`: the address of each `run --web` that is going on, since the agent's screen hides it."""
 
-import hmac
-import logging
-from typing import Any
-from urllib.parse import parse_qs, urlsplit
+import socket
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import urlsplit
 
-from mitmproxy.options import Options
-from mitmproxy.tools.web.master import WebMaster
-from tornado.httputil import HTTPServerRequest
-from tornado.web import RequestHandler
-
-
-def web_master(options: Options, url: str) -> WebMaster:
-    address = urlsplit(url)
-    (token,) = parse_qs(address.query)["token"]
-    master = WebMaster(options)
-    options.update(web_host="127.0.0.1", web_port=address.port, web_open_browser=False)
-    logging.getLogger("tornado.access").setLevel(logging.ERROR)
-    if "web_password" in options:
-        logging.getLogger("mitmproxy.tools.web").setLevel(logging.ERROR)  # It would warn of a password in plain text.
-        options.update(web_password=token)
-    else:
-        _demand_token(master.app, token, f"toolrepair-{address.port}")
-    return master
+from ..report.folders import state_folder
+from ..report.text import printable
+from .common import Problem
+from .ports import WEB_LINE
 
 
-def _demand_token(app: Any, token: str, cookie: str) -> None:
-    """mitmweb 11.0 has no login of its own."""
-    find_handler = app.find_handler
+def _addresses() -> Iterator[str]:
+    for log in sorted(state_folder().glob("console-*.log")):
+        with log.open(errors="replace") as file:
+            _, is_watched, url = file.readline(200).strip().partition(WEB_LINE)
+        if is_watched:
+            with suppress(OSError, ValueError), socket.create_connection(("127.0.0.1", urlsplit(url).port or 0), 2):
+                yield printable(url)
 
-    def is_token(given: str) -> bool:
-        return hmac.compare_digest(given.encode(), token.encode())
 
-    class Door(RequestHandler):
-        def prepare(self) -> None:
-            if is_token(self.get_query_argument("token", "") or ""):
-                self.set_cookie(cookie, token, httponly=True, samesite="Strict")
-                self.redirect("/")
-            else:
-                self.set_status(403)
-                self.finish("Open the address that toolrepair printed, with its token.")
-
-    def guarded(request: HTTPServerRequest, **others: Any) -> Any:
-        is_known = cookie in request.cookies and is_token(request.cookies[cookie].value)
-        return find_handler(request, **others) if is_known else app.get_handler_delegate(request, Door)
-
-    app.find_handler = guarded
+def main(arguments: Namespace) -> int:
+    if not (addresses := list(_addresses())):
+        raise Problem("no session is being watched; start one with toolrepair run --web -- AGENT")
+    print(*addresses, sep="\n")
+    return 0

@@ -32,6 +32,7 @@ class Repair:
     rule: str
     hint: str
     path: str = ""
+    was: str = field(default="", compare=False)  # The field's name before, if the rule gave it another.
 
 
 @dataclass
@@ -42,6 +43,11 @@ class Finding:
     before: str = ""
     after: str = ""
     status: int = 0  # With which the provider refused the request.
+
+    @property
+    def is_routine(self) -> bool:
+        """A fix that was learnt before, and is now applied to every request."""
+        return self.outcome is Outcome.MENDED and not self.status
 
     @property
     def rules(self) -> list[str]:

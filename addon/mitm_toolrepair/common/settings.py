@@ -33,6 +33,7 @@ class Settings:
     prompt_tools_models: Patterns
     observe: bool
     log: str
+    last: bool
     debug: bool
 
     def covers(self, model: str) -> bool:

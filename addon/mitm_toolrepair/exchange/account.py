@@ -133,9 +133,8 @@ class Account:
         if cut := [each.usage.input_tokens for each in tried if each.seen is Seen.ONE_WINDOW]:
             self.add(Outcome.CUT_OFF, "prompt-cut", _PROMPT_CUT.format(cut[0]))
         if has_dropped_tools:
-            self.add(
-                Outcome.MENDED, "tools-dropped", "the server drops the tools, so they go into the prompt from now on"
-            )
+            repair = Repair("tools-dropped", "the server drops the tools, so they go into the prompt from now on")
+            self.findings.append(Finding(Outcome.MENDED, [repair], status=200))
 
     def add_overflow(self, diagnosis: Diagnosis) -> None:
         repair = Repair(

@@ -15,6 +15,8 @@ from .job import Access, Job
 from .reading import Progress, Reading
 from .relay import Relay
 
+KEPT_FOR_LAST = 1 << 20  # Bytes of a reply, in case it turns out to have a finding.
+
 
 class Connection(Enum):
     OPEN = auto()
@@ -47,6 +49,7 @@ class Attempt:
         self.start = bytearray()  # Of a body, while its framing is unknown.
         self.relay: Relay | None = None
         self.keeps_body = job.keeps_bodies
+        self.most_kept = Limit.HELD_BYTES.most if job.keeps_bodies else KEPT_FOR_LAST if job.settings.last else 0
         self.connection = Connection.OPEN
         self.holds_call_since = inf
         self._job = job
@@ -59,8 +62,8 @@ class Attempt:
 
     @property
     def is_plain(self) -> bool:
-        """Whether a chunk needs nothing but reading."""
-        return not (self._inflater or self.keeps_body)
+        """Whether a chunk needs no inflating."""
+        return not self._inflater
 
     def begin(self, head: Head) -> None:
         self.head = head
@@ -73,7 +76,7 @@ class Attempt:
         for piece in self._inflater.feed(chunk) if self._inflater else [chunk]:
             self._inflated += len(piece)
             Limit.DECOMPRESSED_SIZE.check(self._inflated)
-            if (self.keeps_body or self.head.status != 200) and len(self.body) < Limit.HELD_BYTES.most:
+            if len(self.body) < (self.most_kept if self.head.status == 200 else Limit.HELD_BYTES.most):
                 self.body += piece
             yield piece
 

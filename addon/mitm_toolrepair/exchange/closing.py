@@ -12,7 +12,7 @@ from ..wire.inflate import Corrupt
 from .account import Account
 from .agent import NOTHING, Agent
 from .attempt import Attempt, Connection
-from .fates import Answered, Refused, Tried, Unread, Why
+from .fates import Answered, Fate, Refused, Tried, Unreachable, Unread, Why
 from .job import Access, Job
 from .memory import Known
 from .plan import Error, mends
@@ -67,7 +67,10 @@ class Closing:
         if fits and attempt.head.status == 200 and self.job.request.is_stream:
             agent.open(attempt.number)
             agent.send(output.removesuffix(relay.unframed) if relay and reply.has_error_event else output)
-        reply.break_off()
+        if agent.delivered is NOTHING:  # Else mitmproxy would answer with a page of HTML.
+            reply.fail(attempt, self.job.original.api.error(f"toolrepair: {self._no_answer(fate)}", 502), 502)
+        else:
+            reply.break_off()
         return None
 
     def _is_untold_overflow(self, attempt: Attempt, diagnosis: Diagnosis) -> bool:
@@ -97,9 +100,17 @@ class Closing:
                 asks = (ask for ask in mends(self.job, known, self.tried) if ask.why is not Why.UNCHANGED)
                 edits = next((ask.built.applied for ask in asks), ())
                 self.account.add_refusal(attempt, fate, self._new(edits), "would be tried")
+        elif isinstance(fate, Unreachable):
+            self.account.add(Outcome.REFUSED, "unreachable", self._no_answer(fate))
         elif not isinstance(fate, Unread):
             self.account.add(Outcome.CUT_OFF, "broken-reply", "the reply broke off before its end")
             self.account.add_unchanged(attempt)
+
+    def _no_answer(self, fate: Fate) -> str:
+        server = self.job.endpoint.partition("/")[0]
+        if isinstance(fate, Unreachable):
+            return f"could not reach {server}; is the server running? ({' '.join(fate.reason.split())[:200]})"
+        return f"the connection to {server} broke before its answer (500 server error); please retry"
 
     def _new(self, edits: tuple[Edit, ...]) -> list[Edit]:
         return [edit for edit in edits if edit not in self.tried[0].ask.built.applied]

@@ -67,6 +67,9 @@ class Exchange:
             except Exception as error:
                 return self._hear(partial(self._fail_open, error), now)
             if output is not None:
+                attempt = self.attempts[-1]
+                if len(attempt.body) < attempt.most_kept:
+                    attempt.body += chunk
                 self._now = self._last_input = now
                 self._last_output = now if output else self._last_output
                 return [Send(output)] if output else []

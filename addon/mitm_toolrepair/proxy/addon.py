@@ -15,6 +15,7 @@ from ..common.limits import LimitExceeded
 from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
 from ..leaks import markers
+from ..report import recent
 from ..report.logfile import LogFile
 from ..report.record import new_session
 from ..report.report import Report
@@ -83,7 +84,13 @@ class ToolRepair:
             warn("the proxy listens beyond loopback, so others can use it")
         if "tcp_timeout" in ctx.options and not ctx.options.has_changed("tcp_timeout"):
             ctx.options.tcp_timeout = _IDLE_SECONDS
+        is_plain_reverse = all(mode.startswith("reverse:http://") for mode in ctx.options.mode)
+        if is_plain_reverse and not ctx.options.has_changed("connection_strategy"):
+            ctx.options.connection_strategy = (
+                "lazy"  # Else a server that is down closes the agent's connection unasked.
+            )
         self._decryption.load_authority()
+        recent.forget_old()
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
         self._decryption.choose(data, self.settings)

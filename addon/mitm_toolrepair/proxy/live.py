@@ -31,6 +31,10 @@ def _headers(message: http.Message) -> dict[str, str]:
     return {name.lower(): value for name, value in message.headers.items()}
 
 
+def unusual_port(request: http.Request) -> int:
+    return 0 if (request.scheme, request.port) in (("http", 80), ("https", 443)) else request.port
+
+
 def head_of(response: http.Response) -> Head:
     return Head(response.status_code, _headers(response))
 
@@ -124,7 +128,7 @@ class Live:
             flow.request.content = exchange.job.original.body
         if exchange.job.keeps_bodies:
             self._store_bodies()
-        report = Report.of(exchange, flow.request.host, self._request_id(0))
+        report = Report.of(exchange, flow.request.host, self._request_id(0), unusual_port(flow.request))
         for finding in report.findings:
             if finding.status:
                 credentials = Credentials(flow.request.headers.items(multi=True), flow.request.url)

@@ -122,6 +122,7 @@ _TABLE = {
     "prompt_tools_models": _regexes("Models that always get their tools in the prompt."),
     "observe": _switch("Report everything, and change nothing."),
     "log": Option("A file that gets one JSON line per reply.", "a path, or off", "", _path),
+    "last": _switch("Keep the latest exchanges that had a finding, for `toolrepair last`.", "true"),
     "debug": _switch("Show and log the arguments before and after each repair."),
 }
 OPTIONS = {PREFIX + name: option for name, option in _TABLE.items()}

@@ -4,13 +4,15 @@ import logging
 from collections.abc import Callable
 
 from ..common.findings import FIXED, UNFIXED
+from ..report import recent
 from ..report.console import comment, console_lines
+from ..report.credentials import Credentials
 from ..report.logfile import LogFile
 from ..report.metadata import to_metadata
 from ..report.record import log_record
 from ..report.report import Report
 from .live import Live
-from .stored import REPORT_KEY
+from .stored import REPORT_KEY, bare_url, key_header_among
 
 logger = logging.getLogger("toolrepair")
 
@@ -38,7 +40,17 @@ class Publisher:
             logger.log(logging.WARNING if is_warning else logging.INFO, "%s", line)
         if self.log:
             self.log.append(log_record(report, self._session, debug=debug))
+        if exchange.job.settings.last and flow.live and not all(each.is_routine for each in report.findings):
+            self._keep(live, report)
         self._on_report(report)
+
+    def _keep(self, live: Live, report: Report) -> None:
+        request = live.flow.request
+        credentials = Credentials(request.headers.items(multi=True), request.url)
+        try:
+            recent.keep(live.exchange, report, bare_url(request.url), key_header_among(request.headers), credentials)
+        except (OSError, ValueError, RuntimeError) as error:
+            self.warn_once(f"cannot keep exchanges for `toolrepair last`: {getattr(error, 'strerror', error)}")
 
     def warn_once(self, warning: str) -> None:
         if warning not in self._warned:

@@ -1,5 +1,8 @@
 """What toolrepair leaves on a flow, and so in a flow file."""
 
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
 REPORT_KEY = "toolrepair"
 ORIGINAL_KEY = "toolrepair_original"  # The provider's first reply, if the agent got another.
 ATTEMPTS_KEY = "toolrepair_attempts"  # Each request and response, if the provider had more than the agent's own.
@@ -12,6 +15,17 @@ REQUEST_ID_HEADERS = (
 )
 
 CLIENT_LEFT = ("Client disconnected", "stream reset by client")  # How a flow's error then begins.
+
+
+def bare_url(url: str) -> str:
+    """With no user and no query."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def key_header_among(names: Iterable[str]) -> str:
+    present = set(map(str.lower, names))
+    return next((name for name in ("authorization", "x-api-key", "x-goog-api-key", "api-key") if name in present), "")
 
 
 def request_id_in(headers: dict[str, str]) -> str:

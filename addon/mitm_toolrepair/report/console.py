@@ -24,16 +24,22 @@ def _is_warning(finding: Finding) -> bool:
     return finding.outcome in UNFIXED or finding.outcome is Outcome.FAILED or "as-written" in finding.rules
 
 
+def _fields(finding: Finding) -> str:
+    named = (f"{each.was} → {each.path}" if each.was else each.path for each in finding.repairs if each.path)
+    listed = printable(", ".join(dict.fromkeys(named)), 200)
+    return f" ({listed})" if listed else ""
+
+
 def console_lines(report: Report, *, debug: bool) -> Iterator[tuple[bool, str]]:
     """Each line, and whether it is a warning. Values appear only for `debug`."""
-    where = f"{_name(report)}: {word(report.host)} model={word(report.model)}"
+    where = f"{_name(report)}: {word(report.server)} model={word(report.model)}"
     if debug and report.request_repairs:
         yield False, f"{where} request rules={','.join(repair.rule for repair in report.request_repairs)}"
     for finding in report.findings:
         tool = f" tool={word(finding.tool)}" if finding.tool else ""
         status = f" status={finding.status}" if finding.status else ""
-        line = f"{where}{tool} outcome={finding.outcome} rules={','.join(finding.rules)}{status}"
-        if _is_warning(finding) or finding.outcome is Outcome.LEFT:
+        line = f"{where}{tool} outcome={finding.outcome} rules={','.join(finding.rules)}{status}{_fields(finding)}"
+        if _is_warning(finding) or finding.outcome is Outcome.LEFT or finding.status:
             line += f": {printable(finding.repairs[-1].hint, 200)}"
         yield _is_warning(finding), line
         if debug:

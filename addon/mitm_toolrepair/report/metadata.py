@@ -67,6 +67,7 @@ def to_metadata(report: Report) -> Plain:
         "status": report.status,
         "request_id": _text(report.request_id),
         "asking": asking_as_plain(report.asking),
+        "port": report.port,
     }
 
 
@@ -105,4 +106,5 @@ def from_metadata(plain: Mapping[str, Json]) -> Report:
         status=plain.get("status", 200),
         request_id=plain.get("request_id", ""),
         asking=Asking(*(asking.get(key, 0) for key in ("times", "helped", "input_tokens", "output_tokens"))),
+        port=plain.get("port", 0),
     )

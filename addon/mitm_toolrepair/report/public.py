@@ -115,7 +115,7 @@ class Public:
             whole, at = self.text("".join(container[index] for container, index, _ in slots)), 0
             for container, index, _ in slots:
                 container[index], at = whole[at : at + len(container[index])], at + len(container[index])
-        between = self.text if status == 200 else self._own_words
+        between = self.text if status == 200 else self.own_words
         starts, ends = [*(each.start for each in found), len(text)], [0, *(each.end for each in found)]
         written = [*(dumps(each.value) for each in found), ""]
         return encode("".join(between(text[a:b]) + each for a, b, each in zip(ends, starts, written, strict=True)))
@@ -139,7 +139,7 @@ class Public:
         for container, index, key in _slots(event):
             value = container[index]
             if key in _OF_AN_ERROR and isinstance(value, str):
-                container[index] = self._own_words(value)
+                container[index] = self.own_words(value)
             elif not _is_setting(value, key):
                 container[index] = self._value(value, is_free=key == "arguments")
 
@@ -156,7 +156,7 @@ class Public:
                 texts += strings_in(container[index])
         return " ".join(" ".join(words_of(text)) for text in texts), {text.lower() for text in texts if len(text) < 40}
 
-    def _own_words(self, text: str) -> str:
+    def own_words(self, text: str) -> str:
         text, (private, short) = text[:_LONGEST_ERROR], self._private
         if isinstance(inner := loads_or(text), dict):  # Gateways nest the backend's JSON.
             self._disguise_error(inner)

@@ -28,6 +28,7 @@ def log_record(report: Report, session: str, *, debug: bool) -> dict[str, Json]:
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "session": session,
         "host": report.host,
+        "port": report.port,
         "model": report.model[:200],
         "api": report.api,
         "request_id": report.request_id[:200],

@@ -5,6 +5,7 @@ from typing import Self
 
 from ..common.findings import Asking, Finding, Repair, Transcript
 from ..exchange.exchange import Exchange
+from .text import server_name
 
 
 @dataclass
@@ -20,9 +21,14 @@ class Report:
     status: int = 200  # Of the provider's first response.
     request_id: str = ""
     asking: Asking = field(default_factory=Asking)
+    port: int = 0  # If it is not the scheme's own.
+
+    @property
+    def server(self) -> str:
+        return server_name(self.host, self.port)
 
     @classmethod
-    def of(cls, exchange: Exchange, host: str = "", request_id: str = "") -> Self:
+    def of(cls, exchange: Exchange, host: str = "", request_id: str = "", port: int = 0) -> Self:
         account, job = exchange.account, exchange.job
         return cls(
             host=host,
@@ -36,4 +42,5 @@ class Report:
             status=exchange.attempts[0].head.status,
             request_id=request_id,
             asking=account.asking,
+            port=port,
         )

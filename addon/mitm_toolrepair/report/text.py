@@ -1,6 +1,7 @@
 """Text from a model or a user stays text."""
 
 import re
+from collections.abc import Container, Iterator
 from typing import Literal
 
 Style = Literal["heading", "label", "before", "after", "warning", "plain"]
@@ -27,3 +28,23 @@ def as_markdown(text: str) -> str:
 
 def counted(number: int, singular: str, plural: str = "") -> str:
     return f"{number} {singular if number == 1 else plural or singular + 's'}"
+
+
+def server_name(host: str, port: int) -> str:
+    if not port:
+        return host
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def table(rows: list[list[str]], *, is_markdown: bool, numbers: Container[int] = ()) -> Iterator[Line]:
+    """Of printable cells. The first row is its head, and `numbers` are the columns that stand to the right."""
+    head, *body = rows
+    if is_markdown:
+        rule = ["---:" if n in numbers else "---" for n in range(len(head))]
+        for row in (head, rule, *(list(map(as_markdown, row)) for row in body)):
+            yield "plain", f"| {' | '.join(row)} |"
+        return
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        padded = [f"{cell:{'>' if n in numbers else '<'}{widths[n]}}" for n, cell in enumerate(row)]
+        yield "heading" if row is head else "plain", "  ".join(padded).rstrip()

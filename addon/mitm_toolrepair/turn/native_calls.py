@@ -14,7 +14,7 @@ from .ids import Ids, has_own_form
 from .model import Call, Request, Stop
 from .natives import OUTCOMES, Result, State, repair_native
 
-_NEW_ID = Repair("call-id", "gave a new id to a call whose id was missing or used before")
+_NEW_ID = Repair("new-id", "gave a new id to a call whose id was missing or used before")
 WITHHELD = Repair("withheld", "it was withheld, so that no agent closes and runs it")
 
 

@@ -11,11 +11,12 @@ from typing import IO
 
 from ...proxy import authority
 from ...proxy.option_table import PREFIX
+from ...report.folders import state_folder
 from ...report.record import new_session
 from .. import trust
-from ..common import Problem, state_folder
+from ..common import Problem
 from ..given import Given
-from ..ports import new_web_url
+from ..ports import WEB_LINE, new_web_url
 from . import environment
 from .child import end_like, run_child
 from .local import LocalServers
@@ -90,10 +91,12 @@ def main(arguments: Namespace) -> int:
         order = Order(
             str(folder), {}, session, proxies, environment.no_proxy(os.environ), [*local.origins.items()], web_url
         )
+        if web_url:
+            os.write(console.fileno(), f"{WEB_LINE}{web_url}\n".encode())
         _prepare(order, given)  # While the proxy loads.
         port = proxy.start(order, _tell)
         if web_url:
-            _tell(f"watch this session at {web_url}")
+            _tell(f"watch this session at {web_url} (`toolrepair web` prints that again)")
         variables = environment.through_proxy(os.environ, port, hosts, has_local_provider=bool(local.origins))
         variables |= local.variables | trust.trusting(folder / authority.CERTIFICATE_FILE, os.environ)
         status = run_child(command, os.environ | variables)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from ...common.findings import FIXED, Asking, Outcome
+from ...common.findings import FIXED, UNFIXED, Asking, Outcome
 from ...report.report import Report
 from ...report.text import counted, printable
 
@@ -18,6 +18,7 @@ class Tally:
     replies: int = 0
     errors: int = 0
     findings: dict[str, int] = field(default_factory=dict)
+    unfixed: dict[str, int] = field(default_factory=dict)
     asking: Asking = field(default_factory=Asking)
     tunnelled: list[str] = field(default_factory=list)
     strangers: list[str] = field(default_factory=list)  # Hosts that are no providers, and whose requests could be read.
@@ -37,7 +38,12 @@ class Tally:
             would = "would be " if report.is_observed and finding.outcome in FIXED else ""
             details = [*finding.rules, f"status {finding.status}"] if finding.status else finding.rules
             name = f"{would}{finding.outcome} ({', '.join(details)})"
-            self.findings[name] = self.findings.get(name, 0) + 1
+            counts = self.unfixed if finding.outcome in UNFIXED or finding.outcome is Outcome.FAILED else self.findings
+            counts[name] = counts.get(name, 0) + 1
+            if finding.rules == ["unreachable"]:
+                self.note(self.unreachable, report.server)
+            elif finding.rules == ["prompt-cut"]:  # The console is hidden, and only the user can cure this.
+                self.warnings.append(finding.repairs[0].hint)
 
     @staticmethod
     def note(names: list[str], name: str) -> None:
@@ -56,7 +62,11 @@ class Tally:
             traffic = counted(self.replies, "reply", "replies") + (
                 f" and {counted(self.errors, 'error')}" if self.errors else ""
             )
-            findings = [f"{count} {name}" for name, count in Counter(self.findings).most_common(_MOST_FINDINGS)]
+            others = Counter(self.findings).most_common()
+            shown = [*Counter(self.unfixed).most_common(), *others[:_MOST_FINDINGS]]
+            findings = [f"{count} {name}" for name, count in shown]
+            if rest := sum(count for _, count in others[_MOST_FINDINGS:]):
+                findings.append(f"{rest} more of other kinds")
             yield f"{traffic}; {'; '.join(findings) or 'nothing to repair'}"
         if self.asking.times:
             yield str(self.asking)

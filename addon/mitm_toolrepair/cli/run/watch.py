@@ -7,6 +7,8 @@ from mitmproxy import http, tls
 from ...common.jsonio import as_dict, peek
 from ...proxy.addon import ToolRepair
 from ...proxy.hosts import is_loopback
+from ...proxy.live import unusual_port
+from ...report.text import server_name
 from ...wire.formats import api_for, plain_path
 from .tally import Tally
 
@@ -43,6 +45,6 @@ class Watch:
         if flow.response is not None or not flow.client_conn.connected:
             return
         if self._addon.is_for_provider(flow):
-            Tally.note(self._tally.unreachable, flow.request.host)
+            Tally.note(self._tally.unreachable, server_name(flow.request.host, unusual_port(flow.request)))
         elif flow.killable:
             flow.kill()  # mitmproxy would answer with a page of its own, and the client would take the server to be up.

@@ -1,0 +1,123 @@
+"""The server that is checked: where its APIs are, and the only place to which its key goes."""
+
+import http.client
+import re
+import ssl
+import tempfile
+import urllib.request
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.error import URLError
+from urllib.parse import quote, urlsplit
+
+from ...common.jsonio import as_dict, as_text, dicts, loads_or
+from ...exchange.attempt import Head
+from ...proxy.hosts import is_provider
+from ...report.credentials import HIDDEN, Credentials
+from ..common import Problem
+from ..run.environment import base_urls
+from ..samples import Sample
+from ..trust import write_roots
+
+KEY_VARIABLE = "TOOLREPAIR_API_KEY"
+_PATIENCE_SECONDS = 900  # For the next byte. A long prompt takes minutes on a CPU.
+_MOST_BYTES = 16 << 20
+_ENDPOINT = re.compile(r"/(?:chat/completions|messages|responses|models|api/chat)\Z")
+_VERSION = re.compile(r"/v1(?:beta)?\Z")
+_OWNERS = {"vllm": "vLLM", "llamacpp": "llama-server", "library": "Ollama", "organization_owner": "LM Studio"}
+
+
+class NoAnswer(Exception):
+    """The reason is its text."""
+
+
+def checked_url(url: str) -> str:
+    whole = url if "://" in url else f"http://{url}"
+    try:
+        parts = urlsplit(whole)
+        is_plain = parts.hostname and parts.port != 0 and not (parts.username or parts.query or parts.fragment)
+    except ValueError:
+        is_plain = False
+    if not is_plain or parts.scheme not in ("http", "https") or not re.fullmatch(r"[!-~]+", whole):
+        raise Problem("check takes a base URL such as http://localhost:11434/v1, with no user or query", 2)
+    return whole.rstrip("/")
+
+
+def key_variable(url: str, environment: Mapping[str, str]) -> str:
+    """Only one that belongs to this server, so that one provider's key never goes to another."""
+    parts = urlsplit(url)
+    owners = [name.partition("_")[0] for name, other in base_urls(environment).items() if other.netloc == parts.netloc]
+    if parts.scheme == "https" and is_provider(parts.hostname, ()):
+        owners += (parts.hostname or "").upper().split(".")[-2:-1]
+    names = [KEY_VARIABLE, *(f"{owner}_{kind}" for owner in owners for kind in ("API_KEY", "AUTH_TOKEN"))]
+    return next((name for name in names if environment.get(name)), "")
+
+
+def likely_bases(url: str) -> Iterator[tuple[str, bool]]:
+    """Each base URL that may be meant, and whether the one given would then be a mistake."""
+    parts = urlsplit(url)
+    origin, single = f"{parts.scheme}://{parts.netloc}", re.sub(r"(/v1)+", "/v1", _ENDPOINT.sub("", url))
+    if not _ENDPOINT.search(url):  # Claude Code and Ollama's clients take a URL without the version.
+        yield from [(url, False)] if _VERSION.search(url) else [(f"{url}/v1", False), (url, False)]
+    yield from ((base, True) for base in (single, f"{origin}/v1", f"{origin}/api/v1", f"{origin}/openai/v1"))
+
+
+@dataclass(frozen=True)
+class Listing:
+    models: list[str]
+    kind: str  # Of server, if it shows.
+
+
+class Server:
+    def __init__(self, base: str, key: str, environment: Mapping[str, str]) -> None:
+        self.base, self.root = base, _VERSION.sub("", base)
+        self._key = key
+        self._opener = opener = (
+            urllib.request.OpenerDirector()
+        )  # It follows no redirect, which would take the key along.
+        opener.add_handler(urllib.request.HTTPHandler())
+        if base.startswith("https:"):
+            with tempfile.TemporaryDirectory() as folder:
+                trust = ssl.create_default_context(cafile=write_roots(Path(folder), environment))
+            opener.add_handler(urllib.request.ProxyHandler())  # It sees nothing inside TLS.
+            opener.add_handler(urllib.request.HTTPSHandler(context=trust))
+
+    def url_of(self, api: str, sample: Sample) -> str:
+        method = "streamGenerateContent?alt=sse" if sample.is_stream else "generateContent"
+        return {
+            "chat": f"{self.base}/chat/completions",
+            "anthropic": f"{self.base}/messages",
+            "responses": f"{self.base}/responses",
+            "gemini": f"{self.root}/v1beta/models/{quote(sample.model.removeprefix('models/'), safe='')}:{method}",
+            "ollama": f"{self.root}/api/chat",
+        }[api]
+
+    def send(self, api: str, url: str, body: bytes | None) -> tuple[Head, bytes]:
+        """Raises NoAnswer. A reply that breaks off comes as far as it got."""
+        headers = {"content-type": "application/json", "user-agent": "toolrepair-check"}
+        headers |= {"anthropic-version": "2023-06-01"} if api == "anthropic" else {}
+        if self._key:
+            headers |= {"x-goog-api-key": self._key} if api == "gemini" else {"authorization": f"Bearer {self._key}"}
+            headers |= {"x-api-key": self._key} if api == "anthropic" else {}
+        try:
+            with self._opener.open(urllib.request.Request(url, body, headers), timeout=_PATIENCE_SECONDS) as response:
+                head = Head(response.status, {name.lower(): value for name, value in response.headers.items()})
+                try:
+                    content = response.read(_MOST_BYTES)
+                except http.client.IncompleteRead as error:
+                    content = error.partial
+        except (OSError, http.client.HTTPException) as error:
+            cause = error.reason if isinstance(error, URLError) else error
+            raise NoAnswer(self.without_key(getattr(cause, "strerror", None) or str(cause))) from cause  # type: ignore[misc]
+        return head, content
+
+    def without_key(self, text: str) -> str:
+        hidden = Credentials([("key", self._key)]).out_of_error(text)
+        return re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)", HIDDEN, hidden) if self._key else hidden
+
+    def listing(self) -> Listing:
+        head, body = self.send("chat", f"{self.base}/models", None)
+        entries = dicts(as_dict(loads_or(body)).get("data")) if head.status == 200 else []
+        models = [name for each in entries if (name := as_text(each.get("id"))) and "embed" not in name]
+        return Listing(models, next((_OWNERS.get(as_text(each.get("owned_by")), "") for each in entries), ""))

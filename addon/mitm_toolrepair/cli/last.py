@@ -1,0 +1,51 @@
+"""`toolrepair last`: the recent exchanges that had a finding."""
+
+from argparse import Namespace
+from datetime import datetime
+
+from ..common.findings import UNFIXED
+from ..report import recent
+from ..report.recent import Kept
+from ..report.story import before_and_after, heading
+from .common import Problem
+from .logs import moment
+from .terminal import show
+
+_BRIEF = 1200  # Characters of each text, unless one exchange was picked.
+
+
+def _matches(kept: Kept, text: str) -> bool:
+    report = kept.report
+    words = [word for each in report.findings for word in (each.outcome, each.tool, *each.rules)]
+    return text.lower() in " ".join([report.server, report.model, *words]).lower()
+
+
+def _is_picked(kept: Kept, arguments: Namespace, since: datetime | None) -> bool:
+    return (
+        arguments.number in (None, kept.number)
+        and _matches(kept, arguments.match)
+        and (since is None or datetime.fromisoformat(kept.time) >= since)
+        and (not arguments.unfixed or any(each.outcome in UNFIXED for each in kept.report.findings))
+    )
+
+
+def main(arguments: Namespace) -> int:
+    since, everything = moment(arguments.since, "--since"), list(recent.read_all())
+    if arguments.count < 1:
+        raise Problem("--count takes a number above 0", 2)
+    picked = [kept for kept in everything if _is_picked(kept, arguments, since)]
+    if arguments.number is not None and not picked:
+        raise Problem(f"exchange {arguments.number} is not among those that are kept and were asked for")
+    if not picked:
+        print(
+            f"None of the {len(everything)} that are kept matches."
+            if everything
+            else f"{recent.NOTHING_KEPT.capitalize()}."
+        )
+    for kept in picked[-arguments.count :]:
+        report = kept.report if arguments.number else recent.shortened(kept.report, _BRIEF)
+        title = heading(kept.number, kept.time, report.server, report.model, report.api)
+        show([title, *before_and_after(report), ("plain", "")])
+    if (earlier := len(picked) - arguments.count) > 0:
+        print(f"{earlier} earlier ones are kept; --count {len(picked)} shows all.")
+    return 0

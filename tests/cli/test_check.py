@@ -1,0 +1,200 @@
+"""`toolrepair check`, through the real command, against scripted servers."""
+
+import json
+import shlex
+import socket
+
+import pytest
+from rig.provider import Provider, Response, respond
+from rig.proxy import toolrepair
+from rig.replies import Answer, Refused
+from rig.writers import WRITERS
+
+PATHS = ("/v1/chat/completions", "/v1/messages", "/v1/responses", "/api/chat")
+KEY = "secret-0123456789"
+
+
+def good_call(received):
+    if b"hello.py" in received.body:
+        return "write_file", {"path": "hello.py", "content": 'def hello():\n    print("hi")\n'}
+    return "read_file", {"path": "config.txt"}
+
+
+def healthy(received):
+    return Answer("It is 7319.") if b"7319" in received.body else Answer(calls=[good_call(received)])
+
+
+def counting(answer, received, tokens):
+    response = respond(received, answer)
+    steps = [step.replace(b'"prompt_tokens": 3', b'"prompt_tokens": %d' % tokens) for step in response.steps]
+    return Response(steps, {"content-type": response.headers["content-type"]})
+
+
+def server(answer=healthy, paths=PATHS, owner="vllm", models=("coder", "text-embed")):
+    def script(received):
+        if received.path == "/v1/models":
+            return Refused({"data": [{"id": name, "owned_by": owner} for name in models]}, 200)
+        if received.path not in paths:
+            return Refused({"detail": "Not Found"}, 404)
+        if received.json["model"] not in models:
+            return Refused(f"The model `{received.json['model']}` does not exist.", 404)
+        return answer(received)
+
+    return script
+
+
+@pytest.fixture
+def check(tmp_path, provider):
+    def run(script, *arguments, path="/v1", **variables):
+        provider.script = script
+        provider.received.clear()
+        return toolrepair(tmp_path, "check", provider.url + path, *arguments, **variables)
+
+    return run
+
+
+def cells(ended):
+    return {(row["direct"]["word"], row["through"]["word"]) for row in json.loads(ended.stdout)["rows"]}
+
+
+@pytest.mark.parametrize("path", ["/v1", "", "/v1/"])
+def test_a_healthy_server_has_no_fault(check, provider, path):
+    ended = check(server(), path=path)
+    assert (ended.returncode, ended.stdout.count("ok / ok"), "No fault was found" in ended.stdout) == (0, 21, True)
+    assert "opencode, pi, Qwen Code, Claude Code, Codex: directly" in ended.stdout
+    assert f"ANTHROPIC_BASE_URL={provider.url} " in ended.stdout and len(ended.stdout.splitlines()) <= 24
+    assert "22 requests, 48 input and 168 output tokens" in ended.stdout and "Chat: a long prompt" in ended.stderr
+    assert max(len(each.body.split()) for each in provider.received) > 13_000
+
+
+def test_a_gemini_server(check):
+    def script(received):
+        return healthy(received) if received.path.startswith("/v1beta/models/flash:") else Refused("No.", 404)
+
+    ended = check(script, "--model", "flash", path="/v1beta")
+    assert ended.returncode == 0 and "Gemini CLI: directly" in ended.stdout
+
+
+def test_agents_whose_api_is_missing_are_named(check):
+    found = json.loads(check(server(paths=PATHS[:1]), "--json").stdout)
+    assert (found["passes"], found["agents"]["pi"]) == (True, "directly")
+    assert "no Responses API" in found["agents"]["Codex"] and "qwen" in shlex.split(found["command"])
+
+
+def test_a_server_that_answers_200_on_any_path_has_only_its_own_apis(check):
+    def script(received):
+        if received.path in (PATHS[0], "/v1/models"):
+            return server()(received)
+        return Refused({"error": f"Unexpected endpoint or method. (POST {received.path})"}, 200)
+
+    assert {row["api"] for row in json.loads(check(script, "--json").stdout)["rows"]} == {"chat"}
+
+
+def test_nothing_listens(tmp_path):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        ended = toolrepair(tmp_path, "check", f"127.0.0.1:{(port := unused.getsockname()[1])}")
+    assert ended.returncode == 1 and f"Nothing listens on port {port}" in ended.stdout
+
+
+@pytest.mark.parametrize("path", ["/v1/v1", "/v1/chat/completions", "/wrong"])
+@pytest.mark.parametrize("model", [(), ("--model", "coder")])
+def test_a_wrong_url_gets_the_one_that_works(check, provider, path, model):
+    ended = check(server(), *model, path=path)
+    assert ended.returncode == 1 and f"Use {provider.url}/v1\n" in ended.stdout and "ok / ok" in ended.stdout
+
+
+def test_a_wrong_name_gets_the_models_on_offer(check):
+    ended = check(server(models=("alpha", "coder-7b", "\x1b[2J")), "--model", "coder")
+    assert ended.returncode == 1 and "On offer: coder-7b, alpha" in ended.stdout and "\x1b" not in ended.stdout
+
+
+@pytest.mark.parametrize(
+    ("family", "parser"), [("qwen", "qwen3_coder"), ("qwen hermes", "hermes"), ("kimi", "kimi_k2")]
+)
+def test_a_leak_gets_the_servers_flag(check, family, parser):
+    def leaking(received):
+        return healthy(received) if b"7319" in received.body else Answer(WRITERS[family](*good_call(received)))
+
+    ended = check(server(leaking))
+    assert ended.returncode == 1 and f"--tool-call-parser {parser}\n" in ended.stdout and "leak / ok" in ended.stdout
+    assert "The server's fault" in ended.stdout and "Codex: through toolrepair" in ended.stdout
+
+
+def test_a_fault_that_only_streams_have(check):
+    def script(received):
+        return Answer(calls=[good_call(received)], stop="stop") if received.json["stream"] else healthy(received)
+
+    ended = check(server(script, PATHS[:1]), "--json")
+    assert ended.returncode == 1 and {("ok", "ok"), ("malformed", "ok")} <= cells(ended)
+
+
+def test_a_server_that_refuses_tools_gets_its_flag(check):
+    def script(received):
+        if received.json.get("tools"):
+            return Refused("tools param requires --jinja flag", 500)
+        return healthy(received) if b"7319" in received.body else Answer(WRITERS["qwen hermes"](*good_call(received)))
+
+    ended = check(server(script, owner="llamacpp"))
+    assert "no tools / ok" in ended.stdout and "start it with --jinja" in ended.stdout and "vLLM" not in ended.stdout
+
+
+def test_a_server_that_drops_tools(check):
+    def script(received):
+        prompt = json.dumps(received.json["messages"])
+        text = WRITERS["qwen hermes"](*good_call(received)) if "<tools>" in prompt else "I cannot."
+        return counting(Answer(text), received, len(prompt) // 3)
+
+    assert ("dropped", "ok") in cells(check(server(script, PATHS[:1]), "--json"))
+
+
+@pytest.mark.parametrize(
+    ("owner", "answer", "said"),
+    [
+        (
+            "library",
+            lambda received: counting(healthy(received), received, 4096),
+            ("to 4,096", "OLLAMA_CONTEXT_LENGTH"),
+        ),
+        ("llamacpp", lambda _: Refused("request exceeds the available context size (4096)"), ("4096", "--ctx-size")),
+    ],
+)
+def test_a_small_window_gets_its_size_and_its_setting(check, owner, answer, said):
+    script = server(lambda received: (answer if len(received.body) > 9999 else healthy)(received), PATHS[:1], owner)
+    ended = check(script)
+    assert ended.returncode == 1 and all(words in ended.stdout for words in said)
+
+
+def test_a_model_that_makes_no_call_is_inconclusive(check):
+    ended = check(server(lambda _: Answer("No idea.")), "--json")
+    assert (ended.returncode, cells(ended)) == (1, {("inconclusive", "inconclusive")})
+    assert json.loads(ended.stdout)["faults"] == []
+
+
+def test_arguments_that_miss_the_schema_are_the_models_fault(check):
+    ended = check(server(lambda _: Answer(calls=[("read_file", {"file": "config.txt"})]), PATHS[:1]), "--markdown")
+    assert "| bad call / ok |" in ended.stdout and "The model's fault" in ended.stdout and ended.returncode == 1
+
+
+def test_the_key_goes_only_to_its_server_and_is_never_printed(check, provider):
+    ended = check(lambda _: Refused(f"Incorrect API key: {KEY}", 401), "--model", "m", TOOLREPAIR_API_KEY=KEY)
+    assert provider.received[-1].headers["authorization"] == f"Bearer {KEY}"
+    assert "TOOLREPAIR_API_KEY" in ended.stdout and KEY[:8] not in ended.stdout + ended.stderr
+    with Provider() as other:
+        check(lambda _: Refused("", 307, {"location": other.url}), "--model", "m", "--key-env", "K", K=KEY)
+        assert other.received == []
+
+
+@pytest.mark.parametrize("is_its_own", [True, False])
+def test_another_providers_key_is_not_sent(check, provider, is_its_own):
+    base = f"{provider.url}/v1" if is_its_own else "https://llm.test/v1"
+    ended = check(server(), OPENAI_API_KEY=KEY, OPENAI_BASE_URL=base)
+    assert (KEY in str(provider.received), '"$OPENAI_API_KEY"' in ended.stdout) == (is_its_own, is_its_own)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["ftp://a"], ["http://u:p@a"], ["http://a:x"], ["http://a", "--key-env", "NONE"]]
+)
+def test_bad_input_is_named(tmp_path, arguments):
+    ended = toolrepair(tmp_path, "check", *arguments)
+    assert (ended.returncode, ended.stderr.count("\n")) == (2, 1)

@@ -1,0 +1,155 @@
+"""Finding out what happened, with no flag given beforehand."""
+
+import json
+import os
+import socket
+import stat
+import sys
+import time
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from rig.agents import run_agent
+from rig.histories import Said, request_with
+from rig.provider import Provider
+from rig.proxy import mitmdump, toolrepair
+from rig.replies import APIS, LEAK, Answer, Refused, events, path_of, request
+
+MISNAMED = Answer(calls=[("grep", {"query": "TODO", "include": None})])
+INVALID = Answer(calls=[("read", {"path": "a", "limit": "many"})])
+KEY, PRIVATE = "key-0123456789abcdef", "the merger with Zorblax closes on Friday"
+
+
+def kept(home):
+    return list((home / ".local/state/toolrepair/last").glob("*"))
+
+
+@pytest.fixture
+def session(tmp_path, provider):
+    """A plain mitmdump that has had a repair, a healthy reply and a call that stayed broken."""
+    with mitmdump(tmp_path, upstream=provider) as proxy:
+        for provider.script in (MISNAMED, Answer("Fine."), INVALID):
+            proxy.post()
+        proxy.wait_for("unrepairable")
+        yield proxy
+
+
+def test_last_shows_each_finding_before_and_after(tmp_path, session, provider):
+    shown = toolrepair(tmp_path, "last").stdout
+    assert all(words in shown for words in ('"query": "TODO"', 'grep {"pattern":"TODO"}', "== 1. 20", "== 2. 20"))
+    assert "Fine." not in shown and f"127.0.0.1:{provider.server_port}, model, chat" in shown
+    assert "rules=rename-alias,drop-null (query → pattern, include)" in session.console
+
+
+def test_last_has_filters(tmp_path, session):
+    def numbers(*arguments):
+        return [line[3] for line in toolrepair(tmp_path, "last", *arguments).stdout.splitlines() if line[:2] == "=="]
+
+    filters = [("1",), ("--unfixed",), ("--match", "GREP"), ("-n", "1"), ("--since", "1h"), ("--since", "2999-01-01")]
+    assert [numbers(*each) for each in filters] == [["1"], ["2"], ["1"], ["2"], ["1", "2"], []]
+    assert toolrepair(tmp_path, "last", "7").returncode == 1
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_export_takes_one_of_them(tmp_path, provider, api):
+    provider.script = Answer(f"Well, some words first.\n{LEAK}")
+    with mitmdump(tmp_path, upstream=provider) as proxy:
+        proxy.post(api), proxy.post(api, stream=False)
+    for number in "12":
+        assert toolrepair(tmp_path, "export", "last", "--only", number, "-o", number).returncode == 0
+        (page,) = (tmp_path / number).iterdir()
+        assert "<function=read>" in page.read_text() and "request was not kept" in page.read_text()
+
+
+def test_what_is_kept_is_private_and_has_no_key_and_no_history(tmp_path, provider):
+    echo = events("responses", Answer(f"{KEY}\n{LEAK}"), stream=False) | {"instructions": PRIVATE}
+    answers = [Refused(f"Bad key {KEY}", 401), Refused(f"Flagged by policy: '{PRIVATE}'"), Refused(echo, 200)]
+    with mitmdump(tmp_path, upstream=provider) as proxy:
+        for provider.script in answers:
+            path = f"{path_of('responses')}?key={KEY}"
+            proxy.post("responses", False, headers={"authorization": f"Bearer {KEY}"}, path=path, said=PRIVATE)
+    texts = [path.read_text() for path in kept(tmp_path)]
+    assert len(texts) == 3 and not any(word in text for text in texts for word in (KEY, "Zorblax", "merger"))
+    assert {stat.S_IMODE(path.stat().st_mode) for path in (*kept(tmp_path), kept(tmp_path)[0].parent)} == {0o600, 0o700}
+    assert "Flagged by policy" in toolrepair(tmp_path, "last").stdout
+
+
+def test_it_is_bounded_in_number_size_and_age(tmp_path, provider):
+    with mitmdump(tmp_path, upstream=provider) as proxy:
+        provider.script = MISNAMED
+        for _ in range(52):
+            proxy.post()
+        provider.script = Answer(LEAK.replace("notes", "".join(map(str, range(400_000)))), step=9999)
+        proxy.post()
+    assert len(kept(tmp_path)) == 50 and sum(path.stat().st_size for path in kept(tmp_path)) < 500_000
+    assert "too large to keep" in toolrepair(tmp_path, "export", "last", "--only", "53", "-o", "out").stdout
+    for path in kept(tmp_path):
+        os.utime(path, (0, time.time() - 8 * 86400))
+    assert "No exchange" in toolrepair(tmp_path, "last").stdout and not kept(tmp_path)
+
+
+def test_a_learnt_fix_is_kept_once(tmp_path, provider):
+    provider.script = lambda got: Refused("unknown role: developer") if b"developer" in got.body else Answer("Fine.")
+    with mitmdump(tmp_path, upstream=provider) as proxy:
+        for _ in range(3):
+            proxy.post(body=json.dumps(request_with("chat", [Said("developer", "Hi."), Said("user", "Hi.")])))
+    assert len(kept(tmp_path)) == 1
+
+
+def test_one_setting_turns_it_off(tmp_path, provider):
+    provider.script = MISNAMED
+    with mitmdump(tmp_path, upstream=provider, last="false") as proxy:
+        assert b"pattern" in proxy.post()
+    assert not kept(tmp_path)
+
+
+def test_a_folder_that_cannot_be_written_costs_one_warning(tmp_path, provider):
+    provider.script = MISNAMED
+    (tmp_path / ".local").write_text("")
+    with mitmdump(tmp_path, upstream=provider) as proxy:
+        assert all(b"pattern" in proxy.post() for _ in range(2))
+    assert proxy.console.count("cannot keep exchanges") == 1
+
+
+def test_the_summary_never_leaves_out_what_stayed_broken(tmp_path, provider):
+    wrong = [{"file": "a"}, {"path": ["a"]}, {"path": 1}, {"args": {"path": "a"}}, "{'path': 'a'}", '"a"']
+    wrong += [{"path": "a", "limit": value} for value in (None, "1")] + [{"file": "a", "limit": each} for each in (None, "1")]
+    provider.answer_in_turn(*(Answer(calls=[("read", each)]) for each in wrong * 2), INVALID)
+    _, said = run_agent(tmp_path, [provider.url] * 21)
+    assert "1 unrepairable (schema)" in said and "more of other kinds" in said
+
+
+def test_report_tells_two_ports_apart(tmp_path, provider):
+    with Provider() as other:
+        provider.script = other.script = MISNAMED
+        run_agent(tmp_path, [provider.url, other.url])
+    shown = toolrepair(tmp_path, "report").stdout
+    assert all(f"127.0.0.1:{each.server_port} " in shown for each in (provider, other))
+
+
+@pytest.fixture
+def down():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{unused.getsockname()[1]}"
+
+
+def test_a_server_that_is_down_gives_one_line_in_the_agents_format(tmp_path, down):
+    with mitmdump(tmp_path, upstream=SimpleNamespace(url=f"http://{down}")) as proxy:
+        replies = {api: httpx.post(proxy.url + path_of(api), json=request(api), trust_env=False) for api in APIS}
+    assert all(each.status_code == 502 and f"could not reach {down}" in each.text for each in replies.values())
+    assert replies["anthropic"].json()["error"]["type"] == "api_error" and "\n" not in replies["ollama"].json()["error"]
+
+
+def test_the_summary_names_the_port_that_is_down(tmp_path, down):
+    agent = "import httpx, os; httpx.post(os.environ['OPENAI_BASE_URL'] + '/chat/completions', json={})"
+    ended = toolrepair(tmp_path, "run", "--", sys.executable, "-c", agent, OPENAI_BASE_URL=f"http://{down}/v1")
+    assert f"could not reach {down}\n" in ended.stderr
+
+
+def test_the_web_view_can_be_reached_while_the_agent_has_the_screen(tmp_path):
+    agent = "import httpx, subprocess; url = subprocess.getoutput('toolrepair web'); "
+    agent += "print(httpx.Client(trust_env=False, follow_redirects=True).get(url).status_code)"
+    assert toolrepair(tmp_path, "run", "--web", "--", sys.executable, "-c", agent).stdout == "200\n"
+    assert "no session is being watched" in toolrepair(tmp_path, "web").stderr
