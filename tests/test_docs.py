@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+import tomllib
 
 import pytest
 from rig.core import play
@@ -10,11 +12,14 @@ from rig.proxy import ROOT, toolrepair
 from rig.replies import Answer
 
 from mitm_toolrepair.arguments.member_rules import MEMBER_RULES
+from mitm_toolrepair.arguments.repair import RULE_NAMES
 from mitm_toolrepair.arguments.value_rules import ROOT_RULES
 from mitm_toolrepair.common.findings import Outcome
 from mitm_toolrepair.common.limits import Limit
 from mitm_toolrepair.leaks.grammars import ALL_NAMES, PATCH
+from mitm_toolrepair.leaks.ledger import Gate
 from mitm_toolrepair.proxy.option_table import OPTIONS
+from mitm_toolrepair.request.fixes import BY_NAME
 from mitm_toolrepair.turn.verdict import StallKind
 
 GRAMMARS = [(row[0][0], row[2][0]) for row in rows("docs/grammars.md", "| Grammar | Models |")]
@@ -69,3 +74,18 @@ def test_the_readme_shows_the_demos_real_output(tmp_path):
     assert demo.returncode == 0
     assert 'call | grep {"pattern":"TODO"}' in demo.stdout
     assert demo.stdout in page("README.md")
+
+
+def test_the_docs_define_every_rule_that_the_console_prints():
+    source = "".join(path.read_text() for path in (ROOT / "addon").rglob("*.py"))
+    rules = re.findall(r'(?:Repair|Irregular|_Failed|(?<!given)\.add|\._strip)\(\s*(?:[\w.]+, )?"([a-z-]+)",', source)
+    docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    assert len(rules) > 30 and [rule for rule in (*rules, *Gate) if f"`{rule}`" not in docs] == []
+    assert not set(RULE_NAMES) & set(BY_NAME)
+
+
+def test_every_package_that_the_source_imports_is_declared():
+    source = "".join(path.read_text() for path in (ROOT / "addon").rglob("*.py"))
+    imported = set(re.findall(r'(?m)(?:^ *import |^ *from (?=\S+ import )|import_module\(")(\w+)', source))
+    declared = {re.match(r"\w+", each)[0] for each in tomllib.loads(page("pyproject.toml"))["project"]["dependencies"]}
+    assert imported - sys.stdlib_module_names - {"mitm_toolrepair"} == declared

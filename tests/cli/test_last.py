@@ -114,7 +114,9 @@ def test_a_folder_that_cannot_be_written_costs_one_warning(tmp_path, provider):
 
 def test_the_summary_never_leaves_out_what_stayed_broken(tmp_path, provider):
     wrong = [{"file": "a"}, {"path": ["a"]}, {"path": 1}, {"args": {"path": "a"}}, "{'path': 'a'}", '"a"']
-    wrong += [{"path": "a", "limit": value} for value in (None, "1")] + [{"file": "a", "limit": each} for each in (None, "1")]
+    wrong += [{"path": "a", "limit": value} for value in (None, "1")] + [
+        {"file": "a", "limit": each} for each in (None, "1")
+    ]
     provider.answer_in_turn(*(Answer(calls=[("read", each)]) for each in wrong * 2), INVALID)
     _, said = run_agent(tmp_path, [provider.url] * 21)
     assert "1 unrepairable (schema)" in said and "more of other kinds" in said

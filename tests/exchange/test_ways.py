@@ -111,6 +111,9 @@ def test_a_reply_that_used_up_its_allowance_is_asked_for_once():
     assert ways(play(Answer(reasoning="Hm, or", stop="length"))) == ["same"]
     assert ways(play(Answer(LEAK[:50], stop="length"))) == ["note"]
     assert ways(play(Answer(stop="length"))) == []
+    unseen = events("chat", Answer(stop="length"))
+    unseen[-2]["usage"]["completion_tokens"] = 4000
+    assert ways(play(unseen)) == ["same"]
 
 
 @pytest.mark.parametrize("api", ["chat", "anthropic"])

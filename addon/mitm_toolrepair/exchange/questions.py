@@ -14,7 +14,7 @@ from .memory import Known
 
 _MOST_QUESTIONS = 2
 _FAILED_CALLS = (StallKind.NO_CALL, StallKind.UNUSABLE)
-_TOKENS_OF_A_CALL = 8  # A reply that shows nothing and cost so many held a call, which the server swallowed.
+TOKENS_OF_A_CALL = 8  # A reply that shows nothing and cost so many held a call, which the server swallowed.
 
 
 def plain_recipe(tried: Sequence[Tried]) -> Recipe:
@@ -34,9 +34,15 @@ def refuses_grammar(attempt: Tried) -> bool:
     return attempt.ask.is_under_grammar and isinstance(fate, Refused) and fate.diagnosis.may_be_about_the_request
 
 
-def _tried_to_call(attempt: Tried, answer: Answered, stall: Stall) -> bool:
-    is_swallowed = not answer.said.reasoning and attempt.usage.output_tokens >= _TOKENS_OF_A_CALL
-    return stall.kind in _FAILED_CALLS or (stall.kind is StallKind.EMPTY and is_swallowed and answer.stop is Stop.PLAIN)
+def _tried_to_call(attempt: Tried) -> bool:
+    answer = attempt.fate
+    if not (isinstance(answer, Answered) and isinstance(answer.verdict, AskAgain)):
+        return False
+    if answer.verdict.stall.kind is StallKind.EMPTY:
+        return (
+            answer.stop is Stop.PLAIN and not answer.said.reasoning and attempt.usage.output_tokens >= TOKENS_OF_A_CALL
+        )
+    return answer.verdict.stall.kind in _FAILED_CALLS
 
 
 def _has_room(job: Job, known: Known, tried: Sequence[Tried], stall: Stall) -> bool:
@@ -45,8 +51,10 @@ def _has_room(job: Job, known: Known, tried: Sequence[Tried], stall: Stall) -> b
         return False
     asked = [each.ask.stall for each in tried if each.ask.why is Why.QUESTION and not refuses_grammar(each)]
     is_a_guess = any(each and each.kind is StallKind.ANNOUNCED for each in asked)
-    is_costly = any(isinstance(each.fate, Answered) and each.fate.stop is Stop.LENGTH for each in tried)
-    return len(asked) < (1 if is_a_guess or is_costly else _MOST_QUESTIONS) and not job.request.past.latest.is_prefilled
+    spent = [isinstance(each.fate, Answered) and each.fate.stop is Stop.LENGTH for each in tried]
+    is_costly = any(spent[:-1])  # One more request may follow a reply that used up its allowance.
+    has_room = len(asked) < _MOST_QUESTIONS and not (is_a_guess or is_costly)
+    return has_room and not job.request.past.latest.is_prefilled
 
 
 def next_question(job: Job, known: Known, tried: Sequence[Tried]) -> Ask | None:
@@ -72,7 +80,7 @@ def next_question(job: Job, known: Known, tried: Sequence[Tried]) -> Ask | None:
         is_held = has_thoughts and stall.kind is not StallKind.RUNAWAY
         return Ask(build(job.original, recipe), Why.QUESTION, stall, waits_for_call=is_held)
     noted = replace(recipe, question=Question(answer.said, stall.fault))
-    if _tried_to_call(about, answer, stall):
+    if stall.kind in (*_FAILED_CALLS, StallKind.EMPTY) and any(map(_tried_to_call, tried)):
         noted = under_grammar(job, known, tried, noted if has_shown_words else recipe) or noted
     return Ask(build(job.original, noted), Why.QUESTION, stall, waits_for_call=True)
 

@@ -154,6 +154,7 @@ class Reading:
                 return Bearing.CLOSING
             case Usage():
                 self.usage = self.usage.updated(event)
+                turn.output_tokens = self.usage.output_tokens
             case wire.Irregular(rule, hint, affects_calls):
                 self.must_rewrite_calls |= affects_calls
                 if rule:

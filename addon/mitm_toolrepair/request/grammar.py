@@ -1,4 +1,7 @@
-"""Asks for a call under a grammar: the server keeps the answer to a schema over the tools on offer."""
+"""Asks for a call under a grammar: the server keeps the answer to a schema over the tools on offer.
+
+The prompt gains no word about it. With any that was tried, a small model finished fewer tasks.
+"""
 
 from copy import deepcopy
 
@@ -6,15 +9,12 @@ from ..arguments.tools import FREE_TEXT_SCHEMA
 from ..common.jsonio import as_dict
 from ..common.settings import Settings
 from ..leaks.grammars import BARE
-from ..wire.conversation import USER, Declaration, Part, PartKind, said
+from ..wire.conversation import Declaration
 from ..wire.events import Object
 from .case import Case
 from .original import Original
-from .prompt import described
 from .schemas import standalone
 
-_INSTRUCTION = 'These tools exist:\n{tools}\nWrite your tool call as JSON: {{"name": ..., "arguments": {{...}}}}.'
-_WAY_OUT = ' If you need no tool, write {"no_call_needed": true}.'
 _NO_CALL = {"type": "object", "properties": {"no_call_needed": {"const": True}}, "required": ["no_call_needed"]}
 
 
@@ -37,8 +37,3 @@ def ask_under_grammar(case: Case) -> None:
     if request.must_call:
         conversation.force(None)  # That is a grammar too, and a server takes only one.
     conversation.answer_by({"type": "object", "anyOf": answers})
-    text = _INSTRUCTION.format(tools="\n".join(map(described, tools))) + ("" if request.must_call else _WAY_OUT)
-    if conversation.messages[-1].role == USER:
-        conversation.messages[-1].parts.append(Part(PartKind.TEXT, text))
-    else:
-        conversation.messages.append(said(USER, text))

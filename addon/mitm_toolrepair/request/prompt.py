@@ -27,7 +27,7 @@ def can_be_read(settings: Settings) -> bool:
     return settings.leaks == "recover" and not settings.grammars.isdisjoint({"qwen", "granite"})
 
 
-def described(tool: Declaration) -> str:
+def _described(tool: Declaration) -> str:
     name = ".".join(filter(None, (tool.namespace, tool.name)))
     schema = FREE_TEXT_SCHEMA if tool.is_free_text else tool.schema or {"type": "object", "properties": {}}
     about = {"name": name, "description": as_text(tool.holder.get("description")), "parameters": schema}
@@ -66,7 +66,7 @@ def tools_in_prompt(case: Case) -> None:
     conversation.messages = messages = _history_as_text(conversation.messages)
     if not tools or case.request.allowed == frozenset():
         return
-    text = _INSTRUCTIONS.format(tools="\n".join(map(described, tools)))
+    text = _INSTRUCTIONS.format(tools="\n".join(map(_described, tools)))
     if forced is not None:
         text += f"\nIn this reply you must call {forced or 'a tool'}."
     if not messages or messages[0].role != SYSTEM:

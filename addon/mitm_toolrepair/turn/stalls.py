@@ -27,14 +27,17 @@ def words_in(text: str) -> str:
 
 
 def find_stall(
-    request: Request, stop: Stop | None, natives: list[Result], markup: Settled, words: str, *, has_reasoning: bool
+    request: Request, stop: Stop | None, natives: list[Result], markup: Settled, words: str, *, has_worked: bool
 ) -> Stall | None:
-    """For a reply with no usable call. `words` is its answer, without reasoning and failed markup."""
+    """For a reply with no usable call. `words` is its answer, without reasoning and failed markup.
+
+    `has_worked`: the model has written something, so that its allowance was not simply too small to begin.
+    """
     if stop is Stop.REFUSED or request.allowed == frozenset():
         return None
     if broken := _broken_call(request, natives, markup):
         return broken
-    if stop is Stop.LENGTH and (words or not has_reasoning):
+    if stop is Stop.LENGTH and (words or not has_worked):
         return None
     if stop in (Stop.TOOLS, Stop.MALFORMED):
         return Stall(StallKind.NO_CALL, "The reply was meant to hold a tool call, but none arrived.")

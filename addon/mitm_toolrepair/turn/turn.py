@@ -16,6 +16,7 @@ from .verdict import Abandon, AskAgain, Deliver, Fail, StallKind, Texts, Verdict
 
 _MOST_FINDINGS = 200
 _MOST_REPEATS = 8  # Of a loop, before the turn is ended.
+_SOME_TOKENS = 200
 _DROPPED = "[toolrepair: the reply ended inside {call}, so that call was dropped and did not run.]"
 _RAN_AWAY = "[toolrepair: the model kept repeating itself, so its reply was cut here.]"
 _LOOPED = (
@@ -30,6 +31,7 @@ class Turn:
     def __init__(self, request: Request, settings: Settings, id_prefix: str | None) -> None:
         self.stop: Stop | None = None  # The provider's.
         self.has_other_output = False  # Such as an image, or a call of a kind that toolrepair does not know.
+        self.output_tokens = 0
         self._request = request
         self._settings = settings
         self._markup = Markup(request, settings)
@@ -222,7 +224,8 @@ class Turn:
         words = self._words(failed)
         words = words if words.strip(". \n…") else ""
         has_reasoning = any(channel.length for channel in self.channels if channel.kind != TEXT)
-        stall = stalls.find_stall(self._request, self.stop, natives, markup, words, has_reasoning=has_reasoning)
+        has_worked = has_reasoning or self.output_tokens >= _SOME_TOKENS
+        stall = stalls.find_stall(self._request, self.stop, natives, markup, words, has_worked=has_worked)
         if stall is None:
             return fallback
         return AskAgain(stall, fallback, self._texts(markup, failed), has_words=bool(words))

@@ -7,6 +7,7 @@ from enum import StrEnum
 from ...arguments.repair import RULE_NAMES
 from ...common.findings import Outcome
 from ...common.jsonio import loads_or, strings_in
+from ...exchange.questions import TOKENS_OF_A_CALL
 from ...leaks.grammars import ALL_NAMES
 from ...request.causes import Cause
 from ...request.diagnosis import Diagnosis
@@ -16,7 +17,6 @@ from .probes import LONG_PROMPT_TOKENS, PORT, Probe, Wants
 from .trial import Seen
 
 _SMALLEST_WINDOW = 1000  # A count below it is no real count.
-_TOKENS_OF_A_CALL = 8
 _OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key"} - {
     "native-markup",
     "split-calls",
@@ -84,7 +84,7 @@ def _of_findings(seen: Seen, kind: str) -> Result | None:
         rules, hint = set(finding.rules), finding.repairs[0].hint
         if rules <= _OF_THE_MODEL:
             return Result(Status.MODEL, "bad call", f"The model's call misses the schema ({hint}).", cures.FOR_MODEL)
-        is_swallowed = rules == {"empty"} and not seen.reply.reasoning and seen.usage.output_tokens >= _TOKENS_OF_A_CALL
+        is_swallowed = rules == {"empty"} and not seen.reply.reasoning and seen.usage.output_tokens >= TOKENS_OF_A_CALL
         if is_swallowed:
             detail = "The reply is empty although the model wrote something, so the server has swallowed its call."
             return Result(Status.SERVER, "swallowed", detail, cures.for_tools(kind))
