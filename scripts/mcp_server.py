@@ -5,7 +5,12 @@ import sys
 from pathlib import Path
 
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
-TOOL = {"name": "show_file", "description": "Shows a file.", "inputSchema": SCHEMA}
+TOOL = {
+    "name": "show_file",
+    "description": "Shows a file.",
+    "inputSchema": SCHEMA,
+    "annotations": {"readOnlyHint": True},
+}
 
 
 def result(method, given):

@@ -238,6 +238,15 @@ ONLY_FOR = {
 }
 
 
+def as_a_server(received, answer):
+    """Agents join replies that have one id, and compact by the count of prompt tokens."""
+    response, size = respond(received, answer), len(received.body)
+    response.headers.pop("content-length", None)
+    steps = (re.sub(rb'"(m1|r1|native\d)"', rb'"\1x%d"' % size, step) for step in response.steps)
+    response.steps = [re.sub(rb'("(?:prompt|input)_tokens": )3', rb"\g<1>%d" % (size // 3), step) for step in steps]
+    return response
+
+
 def script_for(agent, fault):
     counts = itertools.count(1)
 
@@ -249,13 +258,7 @@ def script_for(agent, fault):
         answer = fault(agent, received, next(counts))
         if b"ran-42" in received.body and not isinstance(answer, Refused):
             answer = Answer("ALL-FINISHED")
-        if not isinstance(answer, Answer):
-            return answer
-        # Agents join replies that have one id, and refuse a call's id that they have had.
-        response, mark = respond(received, answer), str(len(received.body)).encode()
-        if "content-length" not in response.headers:
-            response.steps = [re.sub(rb'"(m1|r1|native\d)"', rb'"\1x%b"' % mark, step) for step in response.steps]
-        return response
+        return as_a_server(received, answer) if isinstance(answer, Answer) else answer
 
     return script
 
@@ -278,6 +281,8 @@ def outcome(agent, folder, provider, certificate, fault, *, is_wrapped):
         if Path(home, HALF_FILE).exists():
             return "writes half"
     assert provider.received, f"the agent never reached the provider: {ended.stdout[-800:]} {ended.stderr[-800:]}"
+    if fault is overflow and b"ran-42" in provider.received[-1].body:
+        return "finishes"  # Headless, pi then prints nothing and opencode exits with 1.
     if ended.returncode == 0 and b"ALL-FINISHED" in ended.stdout:
         return "finishes"
     if ended.returncode == TIMED_OUT:

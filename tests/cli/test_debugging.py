@@ -133,6 +133,7 @@ def test_report_sums_logs_and_counts_torn_lines(session, tmp_path):
     }
     counts["rules"] = {"qwen": 2, "schema": 2, "unusable": 2}
     counts["asked"] = {"times": 4, "helped": 0, "input_tokens": 12, "output_tokens": 32}
+    counts["port"] = json.loads(log.splitlines()[0])["port"]
     assert (report["models"], report["skipped_lines"]) == ([{"host": "127.0.0.1", "model": "model"} | counts], 1)
     table = toolrepair(tmp_path, "report", "torn").stdout
     assert "66.7%" in table and "Skipped 1 unreadable line." in table

@@ -122,6 +122,14 @@ def test_the_summary_never_leaves_out_what_stayed_broken(tmp_path, provider):
     assert "1 unrepairable (schema)" in said and "more of other kinds" in said
 
 
+def test_the_summary_says_what_only_the_user_can_cure(tmp_path, provider):
+    provider.script = lambda got: Refused("Unsupported tool type") if b"web_search" in got.body else Answer("Fine.")
+    body = request("responses") | {"tools": [*request("responses")["tools"], {"type": "web_search"}]}
+    agent = f"import httpx, os; httpx.post(os.environ['OPENAI_BASE_URL'] + '/responses', json={body})"
+    ended = toolrepair(tmp_path, "run", "--", sys.executable, "-c", agent, OPENAI_BASE_URL=provider.url)
+    assert "server-tools at tools.web_search: left out a tool" in ended.stderr
+
+
 def test_report_tells_two_ports_apart(tmp_path, provider):
     with Provider() as other:
         provider.script = other.script = MISNAMED

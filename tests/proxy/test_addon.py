@@ -13,7 +13,7 @@ from mitmproxy.net.encoding import encode
 from rig.core import hear
 from rig.provider import ABORT, Provider, Response, respond
 from rig.proxy import ROOT, clean_environment, mitmdump, mitmdump_command
-from rig.replies import LEAK, LEAKED_CALL, Answer, chunks, request, tool
+from rig.replies import LEAK, LEAKED_CALL, Answer, Refused, chunks, request, tool
 
 TO_LOOPBACK = ("-s", ROOT / "tests/rig/to_loopback.py")
 CODINGS = ("gzip", "deflate", "br", "zstd")
@@ -214,7 +214,7 @@ def test_many_streams_at_once_get_their_own_calls(provider, proxy):
 def test_the_console_has_a_line_for_each_repair_and_values_only_in_debug(tmp_path, provider, proxy):
     provider.script = Answer(calls=[("read", {"file": "private.txt"}), ("bash", '{"command": "cut')])
     proxy.post(model="m-1")
-    proxy.wait_for(r"127.0.0.1 model=m-1 tool=read outcome=repaired rules=rename-alias\n.* tool=bash outcome=cut-off")
+    proxy.wait_for(r":\d+ model=m-1 tool=read outcome=repaired rules=rename-alias .*\n.* tool=bash outcome=cut-off")
     assert "private.txt" not in proxy.console
     with mitmdump(tmp_path, upstream=provider, variables={"TOOLREPAIR_DEBUG": "1"}) as debugging:
         debugging.post()
@@ -243,3 +243,10 @@ def test_options_come_from_config_yaml_too(tmp_path):
     with Provider() as provider, mitmdump(tmp_path, upstream=provider) as proxy:
         proxy.wait_for("hosts=a.test leaks=off .*debug=true")
         assert "beyond loopback" not in proxy.console
+
+
+def test_a_beta_flag_that_is_refused_leaves_the_header_and_the_others_stay(provider, proxy):
+    refusal = Refused("Unexpected value(s) `new-2026` for the `anthropic-beta` header.")
+    provider.script = lambda got: refusal if "new" in got.headers["anthropic-beta"] else Answer("Fine.")
+    assert b"Fine." in proxy.post("anthropic", model="flagged", headers={"anthropic-beta": "old-2025, new-2026"})
+    assert provider.received[-1].headers["anthropic-beta"] == "old-2025"

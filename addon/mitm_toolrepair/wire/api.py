@@ -182,7 +182,9 @@ class Api(ABC):
 
     def overflow(self, words: str, prompt: int, window: int) -> Object:
         """An error on which the format's agents compact their history, with the server's own words."""
-        message = f"{OVERFLOW_CODE}: the input exceeds the context window of this model. The server said: {words}"
+        counts = f"This model's maximum context length is {window} tokens. Your messages resulted in {prompt} tokens."
+        about = counts if prompt > window > 0 else "The input exceeds the context window of this model."
+        message = f"{OVERFLOW_CODE}: {about} The server said: {words}"
         return {"error": {"message": message, "type": "invalid_request_error", "code": OVERFLOW_CODE}}
 
     def error(self, message: str, status: int) -> Object:

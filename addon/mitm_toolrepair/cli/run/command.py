@@ -96,7 +96,7 @@ def main(arguments: Namespace) -> int:
         _prepare(order, given)  # While the proxy loads.
         port = proxy.start(order, _tell)
         if web_url:
-            _tell(f"watch this session at {web_url} (`toolrepair web` prints that again)")
+            _tell(f"watch this session (`toolrepair web` tells you again) at {web_url}")
         variables = environment.through_proxy(os.environ, port, hosts, has_local_provider=bool(local.origins))
         variables |= local.variables | trust.trusting(folder / authority.CERTIFICATE_FILE, os.environ)
         status = run_child(command, os.environ | variables)

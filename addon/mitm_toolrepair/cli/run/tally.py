@@ -7,10 +7,12 @@ from typing import Any
 
 from ...common.findings import FIXED, UNFIXED, Asking, Outcome
 from ...report.report import Report
+from ...report.story import explained
 from ...report.text import counted, printable
 
 _MOST_NAMES = 20
 _MOST_FINDINGS = 8
+_FOR_THE_USER = ("prompt-cut", "server-tools")  # The agent is worse off, and the console is hidden.
 
 
 @dataclass
@@ -42,8 +44,8 @@ class Tally:
             counts[name] = counts.get(name, 0) + 1
             if finding.rules == ["unreachable"]:
                 self.note(self.unreachable, report.server)
-            elif finding.rules == ["prompt-cut"]:  # The console is hidden, and only the user can cure this.
-                self.warnings.append(finding.repairs[0].hint)
+            told = [explained(each) for each in finding.repairs if each.rule in _FOR_THE_USER]
+            self.warnings += [line for line in told if line not in self.warnings]
 
     @staticmethod
     def note(names: list[str], name: str) -> None:
