@@ -27,7 +27,7 @@ def steps(cycle, times):
 
 def is_told(cycle, times=4, after=(), **setup):
     body = request_with("chat", [*steps(cycle, times), *after], TOOLS | {"job_output": tool()})
-    return play(CALL, body=body, **setup).requests != [body]
+    return play(Answer(calls=[cycle[0][0]]), body=body, **setup).requests != [body]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,25 @@ def test_a_loop_that_nothing_breaks_ends_with_a_message(api, stream):
     again = Answer(calls=[TEST])
     ended = turn(8, again)
     assert (turn(7, again).calls, turn(8, CALL).calls, ended.calls) == ([TEST], [LEAKED_CALL], [])
-    assert "toolrepair: the model has made the same tool calls 8 times" in ended.text and len(ended.requests) == 1
+    assert "toolrepair: the model keeps making the same tool calls" in ended.text and ended.outcomes == ["stalled"]
+
+
+def test_a_whole_loop_costs_no_further_request():
+    memory, again = Memory(), Answer(calls=[TEST])
+    turns = [play(again, body=request_with("chat", steps([(TEST, "No.")], n)), memory=memory) for n in range(9)]
+    assert [(len(each.calls), len(each.requests)) for each in turns] == [(1, 1)] * 8 + [(0, 1)]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_loop_that_was_long_before_toolrepair_saw_it_is_told_once(api):
+    body = request_with(api, steps([(TEST, "No.")], 30))
+    assert play("Done.", api, body=body).requests == [body]
+    heard = converse([Answer(calls=[TEST]), CALL], api, body=body)
+    assert (heard.calls, heard.rules, "Automatic note" in json.dumps(heard.requests[1])) == (
+        [LEAKED_CALL],
+        ["loop"],
+        True,
+    )
 
 
 def test_a_model_that_cannot_be_told_is_not_stopped():

@@ -9,20 +9,20 @@ from ..request.sizes import Seen, is_a_window, what_was_seen
 from ..turn.model import Stop
 from .fates import Answered, Ask, Tried, Why
 from .job import Job
-from .memory import OfModel
+from .memory import Known
 
 IN_PROMPT = Edit("tools-in-prompt", scope=Scope.MODEL)
 _BYTES_PER_TOKEN = 5  # A request with fewer has lost nothing, and need not be read again.
 
 
-def seen_by(job: Job, model: OfModel, attempt: Tried) -> Seen:
-    fate, count = attempt.fate, attempt.usage.input_tokens
+def seen_by(job: Job, known: Known, attempt: Tried) -> Seen:
+    model, fate, count = known.model, attempt.fate, attempt.usage.input_tokens
     if not (isinstance(fate, Answered) and count) or job.request.server_keeps_history:
         return Seen.UNKNOWN
     if count * _BYTES_PER_TOKEN > len(job.original.body):
         return Seen.UNKNOWN
     has_tools = model.are_tools_checked or fate.has_action or IN_PROMPT in attempt.ask.built.applied
-    is_known = model.has_cut_a_prompt if is_a_window(count) else has_tools
+    is_known = model.has_cut_a_prompt if is_a_window(count) else has_tools or known.conversation.has_had_a_count
     return Seen.UNKNOWN if is_known else what_was_seen(job.original, count)
 
 

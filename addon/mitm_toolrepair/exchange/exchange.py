@@ -226,7 +226,7 @@ class Exchange:
         reading = relay.reading if relay else None
         read = (reading.usage, reading.turn.has_other_output, reading.may_sign) if reading else ()
         tried = Tried(attempt.ask, fate, is_taken, *read)
-        self._tried.append(replace(tried, seen=seen_by(self.job, self._known.model, tried)))
+        self._tried.append(replace(tried, seen=seen_by(self.job, self._known, tried)))
 
     def _settle(self, fate: Fate) -> None:
         self._record(self.attempts[-1], fate)

@@ -22,7 +22,7 @@ def learn(job: Job, known: Known, tried: Sequence[Tried], decision: Decision, no
     _learn_drops(job, known, tried)
     known.model.refuses_grammar |= any(map(refuses_grammar, tried))
     conversation = known.conversation
-    conversation.notes = tried[0].ask.built.recipe.notes[-_MOST_NOTES:]
+    conversation.notes = tried[-1].ask.built.recipe.notes[-_MOST_NOTES:]
     conversation.owed_note = decision.owed_note if isinstance(decision, Error) else ""
     if isinstance(decision, Error):
         conversation.failures += 1
@@ -60,6 +60,7 @@ def _learn_drops(job: Job, known: Known, tried: Sequence[Tried]) -> None:
     for each in tried:
         is_proof = each.seen is Seen.ALL or each.ask.why is Why.UNSEEN_TOOLS
         model.are_tools_checked |= isinstance(each.fate, Answered) and (each.fate.has_action or is_proof)
+        known.conversation.has_had_a_count |= bool(each.usage.input_tokens and job.request.tools)
         model.has_cut_a_prompt |= each.seen is Seen.ONE_WINDOW
     if has_dropped_tools(job, tried):
         model.add([IN_PROMPT])

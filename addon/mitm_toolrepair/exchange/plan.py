@@ -50,23 +50,27 @@ Decision = Ask | Deliver | PassOn | Error
 
 def plan(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivered) -> Decision:
     if not tried:
-        builder = Builder(job.original)
-        return Ask(builder.build(_first_recipe(job, known, builder)), Why.FIRST)
+        return Ask(build(job.original, _first_recipe(job, known)), Why.FIRST)
     has_room = job.access is Access.RESEND and len(tried) < MOST_REQUESTS and not tried[-1].ran_tool
     ask = next(_further(job, known, tried, delivered), None) if has_room else None
     return ask or _ending(known, tried, delivered)
 
 
-def _first_recipe(job: Job, known: Known, builder: Builder) -> Recipe:
+def _first_recipe(job: Job, known: Known) -> Recipe:
     if job.access is Access.READ:
         return Recipe()
     model, conversation, fixes = known.model, known.conversation, mending.allowed(job.settings)
     usual = [edit for edit in mending.edits_ahead(job.settings, job.request.model) if edit not in model.withdrawn]
     edits = [edit for edit in (*usual, *model.edits) if edit not in conversation.withdrawn] + conversation.edits
-    loop, is_hidden = job.request.loop, job.request.server_keeps_history
-    news = on_loop(loop) if loop else conversation.owed_note
-    notes = (*conversation.notes, *(Note.at_end(builder.conversation, news) if news and not is_hidden else ()))
-    return Recipe(notes=tuple(dict.fromkeys(notes))).plus(edit for edit in edits if edit.fix in fixes)
+    return Recipe(notes=_notes(job, known)).plus(edit for edit in edits if edit.fix in fixes)
+
+
+def _notes(job: Job, known: Known) -> tuple[Note, ...]:
+    request, place, earlier = job.request, job.original.end, known.conversation.notes
+    text = on_loop(request.loop) if request.loop and not request.loop.is_hopeless else known.conversation.owed_note
+    if not (text and place) or request.server_keeps_history:
+        return earlier
+    return (*(note for note in earlier if note.place != place), Note(text, place))
 
 
 def _further(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivered) -> Iterator[Ask]:
@@ -88,7 +92,7 @@ def mends(job: Job, known: Known, tried: Sequence[Tried]) -> Iterator[Ask]:
     """For an exchange whose last attempt was refused."""
     last = tried[-1]
     assert isinstance(last.fate, Refused)
-    diagnosis, sent, builder = last.fate.diagnosis, last.ask.built, Builder(job.original)
+    diagnosis, sent, builder = last.fate.diagnosis, last.ask.built, Builder(job.original, last.ask.built.recipe.notes)
     yield from _new(builder, tried, mending.named(job.original, job.settings, sent.recipe, diagnosis), Why.NAMED)
     is_on_a_question = last.ask.stall is not None  # There is an answer already, and no guess is worth its risk.
     may_guess = job.settings.rewrites and not (is_on_a_question or job.request.server_keeps_history)

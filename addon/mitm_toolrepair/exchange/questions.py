@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..request import grammar
+from ..request.notes import Note, on_loop
 from ..request.question import Question
 from ..request.recipe import Recipe, build
 from ..turn.model import Stop
@@ -57,6 +58,15 @@ def _has_room(job: Job, known: Known, tried: Sequence[Tried], stall: Stall) -> b
     return has_room and not job.request.past.latest.is_prefilled
 
 
+def _last_warning(job: Job, recipe: Recipe, stall: Stall) -> Ask | None:
+    """For a loop that was long before toolrepair saw it, so that the model has not been told."""
+    loop, place = job.request.loop, job.original.end
+    if recipe.notes or not (loop and place):
+        return None
+    noted = replace(recipe, notes=(Note(on_loop(loop), place),))
+    return Ask(build(job.original, noted), Why.QUESTION, stall, waits_for_call=True)
+
+
 def next_question(job: Job, known: Known, tried: Sequence[Tried]) -> Ask | None:
     best, last = standing(tried), tried[-1]
     if not (best and isinstance(best.fate, Answered) and isinstance(best.fate.verdict, AskAgain)):
@@ -72,6 +82,8 @@ def next_question(job: Job, known: Known, tried: Sequence[Tried]) -> Ask | None:
     stall, recipe = answer.verdict.stall, plain_recipe(tried)
     if not _has_room(job, known, tried, stall):
         return None
+    if stall.kind is StallKind.LOOP:
+        return _last_warning(job, recipe, stall)
     has_shown_words = any(isinstance(each.fate, Answered) and each.fate.has_words for each in tried if each.is_taken)
     must_be_told = stall.kind is StallKind.CUT_OFF and answer.stop is Stop.LENGTH
     if not (has_shown_words or must_be_told or any(each.ask.stall for each in tried)):

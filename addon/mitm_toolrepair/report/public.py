@@ -13,6 +13,7 @@ from ..common.jsonio import Json, as_dict, dumps, encode, loads_or, strings_in
 from ..common.limits import LimitExceeded
 from ..leaks.ledger import Gate
 from ..leaks.scanner import Scanner
+from ..request.causes import SAYS_NOTHING
 from ..words import cues
 from ..words.rows import Cue
 from .disguise import Disguise, words_of
@@ -147,16 +148,22 @@ class Public:
     def _private(self) -> tuple[str, set[str]]:
         """The words of all that the request says, and its strings of one word."""
         request = as_dict(loads_or(self._request))
-        texts: list[str] = []
+        texts: set[str] = set()
+        names: set[str] = set()
         for container, index, key in _slots(request):
-            if _is_setting(container[index], key):
-                self._disguise.allow([key, container[index]])
+            value = container[index]
+            names.add(key)
+            if _is_setting(value, key):
+                names.add(value)
             else:
-                self._disguise.allow([key, *(name for name in as_dict(container) if _NAME.fullmatch(name))])
-                texts += strings_in(container[index])
-        return " ".join(" ".join(words_of(text)) for text in texts), {text.lower() for text in texts if len(text) < 40}
+                names.update(as_dict(container))
+                texts.update([value] if isinstance(value, str) else strings_in(value))
+        self._disguise.allow(filter(_NAME.fullmatch, names))
+        return " ".join(words_of(" ".join(texts))), {text.lower() for text in texts if len(text) < 40}
 
     def own_words(self, text: str) -> str:
+        if not (SAYS_NOTHING.sub("", text) or re.search(r"\d{5}", text)):  # This spares reading the request.
+            return text
         text, (private, short) = text[:_LONGEST_ERROR], self._private
         if isinstance(inner := loads_or(text), dict):  # Gateways nest the backend's JSON.
             self._disguise_error(inner)

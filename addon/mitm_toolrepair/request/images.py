@@ -47,8 +47,7 @@ def _images_in(holder: Object, indexes: tuple[int, ...]) -> Iterator[_Image]:
 
 
 def _images(conversation: Conversation) -> list[_Image]:
-    history = as_list(conversation.body.get(conversation.history_key))
-    return [image for index, item in enumerate(history) for image in _images_in(as_dict(item), (index,))]
+    return [image for index, item in enumerate(conversation.history) for image in _images_in(as_dict(item), (index,))]
 
 
 def _leave_out(case: Case, is_unwanted: Callable[[_Image], bool], line: str) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from ..common.jsonio import Json, as_text, loads_or, strings_in
 from ..turn.model import Loop
@@ -9,6 +10,7 @@ from ..wire.conversation import ASSISTANT, Conversation, Message, Part, PartKind
 
 _FEWEST_REPEATS = 4
 _LONGEST_CYCLE = 5
+_ITEMS_AT_FIRST = 20  # Most often these settle it.
 _ITEMS = 200  # Of the history's end, which hold enough repeats of the longest cycle.
 
 _TIMES_AND_IDS = re.compile(
@@ -45,7 +47,8 @@ class _Step:
 
 
 def _is_same(one: Part, other: Part) -> bool:
-    is_same_text = one.text == other.text or _TIMES_AND_IDS.sub("", one.text) == _TIMES_AND_IDS.sub("", other.text)
+    pairs = zip_longest(one.text.split("\n"), other.text.split("\n"), fillvalue="")
+    is_same_text = all(a == b or _TIMES_AND_IDS.sub("", a) == _TIMES_AND_IDS.sub("", b) for a, b in pairs)
     return is_same_text and one.attachments == other.attachments
 
 
@@ -75,4 +78,8 @@ def _longest_run(steps: list[_Step]) -> Loop | None:
 
 
 def find_loop(conversation: Conversation) -> Loop | None:
-    return _longest_run(_steps(conversation.latest_messages(_ITEMS)))
+    latest = _steps(conversation.excerpt(-_ITEMS_AT_FIRST).messages)
+    if len(latest) > _LONGEST_CYCLE + 1 and not any(map(latest[0].repeats, latest[1 : _LONGEST_CYCLE + 1])):
+        return None
+    loop = _longest_run(latest)
+    return loop if loop and loop.is_hopeless else _longest_run(_steps(conversation.excerpt(-_ITEMS).messages))

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Self
 
-from ..common.jsonio import as_dict, as_list, peek
+from ..common.jsonio import as_dict, peek
 from ..common.settings import Settings
 from ..leaks.quotations import Quotations
 from ..turn.model import Call, Latest, Past, Request
@@ -15,6 +15,7 @@ from ..wire.api import Api
 from ..wire.conversation import ASSISTANT, TOOL, Conversation, PartKind, words_of_the_user
 from ..wire.fragments import as_json_text
 from .loops import find_loop
+from .notes import Place, last_place
 
 _WRITTEN_AS_IT_IS = re.compile(r"[\w.:-]+", re.ASCII)
 _CHANGES_EACH_TIME = "x-anthropic-billing-header"  # Claude Code's, at the top of its system prompt.
@@ -65,6 +66,7 @@ class Original:
     request: Request
     conversation_key: int = 0
     length: int = 0  # Of its history.
+    end: Place | None = None  # Where a note would go.
 
     @classmethod
     def read(cls, api: Api, body: bytes, path: str, settings: Settings, flags: str = "") -> Self:
@@ -77,4 +79,4 @@ class Original:
             request.loop = find_loop(conversation)
         opening = (part.text for message in conversation.opening() for part in message.parts)
         key = hash(tuple(text for text in opening if not text.startswith(_CHANGES_EACH_TIME)))
-        return cls(api, body, request, key, len(as_list(conversation.body.get(conversation.history_key))))
+        return cls(api, body, request, key, len(conversation.history), last_place(conversation))

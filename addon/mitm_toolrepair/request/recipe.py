@@ -43,10 +43,6 @@ class Recipe:
     question: Question | None = None
     has_grammar: bool = False
 
-    @property
-    def has_additions(self) -> bool:
-        return bool(self.notes or self.question or self.has_grammar)
-
     def plus(self, edits: Iterable[Edit]) -> "Recipe":
         kept = self.edits
         for edit in edits:
@@ -89,8 +85,11 @@ def _in_order(recipe: Recipe, original: Original) -> list[Edit]:
 class Builder:
     """Most recipes that are tried change nothing, so it keeps its parsed copy for as long as none has."""
 
-    def __init__(self, original: Original) -> None:
+    def __init__(self, original: Original, notes: tuple[Note, ...]) -> None:
+        """`notes` are those of every recipe that it is given."""
         self.original = original
+        self._notes = notes
+        self._with_notes = b""  # The agent's request, if any has its place in it.
         self._idle: set[Edit] = set()  # They leave the agent's request as it is.
 
     @cached_property
@@ -98,7 +97,14 @@ class Builder:
         whole = as_dict(loads_or(self.original.body))
         conversation = self.original.api.conversation(whole)
         conversation.flags = list(self.original.request.flags)
+        if add_notes(conversation, self._notes) and not self._with_notes:
+            self._with_notes = dumps(whole).encode()
         return whole, conversation
+
+    def _unedited(self, recipe: Recipe) -> Built:
+        if self._notes and self._copy and self._with_notes:
+            return Built(recipe, self._with_notes, hash((self._with_notes, None)))
+        return Built(recipe, self.original.body)
 
     @property
     def conversation(self) -> Conversation:
@@ -107,18 +113,17 @@ class Builder:
 
     def build(self, recipe: Recipe) -> Built:
         edits = _in_order(recipe, self.original)
-        if self._idle.issuperset(edits) and not recipe.has_additions:
-            return Built(recipe, self.original.body)
+        is_changed = recipe.question is not None or recipe.has_grammar
+        if self._idle.issuperset(edits) and not is_changed:
+            return self._unedited(recipe)
         whole, conversation = self._copy
-        has_note = bool(recipe.notes) and add_notes(conversation, recipe.notes)
         if recipe.question:
             add_question(conversation, recipe.question)
         if recipe.has_grammar:
             ask_under_grammar(Case(conversation, self.original.request))
-        is_changed = has_note or recipe.question is not None or recipe.has_grammar
         applied = self._apply(edits, is_changed=is_changed)
         if not (applied or is_changed):
-            return Built(recipe, self.original.body)
+            return self._unedited(recipe)
         del self._copy
         conversation.save()
         body = dumps(whole).encode()
@@ -148,4 +153,4 @@ class Builder:
 
 
 def build(original: Original, recipe: Recipe) -> Built:
-    return Builder(original).build(recipe)
+    return Builder(original, recipe.notes).build(recipe)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from enum import Enum, auto
+from itertools import chain, islice
 
 from ..common.jsonio import as_dict, as_text, peek
 from ..wire.conversation import PartKind
@@ -26,8 +27,8 @@ def is_a_window(count: int) -> bool:
     return count > _WINDOW_STEP and (count + _WINDOW_SLACK) % _WINDOW_STEP <= 2 * _WINDOW_SLACK
 
 
-def _fewest_tokens(texts: Iterable[str]) -> int:
-    return sum(len(_PIECE.findall(text)) for text in texts)
+def _fewest_tokens(texts: Iterable[str], enough: int) -> int:
+    return sum(1 for _ in islice(chain.from_iterable(map(_PIECE.finditer, texts)), enough))
 
 
 def what_was_seen(original: Original, count: int) -> Seen:
@@ -36,9 +37,10 @@ def what_was_seen(original: Original, count: int) -> Seen:
     described = (
         node for tool in tools for node in (tool.holder, *as_dict(as_dict(tool.schema).get("properties")).values())
     )
-    of_tools = _fewest_tokens(as_text(as_dict(node).get("description")) for node in described)
+    enough = 2 * count + _FEWEST_TOOL_TOKENS  # Counting on could not change the answer.
+    of_tools = _fewest_tokens((as_text(as_dict(node).get("description")) for node in described), enough)
     texts = [part.text for kind in (PartKind.TEXT, PartKind.RESULT) for part in conversation.parts(kind)]
-    of_texts = _fewest_tokens(texts)
+    of_texts = _fewest_tokens(texts, enough)
     if count >= of_texts + of_tools:
         return Seen.ALL if of_tools >= _FEWEST_TOOL_TOKENS else Seen.UNKNOWN
     if is_a_window(count):

@@ -11,6 +11,7 @@ from ..leaks.quotations import Quotations
 
 TEXT = "text"  # The channel of the answer. Any other holds reasoning.
 UNPARSED = "unparsed"  # But for this one, in which a server quotes a call that it could not parse.
+_MOST_REPEATS = 8  # Of a loop, before the turn is ended.
 
 Renamed = Mapping[str, tuple[str, str]]  # For each name that a mended request gave a tool, its own namespace and name.
 
@@ -69,6 +70,10 @@ class Loop:
 
     repeats: int
     next_calls: tuple[tuple[str, Json], ...]  # The names and arguments with which it would go on.
+
+    @property
+    def is_hopeless(self) -> bool:
+        return self.repeats >= _MOST_REPEATS
 
     def holds(self, call: Call) -> bool:
         return (call.name, call.value) in self.next_calls

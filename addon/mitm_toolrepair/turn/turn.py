@@ -15,13 +15,12 @@ from .runaways import Runaways
 from .verdict import Abandon, AskAgain, Deliver, Fail, StallKind, Texts, Verdict
 
 _MOST_FINDINGS = 200
-_MOST_REPEATS = 8  # Of a loop, before the turn is ended.
 _SOME_TOKENS = 200
 _DROPPED = "[toolrepair: the reply ended inside {call}, so that call was dropped and did not run.]"
 _RAN_AWAY = "[toolrepair: the model kept repeating itself, so its reply was cut here.]"
 _LOOPED = (
-    "[toolrepair: the model has made the same tool calls {repeats} times with the same results, and went on after it "
-    "was told so. The turn ends here, and the last call did not run. Tell it what to do differently.]"
+    "[toolrepair: the model keeps making the same tool calls with the same results, so the turn ends here, and its "
+    "last call did not run. Tell it what to do differently.]"
 )
 
 
@@ -104,8 +103,8 @@ class Turn:
         for native, result in results.items():
             if not natives.can_finish(native, result):
                 return Abandon(delivery.texts, stalls.CUT_OFF if result.state is State.CUT_OFF else stalls.UNREADABLE)
-        if ending := self._end_of_loop(delivery):
-            return ending
+        if looped := self._end_of_loop(delivery):
+            return looped
         delivery.changes_calls = calls != [native.call for native in results if native.stage is not Stage.SENT]
         has_call = bool(calls or natives.sent)
         if has_call:
@@ -140,18 +139,18 @@ class Turn:
         self._findings[:] = [Finding(Outcome.STRIPPED, [Repair(StallKind.RUNAWAY.value, hint)]), *self._findings[:1]]
         return list(firsts.values())[len(sent) :]
 
-    def _end_of_loop(self, delivery: Deliver) -> Deliver | None:
-        """The model has been told that it goes round in circles."""
+    def _end_of_loop(self, delivery: Deliver) -> AskAgain | None:
         loop, calls = self._request.loop, [*self.natives.sent, *delivery.calls]
         if loop is None:
             return None
         goes_on = bool(calls) and all(map(loop.holds, calls))
-        is_ended = goes_on and loop.repeats >= _MOST_REPEATS
-        result = "the turn was ended" if is_ended else "it went on" if goes_on else "it stopped"
-        hint = f"the model had made the same calls {loop.repeats} times; it was told so, and {result}"
-        outcome = Outcome.STALLED if goes_on else Outcome.RESCUED
-        self._findings.append(Finding(outcome, [Repair(StallKind.LOOP.value, hint)], loop.next_calls[0][0]))
-        return Deliver(delivery.texts, [], True, Stop.PLAIN, _LOOPED.format(repeats=loop.repeats)) if is_ended else None
+        if loop.is_hopeless:
+            ending = Deliver(delivery.texts, [], True, Stop.PLAIN, _LOOPED)
+            return AskAgain(stalls.LOOP, ending, delivery.texts, has_words=False) if goes_on else None
+        hint = f"the model was told that it had made the same calls {loop.repeats} times, and "
+        repair = Repair(StallKind.LOOP.value, hint + ("went on" if goes_on else "stopped"))
+        self._findings.append(Finding(Outcome.STALLED if goes_on else Outcome.RESCUED, [repair], loop.next_calls[0][0]))
+        return None
 
     def _without_copies(self, markup: Settled, natives: list[Result]) -> list[Candidate]:
         leaked = markup.calls + markup.drafts

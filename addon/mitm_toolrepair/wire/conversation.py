@@ -145,9 +145,13 @@ class Conversation(ABC):
         """What comes before the model's first turn. It reads no further."""
         return takewhile(lambda message: message.role in (SYSTEM, DEVELOPER, USER), self._read_messages())
 
-    def latest_messages(self, items: int) -> list[Message]:
-        """Those in so many items at the end of the history. It reads no others."""
-        return type(self)({self.history_key: as_list(self.body.get(self.history_key))[-items:]}).messages
+    @property
+    def history(self) -> list[Json]:
+        return as_list(self.body.get(self.history_key))
+
+    def excerpt(self, start: int, end: int | None = None) -> "Conversation":
+        """Some items of the history alone, since reading a long one takes time."""
+        return type(self)({self.history_key: self.history[start:end]})
 
     def said(self) -> list[str]:
         """Every string from the system, a user or a tool."""
