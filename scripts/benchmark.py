@@ -31,7 +31,10 @@ PARAGRAPH = (
     "- A {} would help here, since the same {} is opened twice.\n- The {} cover both paths.\n\n"
 )
 JUNK = ("<", "< | ", "`", "{", "<tool_call>", "<tool_call>{", "<function=read><parameter=path>", "<a>", "\n", "a. ")
-PREFILLED = [{"role": "assistant", "content": "So"}]  # The model is never asked again after its own words.
+PREFILLED = [
+    {"role": "user", "content": "Repeat it."},
+    {"role": "assistant", "content": "So"},
+]  # The model is never asked again after its own words.
 BARE_ADDON = "def responseheaders(flow):\n    flow.response.stream = True\n"
 
 
