@@ -126,7 +126,7 @@ def test_any_long_call_gives_the_same_as_a_quick_one(api):
 
 
 @pytest.mark.parametrize("api", APIS)
-@pytest.mark.parametrize("failure", [BUSY, Refused("Bad gateway", 502), Refused("Overloaded", 529), (RESET,)])
+@pytest.mark.parametrize("failure", [BUSY, Refused("Bad gateway", 502), Refused("Unknown error", 500), (RESET,)])
 def test_a_failure_that_passes_is_outlasted(api, failure):
     heard = converse([failure, failure, CALL], api)
     assert (heard.calls, heard.rules, heard.delays) == ([LEAKED_CALL], ["broken"], [0, 0.5, 2])

@@ -64,6 +64,7 @@ def test_an_overflow_that_needs_no_other_words_keeps_its_bytes(api, error, setup
             True,
         ),
         ("maxOutputTokens is 32000 but the supported range is from 1 (inclusive) to 8193 (exclusive).", 8192, True),
+        ("The maximum tokens you requested exceeds the model limit of 8192.", 8192, True),
         ("max_tokens参数非法：限制数值范围[1,16384]", 16384, True),
         (
             f"{CONTEXT} However, you requested 82000 tokens (50000 in the messages, 32000 in the completion).",
@@ -78,6 +79,7 @@ def test_an_overflow_that_needs_no_other_words_keeps_its_bytes(api, error, setup
         (f"'max_tokens' is too large: 32000. {CONTEXT[:-1]} and your request has 50000 input tokens.", 15472, False),
         (f"{CONTEXT} You requested 32000 output tokens and your prompt contains at least 33537 input.", 16000, False),
         ("`inputs` tokens + `max_new_tokens` must be <= 65536. Given: 50000 `inputs` tokens and 32000", 15472, False),
+        ("Your request exceeded model token limit: 65536 (requested: 82000)", 15472, False),
         ("max_tokens=32000 cannot be greater than max_model_len=max_total_tokens=16384.", 4096, False),
     ],
 )
@@ -140,6 +142,8 @@ def with_images(api, *pictures):
         Refused("image input is not supported - hint: you may need to provide the mmproj", 500),
         Refused("Failed to process inputs: this model is missing data required for image input", 500),
         Refused("No endpoints found that support image input", 404),
+        Refused("Only 'text' content type is supported."),
+        Refused("messages[1].content must be a string"),
         Refused("At most 0 image(s) may be provided in one request."),
     ],
 )

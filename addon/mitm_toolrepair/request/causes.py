@@ -104,7 +104,8 @@ BEYOND_MENDING = _compiled(
         Cause.RATE: r"rate.?limit|too many requests|tokens per m",
         Cause.OVERFLOW: rf"context.(?:length|window|size|limit)|{_SIZE}(?:{_TOO_MUCH})|too many (?:\w+ )?tokens"
         r"|token (?:count|limit)|(?:input|prompt)\W+(?:length|tokens?)\b|max(?:imum)? (?:model|prompt|message) "
-        r"|reduce the length|current length|max_new_tokens|content\W+string too long|上下文|超长|超过.{0,12}长度",
+        r"|reduce the length|current length|max_new_tokens|content\W+string too long|上下文|超长|超过.{0,12}长度"
+        r"|less than \d+ tokens|\bn_ctx|more than max|max_tokens must be at least 1, got -",
         Cause.MODEL: r"model\b[^\n]{0,80}(?:not (?:found|exist|available|loaded)|n['’]t exist|decommissioned)"
         r"|(?:unknown|invalid|no such|not a valid|unsupported) model|模型不存在",
         Cause.POLICY: r"(?:content|usage).(?:polic|filter|management|exists risk)|safety system|flagged|moderation"
@@ -128,18 +129,20 @@ _TOOL_USE = r"(?:tools|(?:tool|function)s?.(?:use|usage|call\w*))"
 _ONE_FEATURE = r"(?:parallel|forc\w+|strict|stream\w*|custom|built.in|multiple).(?:tool|function)|\bwith (?:tool|func)"
 
 _CODEX_KIND = r"(?<![\w.])(?:custom(?:_tool_call|(?=['\"`]| tool))|namespace|web_search|tool_search|additional_tools)"
-_CANNOT = r"not (?:\w+ ){0,2}(?:support|accept|enabled|allowed|available|capable)|n['’]t support|unsupported|不支持"
+_CANNOT = (
+    r"not (?:\w+ ){0,2}(?:support|accept|enabled|allowed|available|capable)|disabled|n['’]t support|unsupported|不支持"
+)
 
 # The first of these that shows is the only cause.
 LIMITS = _compiled(
     {
-        Cause.IMAGES: r"\A(?!.*(?:format|media.type|mime|uploaded|animated)).*(?:"
+        Cause.IMAGES: r"\A(?!.*(?:formats|image format|media.type|mime|uploaded|animated)).*(?:"
         + near(
             r"image|vision|multi.?modal|图[片像]",
             rf"{_CANNOT}|no endpoints|unknown variant|only support|missing data",
             60,
         )
-        + r"|not an? (?:multi.?modal|vision|vlm)|at most 0 image|content\W* must be a string|text.only model)",
+        + r"|not an? (?:multi.?modal|vision|vlm)|at most 0 image|text.only model|only\W+(?:support\w* )?text\b)",
         Cause.ONE_IMAGE: r"\A(?!.*\btokens\b).*(?:"
         + near("image", r"exceed|\btoo\b|at most|dimension|corrupt|could not|unable|failed|valid|format|media.type", 60)
         + ")",
@@ -155,8 +158,11 @@ LIMITS = _compiled(
 FAULTS_OF_FORM = _compiled(
     {
         Cause.TOOL_KIND: r"tools?\W{1,2}\d+\W{1,2}type\b|only \W?function\W? (?:tool|type|is)|tool.type"
-        r"|type\W? of \W?(?:tool|item)|tools.{0,80}should be \W?function\b|"
+        r"|type\W? of \W?(?:tool|item)|should be \W?function\b|function\W? is a required"
+        r"|tools\W{1,2}\d+\W{1,2}(?:function|name)\W+(?:field required|\Z)|"
         + near(_CODEX_KIND, rf"{UNSUPPORTED}|invalid|not implemented", 60),
+        # These may as well be about another kind of content.
+        Cause.IMAGES: r"content\W* must be a string|type.{0,30}(?:should be |\[)'text'\]?(?!,| or)|unknown.{0,20}image",
         Cause.DESCRIPTION: near(r"\bdescription\b", r"null|none|string|required|missing|not found|empty|length", 60)
         + r"|\btools?\b.{0,100}is null",
         Cause.EMPTY_TOOLS: near(
@@ -219,7 +225,7 @@ FAULTS_OF_FORM = _compiled(
         Cause.DEVELOPER_ROLE: r"developer|(?:unknown|invalid|unexpected|unsupported) (?:message )?role"
         r"|\brole\b.{0,60}(?:one of|should be|invalid)",
         Cause.SYSTEM_ROLE: near(r"\bsystem\b|system.?instruction|developer instruction", _CANNOT, 40)
-        + r"|only \W?user\W? and \W?(?:assistant|model)|unknown variant\W+system",
+        + r"|only \W?user\W? and \W?(?:assistant|model)|(?:unknown variant|invalid role)\W+system",
         Cause.SYSTEM_PLACE: near(
             r"\bsystem\b",
             r"beginning|first|start|only|single|multiple|more than one|top-level|unexpected role|after"

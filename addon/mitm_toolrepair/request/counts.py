@@ -10,7 +10,11 @@ _WINDOW = [
     re.compile(pattern + _COUNT, re.IGNORECASE)
     for pattern in (r"\+[^<>+]{1,40}(?:>|<=)\D{0,30}?", r"(?:context|window|model.len|model token limit)\D{0,40}?")
 ]
-_ALLOWANCE = re.compile(r"max\w{0,12}tokens|num_predict|(?:output|completion).tokens", re.IGNORECASE)
+_BARE_TOTAL = re.compile(r"requested: \d+\)")  # Moonshot's, of the prompt and the allowance.
+_ALLOWANCE = re.compile(
+    r"max\w{0,12}tokens|num_predict|(?:output|completion).tokens|\A(?!.*(?:prompt|input|message)).*max\w* tokens",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def _number(written: str) -> int:
@@ -32,12 +36,15 @@ def read_counts(text: str, asked: int) -> Counts:
     others = numbers - {window, asked}
     if window and others:
         largest = max(others)
-        is_total = largest > window and asked in numbers and len(others) > 1
+        is_bare_total = bool(_BARE_TOTAL.search(text)) and len(others) == 1
+        is_total = largest > window and (is_bare_total or (asked in numbers and len(others) > 1))
         prompt = largest - asked if is_total else largest
         room = window - prompt - _MARGIN
         if prompt + asked == window + 1:  # vLLM stops counting there, so the prompt may be longer.
             room = asked // 2
-        return Counts(window, prompt, room=room if asked in numbers and _LEAST_ROOM <= room < asked else 0)
+        return Counts(
+            window, prompt, room=room if (is_total or asked in numbers) and _LEAST_ROOM <= room < asked else 0
+        )
     if not _ALLOWANCE.search(text):
         return Counts(window)
     if window:

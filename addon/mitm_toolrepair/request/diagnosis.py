@@ -27,7 +27,6 @@ _NOT_THE_CAUSE = ("input", "request_id", "id", "failed_generation", "user_id", "
 _QUOTED_INPUT = re.compile(r"input_value=.*?(?:, input_type=\w+|\Z)", re.DOTALL)
 _ABOUT_THE_REQUEST = (400, 422)
 _MAY_NAME_A_FAULT = (*_ABOUT_THE_REQUEST, 200, 404, 405, 500, 501, 502)
-_GATEWAY_FAULTS = (502, 503, 504)
 _LASTING_FAULTS = (501, 505)
 _STATUS_OF_TYPE = (("invalid_request|invalid_argument", 400), ("overload|server_error|api_error|unavailable", 503))
 
@@ -57,9 +56,9 @@ class Diagnosis:
     @property
     def may_pass(self) -> bool:
         """Whether the same request may be answered in a moment."""
-        is_down = self.status in _GATEWAY_FAULTS and self.is_about_form
-        is_own_fault = self.causes[0] is Cause.SERVER and self.status not in _LASTING_FAULTS
-        return (is_down or is_own_fault or self.causes[0] is Cause.PARSER) and not self.says_wait
+        is_own_fault = self.status >= 500 and self.status not in _LASTING_FAULTS
+        is_unexplained = self.causes[0] is Cause.SERVER or self.is_about_form
+        return ((is_own_fault and is_unexplained) or self.causes[0] is Cause.PARSER) and not self.says_wait
 
     @property
     def invites_guessing(self) -> bool:
