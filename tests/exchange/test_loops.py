@@ -167,3 +167,16 @@ def test_a_call_that_a_reply_repeats_runs_once(api, answer):
 def test_a_few_copies_of_a_call_are_meant_and_so_are_many_that_were_asked_for():
     assert len(play(Answer(calls=[TEST] * 3)).calls) == 3
     assert len(play(Answer(calls=[TEST] * 20), said="Run it 20 times.").calls) == 20
+
+
+def test_screenshots_that_differ_are_progress():
+    body = request_with("anthropic", steps([(("now", {}), "")], 5))
+    for number, message in enumerate(body["messages"][2::2]):
+        message["content"][0]["content"] = [{"type": "image", "source": {"data": str(number)}}]
+    assert play(CALL, "anthropic", body=body).requests == [body]
+
+
+def test_the_call_that_ends_a_loop_does_not_stream():
+    write = ("write", {"path": "a", "content": "Some words. " * 99})
+    slow = tuple(step for piece in chunks("chat", Answer(calls=[write])) for step in (piece, 0.1))
+    assert play(slow, body=request_with("chat", steps([(write, "No.")], 8))).calls == []

@@ -6,14 +6,30 @@ import random
 import pytest
 from rig.core import Driver, converse, events_in, hear, play, through
 from rig.histories import Said, request_with
-from rig.replies import APIS, LEAK, LEAKED_CALL, RESET, TOOLS, Answer, Refused, chunks, events, framed, request, tool
+from rig.replies import (
+    APIS,
+    LEAK,
+    LEAKED_CALL,
+    RESET,
+    STRINGS,
+    TOOLS,
+    Answer,
+    Refused,
+    chunks,
+    events,
+    framed,
+    request,
+    tool,
+)
 
 from mitm_toolrepair.exchange.job import Access
 from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.turn.turn import Turn
 
 CALL, BUSY = Answer(calls=[LEAKED_CALL]), Refused("The server is overloaded.", 503)
 TEXT = "".join(f'line {n}: "é😀" \\ \t\n' for n in range(60))
 WRITE = ("write", {"path": "a.txt", "content": TEXT})
+WITH_PATCH = request("responses") | {"tools": [{"type": "custom", "name": "apply_patch"}]}
 
 with_pieces = pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
 
@@ -75,12 +91,15 @@ def test_calls_round_a_long_one_keep_their_order(api):
     assert b'\\"b\\"' in early and hear(api, whole).calls == [LEAKED_CALL, *calls[1:]]
 
 
-def test_a_long_patch_streams():
-    body = request("responses") | {"tools": [{"type": "custom", "name": "apply_patch"}]}
-    written = json.dumps(events("responses", Answer(calls=[("apply_patch", TEXT)])))
+def long_patch(stop=""):
+    written = json.dumps(events("responses", Answer(calls=[("apply_patch", TEXT)], stop=stop)))
     written = written.replace("function_call_arguments", "custom_tool_call_input").replace('"arguments"', '"input"')
     pieces = framed("responses", json.loads(written.replace("function_call", "custom_tool_call")))
-    early, whole = early_and_all("responses", [step for piece in pieces for step in (piece, 0.1)], body=body)
+    return tuple(step for piece in pieces for step in (piece, 0.1))
+
+
+def test_a_long_patch_streams():
+    early, whole = early_and_all("responses", long_patch(), body=WITH_PATCH)
     assert b"line 30" in early and hear("responses", whole).calls == [("apply_patch", {"custom": TEXT})]
 
 
@@ -194,3 +213,51 @@ def test_the_agents_tries_are_not_multiplied():
 
 def test_the_providers_error_outranks_a_later_reset():
     assert converse([BUSY, (RESET,), (RESET,)]).output == BUSY.body
+
+
+def test_a_tool_that_the_server_has_run_is_not_run_again():
+    ran = {"type": "content_block_start", "index": 0, "content_block": {"type": "server_tool_use", "id": "s"}}
+    held = [*events("anthropic", Answer("<tool_call>"))[:3], ran | {"index": 1}]
+    assert converse([(*framed("anthropic", held), RESET)], "anthropic").is_error
+
+
+@pytest.mark.parametrize(
+    ("first", "repaired"),
+    [
+        ({"note": {"file": "a"}}, {"note": {"path": "a"}}),
+        ({"tags": json.dumps(["a" * 2000])}, {"tags": ["a" * 2000]}),
+        ({"path": "", "file_path": "a"}, None),
+    ],
+)
+def test_what_a_repair_may_change_waits_for_the_end_of_a_long_call(first, repaired):
+    fields = {"path": "string", "content": "string", "note": tool(path="string"), "tags": STRINGS}
+    tools, answer = {"save": tool(["content"], **fields)}, Answer(calls=[("save", first | {"content": TEXT})])
+    early, whole = early_and_all("chat", slowly("chat", answer), tools=tools)
+    assert hear("chat", whole).calls == play(answer, tools=tools).calls
+    assert repaired is None or hear("chat", whole).calls == [("save", repaired | {"content": TEXT})]
+    assert b"line 10" in early and next(iter(first)).encode() not in early
+
+
+def test_a_long_patch_that_reaches_the_limit_is_not_finished():
+    assert play(long_patch("length"), "responses", body=WITH_PATCH).is_error
+
+
+def test_a_long_call_does_not_overtake_markup_that_is_held():
+    answer = Answer(LEAK, calls=[WRITE])
+    early, whole = early_and_all("chat", slowly("chat", answer))
+    assert b"line 10" not in early and hear("chat", whole).calls == [LEAKED_CALL, WRITE]
+
+
+def test_a_long_call_is_held_after_reasoning_that_was_signed_for_a_note():
+    stream = events("anthropic", Answer(reasoning="Hm.", calls=[WRITE]))
+    mark = {"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": "S2"}}
+    slow = tuple(step for piece in framed("anthropic", [*stream[:3], mark, *stream[3:]]) for step in (piece, 0.1))
+    heard = converse(["Let me write the file.", slow], "anthropic")
+    assert heard.calls == [WRITE] and b"S2" not in heard.output
+
+
+def test_a_fault_in_toolrepair_does_not_send_a_long_call_twice(monkeypatch):
+    monkeypatch.setattr(Turn, "conclude", lambda _: 1 / 0)
+    driver = Driver()
+    output = through(driver, slowly("chat", Answer(calls=[WRITE])))
+    assert driver.is_broken and output.count(b"native0") == 1

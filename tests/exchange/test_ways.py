@@ -133,3 +133,13 @@ def test_the_reply_says_which_call_was_withheld(api, before):
 def test_a_tools_name_in_the_notice_is_never_the_models_own_text():
     heard = play(Answer(calls=[("`\x1b[2J", '{"a": "b')], stop="length"), tools={"read": tool()})
     assert "inside a tool call" in heard.text and "\x1b" not in heard.text
+
+
+def test_a_plain_second_answer_does_not_hide_that_a_call_was_withheld():
+    assert converse([Answer("Writing.", calls=[("write", '{"path": "a')]), "Done."]).is_error
+
+
+def test_words_under_a_grammar_are_never_shown():
+    assert (
+        converse([Answer(), Answer(), '{"no_call_needed": true}'], body=request_with("chat", AFTER_A_TOOL)).text == ""
+    )

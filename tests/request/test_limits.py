@@ -308,7 +308,7 @@ def test_a_count_that_does_not_grow_with_the_tools_in_the_prompt_teaches_nothing
 def test_a_small_count_alone_proves_nothing(before, count):
     memory, body = Memory(), described("chat")
     if before:
-        play(before, body=body, memory=memory)
+        play(before, body=described("chat", "Another task."), memory=memory)
     heard = play(counted(FINE, count), body=body, memory=memory)
     assert (heard.requests, heard.findings) == ([body], [])
 
@@ -352,3 +352,16 @@ def test_a_recovered_ollama_call_has_an_id_and_an_index(stream):
     lines = events_in("ollama", play(LEAK + LEAK.replace("notes", "other"), "ollama", stream).output)
     calls = [call for line in lines for call in line["message"].get("tool_calls", [])]
     assert ([call["function"]["index"] for call in calls], len({call["id"] for call in calls})) == ([0, 1], 2)
+
+
+def test_dropped_tools_are_not_looked_into_where_no_call_is_wanted():
+    filtered = counted(FINE, 20)
+    filtered[-2]["choices"][0]["finish_reason"] = "content_filter"
+    assert converse([filtered], body=described("chat")).is_untouched
+    assert converse([counted(FINE, 20)], body=described("chat") | {"tool_choice": "none"}).is_untouched
+
+
+@pytest.mark.parametrize("words", ["Image input is not supported", "'type' of tool must be 'function'"])
+def test_what_goes_into_a_history_that_the_server_keeps_is_not_changed(words):
+    body = with_images("responses", "ONE") | {"previous_response_id": "r", "tools": codex_request()["tools"][:1]}
+    assert play(Refused(words), "responses", body=body).requests == [body]
