@@ -181,8 +181,8 @@ def test_the_key_goes_only_to_its_server_and_is_never_printed(check, provider):
     assert provider.received[-1].headers["authorization"] == f"Bearer {KEY}"
     assert "TOOLREPAIR_API_KEY" in ended.stdout and KEY[:8] not in ended.stdout + ended.stderr
     with Provider() as other:
-        check(lambda _: Refused("", 307, {"location": other.url}), "--model", "m", "--key-env", "K", K=KEY)
-        assert other.received == []
+        ended = check(lambda _: Refused("", 302, {"location": other.url}), "--model", "m", "--key-env", "K", K=KEY)
+        assert other.received == [] and "There is no API" in ended.stdout
 
 
 @pytest.mark.parametrize("is_its_own", [True, False])

@@ -49,8 +49,10 @@ class Publisher:
         credentials = Credentials(request.headers.items(multi=True), request.url)
         try:
             recent.keep(live.exchange, report, bare_url(request.url), key_header_among(request.headers), credentials)
-        except (OSError, ValueError, RuntimeError) as error:
-            self.warn_once(f"cannot keep exchanges for `toolrepair last`: {getattr(error, 'strerror', error)}")
+        except Exception as error:  # Nothing that goes wrong here may reach the traffic.
+            self.warn_once(
+                f"cannot keep exchanges for `toolrepair last`: {getattr(error, 'strerror', type(error).__name__)}"
+            )
 
     def warn_once(self, warning: str) -> None:
         if warning not in self._warned:

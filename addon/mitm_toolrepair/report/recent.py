@@ -67,8 +67,8 @@ def _numbers(folder: Path) -> list[int]:
 
 
 def forget_old() -> None:
-    folder, oldest = _folder(), time.time() - MOST_DAYS * 86400
-    with suppress(OSError):
+    with suppress(OSError, RuntimeError):  # The second is for a user with no home.
+        folder, oldest = _folder(), time.time() - MOST_DAYS * 86400
         for place, number in enumerate(numbers := _numbers(folder)):
             path = folder / f"{number}.json"
             if place >= len(numbers) - MOST_FILES and path.stat().st_mtime >= oldest:

@@ -58,7 +58,9 @@ def is_about_the_model(error: Diagnosis, model: str) -> bool:
 
 def lacks_the_api(error: Diagnosis, model: str) -> bool:
     """LM Studio and web servers answer 200 on any path."""
-    is_refused = error.status in (404, 405, 501) or (error.status < 400 and bool(_NO_SUCH_PATH.search(error.message)))
+    is_refused = error.status in (*range(300, 400), 404, 405, 501) or (
+        error.status < 400 and bool(_NO_SUCH_PATH.search(error.message))
+    )
     return is_refused and not is_about_the_model(error, model) and error.causes[0] is not Cause.TOOLS
 
 
