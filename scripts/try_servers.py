@@ -121,10 +121,10 @@ def create_model(folder, environment, name, source, template, more=""):
     subprocess.run(command, env=environment, check=True, capture_output=True)
 
 
-def ask(url, api, model, steps=(HI,), tools=READ, most_tokens=2, about=""):
+def ask(url, api, model, steps=(HI,), tools=READ, most_tokens=2, about="", stream=False):
     limits = {"ollama": {"options": {"num_predict": most_tokens, "temperature": 0}}}
     limit = {"max_output_tokens" if api == "responses" else "max_tokens": most_tokens, "temperature": 0}
-    body = request_with(api, steps, tools, stream=False, model=model, **limits.get(api, limit))
+    body = request_with(api, steps, tools, stream=stream, model=model, **limits.get(api, limit))
     for each in body["tools"] if about else ():
         each.get("function", each)["description"] = about
     return httpx.post(url + path_of(api), json=body, timeout=900)
@@ -190,19 +190,19 @@ def llama_server(folder, environment, model, *flags):
     return serving([*command, *flags], environment, f"{LLAMA}/health")
 
 
-def warns_of_a_cut(folder, environment, window):
+def warnings_of_a_cut(folder, environment, window):
     create_model(folder, environment, "windowed", folder / SMALL, OLLAMA_TEMPLATE, f"PARAMETER num_ctx {window}")
     steps = [Said("system", "Keep to the house rules. " * 1000), HI]
     with tempfile.TemporaryDirectory() as home, mitmdump(Path(home), upstream=SimpleNamespace(url=OLLAMA)) as proxy:
-        for api in ("anthropic", "chat"):
-            ask(proxy.url, api, "windowed", steps).raise_for_status()
+        for _ in range(2):
+            ask(proxy.url, "anthropic", "windowed", steps, stream=True).raise_for_status()
         warnings = proxy.console.count("prompt-cut")
     print(f"Ollama, a prompt of 6,000 tokens and a window of {window}: {warnings} warnings", flush=True)
-    return warnings > 0
+    return warnings
 
 
 def drops(folder, environment):
-    is_right = warns_of_a_cut(folder, environment, 4096) and not warns_of_a_cut(folder, environment, 8192)
+    is_right = [warnings_of_a_cut(folder, environment, window) for window in (4096, 8192)] == [1, 0]
     create_model(folder, environment, "large", folder / LARGE, CHATML)
     steps, about = [Said("user", "What is the temperature in Oslo?")], "It gives the weather in a city now. " * 20
     with (

@@ -62,7 +62,7 @@ def test_a_healthy_server_has_no_fault(check, provider, path):
     ended = check(server(), path=path)
     assert (ended.returncode, ended.stdout.count("ok / ok"), "No fault was found" in ended.stdout) == (0, 21, True)
     assert "opencode, pi, Qwen Code, Claude Code, Codex: directly" in ended.stdout
-    assert f"ANTHROPIC_BASE_URL={provider.url} " in ended.stdout and len(ended.stdout.splitlines()) <= 24
+    assert f"ANTHROPIC_BASE_URL={provider.url} " in ended.stdout and len(ended.stdout.splitlines()) <= 26
     assert "22 requests, 48 input and 168 output tokens" in ended.stdout and "Chat: a long prompt" in ended.stderr
     assert max(len(each.body.split()) for each in provider.received) > 13_000
 

@@ -365,3 +365,10 @@ def test_dropped_tools_are_not_looked_into_where_no_call_is_wanted():
 def test_what_goes_into_a_history_that_the_server_keeps_is_not_changed(words):
     body = with_images("responses", "ONE") | {"previous_response_id": "r", "tools": codex_request()["tools"][:1]}
     assert play(Refused(words), "responses", body=body).requests == [body]
+
+
+@pytest.mark.parametrize(("first", "warnings"), [({"input_tokens": 11000}, 1), ({"cache_read_input_tokens": 7000}, 0)])
+def test_the_last_count_of_a_stream_replaces_an_estimate_and_keeps_what_was_cached(first, warnings):
+    stream = events("anthropic", FINE)
+    stream[0]["message"]["usage"], stream[-2]["usage"] = first, {"input_tokens": 4096, "output_tokens": 2}
+    assert play(stream, "anthropic", said="word " * 9000).rules == ["prompt-cut"] * warnings

@@ -87,8 +87,8 @@ class Usage:
         )
 
     def updated(self, later: "Usage") -> "Usage":
-        """A stream gives running totals, and may give only some of them at a time."""
-        return Usage(*map(max, astuple(self), astuple(later)))
+        """A stream gives running totals, and may give only some at a time. Its first may be an estimate."""
+        return Usage(*(new or old for old, new in zip(astuple(self), astuple(later), strict=True)))
 
 
 @dataclass(frozen=True, slots=True)

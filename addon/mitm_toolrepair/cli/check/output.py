@@ -38,7 +38,7 @@ def as_json(checked: Checked) -> Json:
 def _cells(checked: Checked) -> list[list[str]]:
     cells = {(row.probe, row.api): f"{row.direct.word} / {row.through.word}" for row in checked.rows}
     probes = dict.fromkeys(row.probe for row in checked.rows)
-    head = ["Directly / through toolrepair", *(SHAPES[api].title for api in checked.apis)]
+    head = ["Request", *(SHAPES[api].title for api in checked.apis)]
     return [head, *([probe, *(cells.get((probe, api), "") for api in checked.apis)] for probe in probes)]
 
 
@@ -63,7 +63,7 @@ def as_lines(checked: Checked, *, is_markdown: bool) -> Iterator[Line]:
 
     yield "heading", text(", ".join(filter(None, (checked.url, checked.kind, checked.model))))
     if checked.rows:
-        yield "plain", ""
+        yield from (("plain", ""), ("plain", "Each result is given directly / through toolrepair."), ("plain", ""))
         yield from table(_cells(checked), is_markdown=is_markdown)
     for line, below in _remarks(checked):
         yield from (("plain", ""), ("label", text(line)))

@@ -106,6 +106,12 @@ class StreamReader(Reader):
         self._latest: _Block | None = None
         self._next_index = 0
         self._seen: set[str] = set()
+        self._usage: Object = {}
+
+    def _with_earlier(self, usage: Json) -> Object:
+        """The last count may leave out the cached tokens that the first gave."""
+        self._usage = self._usage | {key: count for key, count in as_dict(usage).items() if count}
+        return self._usage
 
     def read(self, event: Object) -> Sequence[Event]:
         kind = as_text(event.get("type"))
@@ -117,9 +123,10 @@ class StreamReader(Reader):
         self._seen.add(kind)
         match kind:
             case "message_start":
-                return [MISPLACED] if is_repeat else _stop_and_usage({}, as_dict(event.get("message")).get("usage"))
+                usage = as_dict(event.get("message")).get("usage")
+                return [MISPLACED] if is_repeat else _stop_and_usage({}, self._with_earlier(usage))
             case "message_delta":
-                return _stop_and_usage(as_dict(event.get("delta")), event.get("usage"))
+                return _stop_and_usage(as_dict(event.get("delta")), self._with_earlier(event.get("usage")))
             case "message_stop":
                 return [Ended()]
             case "error":
