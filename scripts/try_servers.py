@@ -1,6 +1,6 @@
 """Sends awkward requests to a real Ollama and a real llama-server, directly and through toolrepair. Linux only.
 
-    .venv/bin/python scripts/try_servers.py FOLDER [refusals] [prompt] [drops] [check]
+    .venv/bin/python scripts/try_servers.py FOLDER [refusals] [prompt] [drops] [check_ollama] [check_llama]
 
 It installs both in FOLDER from conda-forge, with micromamba, and downloads two SmolLM2 models (4 GB). They then run in
 a network namespace that has only loopback, with an empty environment and a fresh HOME.
@@ -187,7 +187,7 @@ def weights_of(environment, name):
 
 def llama_server(folder, environment, model, *flags):
     command = [folder / "llama/bin/llama-server", "-m", weights_of(environment, model), "--offline", "--port", "8081"]
-    return serving([*command, *flags], environment, f"{LLAMA}/health")
+    return serving([*command, "--threads", "1", *flags], environment, f"{LLAMA}/health")
 
 
 def warnings_of_a_cut(folder, environment, window):
@@ -212,28 +212,38 @@ def drops(folder, environment):
     ):
         replies = (ask(url, "chat", "large", steps, WEATHER, 60, about) for url in (LLAMA, proxy.url))
         direct, through = (hear("chat", reply.content, False).calls for reply in replies)
-    print(f"llama-server, which drops the tools of {LARGE}: {direct} directly, {through} through toolrepair")
+    print(
+        f"llama-server, which drops the tools of {LARGE}: {direct} directly, {through} through toolrepair", flush=True
+    )
     return is_right and not direct and through == [("get_weather", {"city": "Oslo"})]
 
 
-def check(folder, environment):
+def complaint(environment, url, model):
     """Neither server suits an agent as it is set up here, and the check has to say why."""
+    ended = toolrepair(environment["HOME"], "check", url, "--model", model, patience=1800)
+    print(ended.stdout, flush=True)
+    return ended.stdout if ended.returncode == 1 else ""
 
-    def says(url, model):
-        ended = toolrepair(environment["HOME"], "check", url, "--model", model, patience=1800)
-        print(ended.stdout, flush=True)
-        return ended.stdout if ended.returncode == 1 else ""
 
-    create_model(folder, environment, "smollm2", folder / SMALL, CHATML, "PARAMETER num_predict 60")
-    is_right = "OLLAMA_CONTEXT_LENGTH" in says(f"{OLLAMA}/v1", "smollm2") and "smollm2" in says(OLLAMA, "smolm")
-    with llama_server(folder, environment, "smollm2", "--ctx-size", "4096", "--predict", "60"):
-        return is_right and "--ctx-size" in says(f"{LLAMA}/v1", "smollm2")
+def check_ollama(folder, environment):
+    create_model(folder, environment, "smollm2", folder / SMALL, CHATML)
+    has_cure = "OLLAMA_CONTEXT_LENGTH" in complaint(environment, f"{OLLAMA}/v1", "smollm2")
+    return has_cure and "On offer: smollm2" in complaint(environment, OLLAMA, "smolm")
+
+
+def check_llama(folder, environment):
+    create_model(folder, environment, "smollm2", folder / SMALL, CHATML)
+    with llama_server(folder, environment, "smollm2", "--ctx-size", "4096"):
+        return "--ctx-size" in complaint(environment, f"{LLAMA}/v1", "smollm2")
 
 
 def main():
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    folder, parts = Path(sys.argv[1]).resolve(), {part.__name__: part for part in (refusals, prompt, drops, check)}
+    folder, parts = (
+        Path(sys.argv[1]).resolve(),
+        {part.__name__: part for part in (refusals, prompt, drops, check_ollama, check_llama)},
+    )
     if not is_inside():
         folder.mkdir(parents=True, exist_ok=True)
         install(folder)
