@@ -125,7 +125,7 @@ def test_a_model_that_cannot_be_told_is_not_stopped():
 def test_a_runaway_is_cut_and_asked_for_again(api, stream, endless):
     heard = converse([Answer(**endless, stop="length", step=200), CALL], api, stream)
     assert (heard.calls, heard.rules[-1], heard.requests[0]) == ([LEAKED_CALL], "runaway", heard.requests[1])
-    assert len(heard.text + heard.reasoning) < 17_000
+    assert len(heard.text + heard.reasoning) < 14_000
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -140,7 +140,7 @@ def test_a_runaway_that_nothing_cures_ends_with_a_message_and_is_not_read_to_its
 @pytest.mark.parametrize(
     ("answer", "ask"),
     [
-        (Answer("0,0,0\n" * 2000, step=200), "A grid."),
+        (Answer("0,0,0\n" * 1800, step=200), "A grid."),
         (Answer("All work and no play. " * 999, step=200), "Write it 999 times."),
         (Answer("".join(f"{n},0,0\n" for n in range(5000)), step=200), "A grid."),
         (Answer(calls=[("write", {"path": "a", "content": "0,0\n" * 9999})], step=200), "A grid."),

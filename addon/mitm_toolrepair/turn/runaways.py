@@ -12,7 +12,7 @@ from .model import TEXT, Call, Request
 from .verdict import StallKind
 
 # So many characters must be one passage over and over. An answer may hold a grid or a table; reasoning has no such use.
-_IN_ANSWER, _IN_REASONING = 15_000, 8_000
+_IN_ANSWER, _IN_REASONING = 12_000, 8_000
 _FEWEST_REPEATS = 4
 _MOST_COPIES = 8  # Of one call in a reply that has an end.
 _MOST_COPIES_IF_CUT = 2
