@@ -233,8 +233,7 @@ def check_ollama(folder, environment):
 
 def check_llama(folder, environment):
     create_model(folder, environment, "smollm2", folder / SMALL, CHATML)
-    ends_soon = ("--logit-bias", "2+99")  # On its end token. Else this model rambles for many minutes.
-    with llama_server(folder, environment, "smollm2", "--ctx-size", "4096", *ends_soon):
+    with llama_server(folder, environment, "smollm2", "--ctx-size", "4096"):
         return "--ctx-size" in complaint(environment, f"{LLAMA}/v1", "smollm2")
 
 
