@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..common.jsonio import Json, dumps
+from ..request.reasoning import SKIP_SIGNATURE
 from ..wire.events import Object
 
 _MOST_TOKENS = 1400  # A reasoning model needs about a thousand before it calls.
@@ -89,7 +90,7 @@ def _gemini(sample: Sample) -> Object:
     for name, arguments, result in sample.done:
         call = {
             "functionCall": {"name": name, "args": arguments},
-            "thoughtSignature": "skip_thought_signature_validator",
+            "thoughtSignature": SKIP_SIGNATURE,
         }
         contents.append({"role": "model", "parts": [call]})
         contents.append(

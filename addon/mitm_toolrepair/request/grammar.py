@@ -24,9 +24,8 @@ def can_be_asked(original: Original, settings: Settings) -> bool:
 
 
 def _call_of(tool: Declaration) -> Object:
-    name = ".".join(filter(None, (tool.namespace, tool.name)))
     arguments = FREE_TEXT_SCHEMA if tool.is_free_text else standalone(deepcopy(as_dict(tool.schema)))
-    fields = {"name": {"type": "string", "enum": [name]}, "arguments": {"type": "object"} | arguments}
+    fields = {"name": {"type": "string", "enum": [tool.full_name]}, "arguments": {"type": "object"} | arguments}
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 

@@ -28,9 +28,8 @@ def can_be_read(settings: Settings) -> bool:
 
 
 def _described(tool: Declaration) -> str:
-    name = ".".join(filter(None, (tool.namespace, tool.name)))
     schema = FREE_TEXT_SCHEMA if tool.is_free_text else tool.schema or {"type": "object", "properties": {}}
-    about = {"name": name, "description": as_text(tool.holder.get("description")), "parameters": schema}
+    about = {"name": tool.full_name, "description": as_text(tool.holder.get("description")), "parameters": schema}
     return dumps_spaced({"type": "function", "function": about})
 
 

@@ -9,7 +9,7 @@ from ..wire.conversation import ASSISTANT, USER, Message, Part, PartKind
 from .case import Case
 from .diagnosis import Diagnosis
 
-_SKIP_SIGNATURE = "skip_thought_signature_validator"  # Google's documented stand-in.
+SKIP_SIGNATURE = "skip_thought_signature_validator"  # Google's documented stand-in.
 _NO_SUMMARY = "[A summary of the earlier conversation was left out here, since this provider cannot decrypt it.]"
 UNSIGNED = "unsigned"
 
@@ -50,7 +50,7 @@ def supply_signatures(case: Case) -> None:
         return
     for message in _turns(case):
         for first in message.of(PartKind.CALL)[:1]:
-            message.parts[message.parts.index(first)] = replace(first, signature=first.signature or _SKIP_SIGNATURE)
+            message.parts[message.parts.index(first)] = replace(first, signature=first.signature or SKIP_SIGNATURE)
 
 
 def signatures(_diagnosis: Diagnosis, case: Case) -> list[frozenset[int]]:
@@ -66,7 +66,7 @@ def drop_signatures(case: Case) -> None:
     def unsigned(part: Part) -> Part:
         if not (part.signature and is_foreign(part)):
             return part
-        return replace(part, signature=_SKIP_SIGNATURE if part.kind is PartKind.CALL else "")
+        return replace(part, signature=SKIP_SIGNATURE if part.kind is PartKind.CALL else "")
 
     _without_thoughts(case, lambda part: bool(part.raw) and is_foreign(part))  # A plain field is signed by nobody.
     for message in case.conversation.messages:

@@ -88,6 +88,10 @@ class Declaration:
         return as_text(self.holder.get("name"))
 
     @property
+    def full_name(self) -> str:
+        return ".".join(filter(None, (self.namespace, self.name)))
+
+    @property
     def schema(self) -> Json:
         return self.holder.get(self.schema_key)
 

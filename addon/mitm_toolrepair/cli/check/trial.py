@@ -34,10 +34,6 @@ class Seen:
     error: Diagnosis | None = None
     usage: Usage = field(default_factory=Usage)
 
-    @property
-    def rules(self) -> set[str]:
-        return {rule for finding in self.findings for rule in finding.rules}
-
 
 class Trials:
     def __init__(self, server: Server, settings: Settings) -> None:
@@ -49,16 +45,18 @@ class Trials:
 
     def _send(self, api: str, probe: Probe, body: bytes) -> tuple[Head, bytes]:
         self.requests += 1
-        return self.server.send(api, self.server.url_of(api, probe.sample), body)
+        response = self.server.send(api, self.server.url_of(api, probe.sample), body)
+        self.spent += self.read(api, probe, response).usage
+        return response
 
-    def _original(self, api: str, probe: Probe, body: bytes) -> Original:
+    def _original(self, api: str, probe: Probe) -> Original:
         path = plain_path(urlsplit(self.server.url_of(api, probe.sample)).path)
-        return Original.read(APIS[api], body, path, _ALL_ON)
+        return Original.read(APIS[api], dumps(SHAPES[api].request(probe.sample)).encode(), path, _ALL_ON)
 
     def read(self, api: str, probe: Probe, response: tuple[Head, bytes]) -> Seen:
         """As it stands, with no repair."""
         head, body = response
-        original = self._original(api, probe, dumps(SHAPES[api].request(probe.sample)).encode())
+        original = self._original(api, probe)
         exchange = Exchange(Job(original, _ALL_ON, access=Access.READ), Memory())
         drive(exchange, lambda _: response)
         account, relay = exchange.account, exchange.attempts[0].relay
@@ -70,21 +68,17 @@ class Trials:
 
     def ask(self, api: str, probe: Probe) -> tuple[Head, bytes]:
         """Raises NoAnswer."""
-        response = self._send(api, probe, dumps(SHAPES[api].request(probe.sample)).encode())
-        self.spent += self.read(api, probe, response).usage
-        return response
+        return self._send(api, probe, self._original(api, probe).body)
 
     def through_toolrepair(self, api: str, probe: Probe, direct: tuple[Head, bytes]) -> tuple[Seen, set[str]]:
         """What the agent gets, and the rules that were used. The direct reply serves for the same request."""
-        original = self._original(api, probe, dumps(SHAPES[api].request(probe.sample)).encode())
+        original = self._original(api, probe)
         exchange = Exchange(Job(original, self._settings), self._memories[api])
 
         def provider(ask: Ask) -> tuple[Head, bytes]:
             if len(exchange.attempts) == 1 and not ask.built.digest:
                 return direct
-            response = self._send(api, probe, ask.built.body)
-            self.spent += self.read(api, probe, response).usage
-            return response
+            return self._send(api, probe, ask.built.body)
 
         output = drive(exchange, provider)
         opened = output.opened
