@@ -186,7 +186,11 @@ def weights_of(environment, name):
 
 
 def llama_server(folder, environment, model, *flags):
-    command = [folder / "llama/bin/llama-server", "-m", weights_of(environment, model), "--offline", "--port", "8081"]
+    """With 8-bit weights, which it runs five times as fast as the 16-bit ones that Ollama writes."""
+    weights = Path(environment["HOME"], f"{model}.gguf")
+    quantize = [folder / "llama/bin/llama-quantize", weights_of(environment, model), weights, "Q8_0"]
+    subprocess.run(quantize, env=environment, check=True, capture_output=True)
+    command = [folder / "llama/bin/llama-server", "-m", weights, "--alias", model, "--offline", "--port", "8081"]
     return serving([*command, "--threads", "1", *flags], environment, f"{LLAMA}/health")
 
 
