@@ -1,4 +1,5 @@
 import shutil
+import socket
 
 import pytest
 
@@ -42,3 +43,11 @@ def lasting_ca(tmp_path):
         return toolrepair(tmp_path, "certs", *arguments, PYTHONPATH=str(source))
 
     return tmp_path / ".local/share/toolrepair/certs", certs
+
+
+@pytest.fixture
+def dead_address():
+    """A host and a port on which nothing listens."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{unused.getsockname()[1]}"

@@ -1,11 +1,11 @@
 """`toolrepair check`, through the real command, against scripted servers."""
 
 import json
+import re
 import shlex
-import socket
 
 import pytest
-from rig.provider import Provider, Response, respond
+from rig.provider import ABORT, Provider, Response, respond
 from rig.proxy import toolrepair
 from rig.replies import Answer, Refused
 from rig.writers import WRITERS
@@ -53,6 +53,16 @@ def check(tmp_path, provider):
     return run
 
 
+def table(ended):
+    """Each row's APIs and results, by its probe."""
+    rows = [re.split("  +", line) for line in ended.stdout.splitlines()]
+    return [(probe, *rest) for probe, *rest in rows if len(rest) == 3][1:]
+
+
+def results(ended):
+    return {row[2:] for row in table(ended)}
+
+
 def cells(ended):
     return {(row["direct"]["word"], row["through"]["word"]) for row in json.loads(ended.stdout)["rows"]}
 
@@ -60,10 +70,14 @@ def cells(ended):
 @pytest.mark.parametrize("path", ["/v1", "", "/v1/"])
 def test_a_healthy_server_has_no_fault(check, provider, path):
     ended = check(server(), path=path)
-    assert (ended.returncode, ended.stdout.count("ok / ok"), "No fault was found" in ended.stdout) == (0, 21, True)
+    assert (ended.returncode, results(ended), "No fault was found" in ended.stdout) == (0, {("ok", "ok")}, True)
+    assert [row[1] for row in table(ended)] == ["all"] * 4 + ["Responses", "all"]
     assert "opencode, pi, Qwen Code, Claude Code, Codex: directly" in ended.stdout
-    assert f"ANTHROPIC_BASE_URL={provider.url} " in ended.stdout and len(ended.stdout.splitlines()) <= 26
-    assert "22 requests, 48 input and 168 output tokens" in ended.stdout and "Chat: a long prompt" in ended.stderr
+    assert f"ANTHROPIC_BASE_URL={provider.url} " in ended.stdout and len(ended.stdout.splitlines()) <= 27
+    assert (
+        "22 requests, 48 input and 168 output tokens" in ended.stdout
+        and "Chat: a long prompt... ok / ok" in ended.stderr
+    )
     assert max(len(each.body.split()) for each in provider.received) > 13_000
 
 
@@ -90,23 +104,95 @@ def test_a_server_that_answers_200_on_any_path_has_only_its_own_apis(check):
     assert {row["api"] for row in json.loads(check(script, "--json").stdout)["rows"]} == {"chat"}
 
 
-def test_nothing_listens(tmp_path):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        ended = toolrepair(tmp_path, "check", f"127.0.0.1:{(port := unused.getsockname()[1])}")
-    assert ended.returncode == 1 and f"Nothing listens on port {port}" in ended.stdout
+def test_nothing_listens(tmp_path, dead_address):
+    ended = toolrepair(tmp_path, "check", dead_address)
+    assert ended.returncode == 1 and f"Nothing listens on port {dead_address.partition(':')[2]}" in ended.stdout
+
+
+def test_the_wrong_scheme_is_suspected(tmp_path, provider):
+    ended = toolrepair(tmp_path, "check", provider.url.replace("http:", "https:"))
+    assert ended.returncode == 1 and "whether it takes http or https" in ended.stdout
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (Refused("Unauthorized", 401), "401: Unauthorized\n  Put the key in TOOLREPAIR_API_KEY"),
+        (Refused({"error": {"message": "Loading model", "type": "unavailable_error"}}, 503), "503: Loading model\n"),
+        (Refused("", 301, {"location": "https://llm.test/v1/models"}), "use https://llm.test/v1\n"),
+        (Refused("", 302, {"location": "https://llm.test/login"}), "lists no model"),
+        (Refused({"data": []}, 200), "load a model"),
+    ],
+)
+def test_why_no_model_is_listed(check, answer, said):
+    ended = check(answer)
+    assert ended.returncode == 1 and said in ended.stdout
+
+
+def hang_up(_):
+    raise ConnectionError
+
+
+def test_a_reset_is_one_rows_result_and_the_check_goes_on(check):
+    ended = check(server(lambda received: (hang_up if len(received.body) > 9999 else healthy)(received)))
+    assert table(ended)[-1] == ("A long prompt", "all", "no answer", "no answer") and "memory" in ended.stdout
+    assert ended.returncode == 1 and "Claude Code, Codex: no, until this is cured: no answer" in ended.stdout
+
+
+def test_nothing_is_claimed_of_the_apis_after_a_crash(tmp_path):
+    def crash(received):
+        doomed.shutdown(), doomed.socket.close()
+        hang_up(received)
+
+    with Provider() as doomed:
+        doomed.script = server(crash)
+        ended = toolrepair(tmp_path, "check", doomed.url)
+    assert "Claude Code, Codex, Gemini CLI: not known, since the server stopped answering" in ended.stdout
+
+
+def test_an_api_that_refuses_the_key_is_not_said_to_be_missing(check):
+    ended = check(server(lambda got: Refused("Forbidden", 403) if got.path == PATHS[1] else healthy(got)))
+    assert ended.returncode == 0 and "Claude Code: not known, since the Messages API refuses the key" in ended.stdout
+
+
+def test_an_api_that_answers_neither_call_gets_no_more(check, provider):
+    ended = check(server(lambda got: healthy(got) if got.path == PATHS[0] else Refused("Not today.", 418), PATHS[:2]))
+    assert [row[:2] for row in table(ended) if "refused" in row] == [
+        ("A call", "Messages"),
+        ("A streamed call", "Messages"),
+    ]
+    assert sum(each.path == PATHS[1] for each in provider.received) == 2 and "No setting is known" in ended.stdout
+
+
+def test_a_server_that_only_streams_gets_every_probe(check):
+    ended = check(server(lambda got: healthy(got) if got.json["stream"] else Refused("Not so.", 418), PATHS[:1]))
+    assert [row[2] for row in table(ended)] == ["refused", "ok", "ok", "ok", "ok"]
 
 
 @pytest.mark.parametrize("path", ["/v1/v1", "/v1/chat/completions", "/wrong"])
 @pytest.mark.parametrize("model", [(), ("--model", "coder")])
 def test_a_wrong_url_gets_the_one_that_works(check, provider, path, model):
     ended = check(server(), *model, path=path)
-    assert ended.returncode == 1 and f"Use {provider.url}/v1\n" in ended.stdout and "ok / ok" in ended.stdout
+    assert ended.returncode == 1 and f"Use {provider.url}/v1\n" in ended.stdout and results(ended) == {("ok", "ok")}
 
 
 def test_a_wrong_name_gets_the_models_on_offer(check):
     ended = check(server(models=("alpha", "coder-7b", "\x1b[2J")), "--model", "coder")
     assert ended.returncode == 1 and "On offer: coder-7b, alpha" in ended.stdout and "\x1b" not in ended.stdout
+
+
+@pytest.mark.parametrize(("model", "is_blamed"), [("cod", True), ("coder", False)])
+def test_a_name_that_is_not_listed_is_blamed_whatever_the_error_says(check, model, is_blamed):
+    ended = check(
+        lambda got: Refused("No channel.", 418) if got.body else server(models=["coder:latest"])(got), "--model", model
+    )
+    assert ("On offer: coder:latest" in ended.stdout) == is_blamed
+
+
+def test_gemini_lists_its_models_in_its_own_way(check):
+    listing = Refused({"models": [{"name": "models/flash"}]}, 200)
+    ended = check(lambda got: Refused("Unknown model", 404) if got.body else listing, "--model", "x", path="/v1beta")
+    assert "On offer: models/flash" in ended.stdout
 
 
 @pytest.mark.parametrize(
@@ -117,7 +203,8 @@ def test_a_leak_gets_the_servers_flag(check, family, parser):
         return healthy(received) if b"7319" in received.body else Answer(WRITERS[family](*good_call(received)))
 
     ended = check(server(leaking))
-    assert ended.returncode == 1 and f"--tool-call-parser {parser}\n" in ended.stdout and "leak / ok" in ended.stdout
+    assert ended.returncode == 1 and f"--tool-call-parser {parser}\n" in ended.stdout
+    assert ("leak", "ok") in results(ended) and "toolrepair repairs this" in ended.stdout
     assert "The server's fault" in ended.stdout and "Codex: through toolrepair" in ended.stdout
 
 
@@ -129,6 +216,44 @@ def test_a_fault_that_only_streams_have(check):
     assert ended.returncode == 1 and {("ok", "ok"), ("malformed", "ok")} <= cells(ended)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "expected", "whose"),
+    [
+        ("", "swallowed", "server"),
+        ('{"path": "conf', "malformed", "server"),
+        ({"path": "a", "content": "a\\nb"}, "bad call", "model"),
+    ],
+)
+def test_a_damaged_call_that_no_repair_helps(check, arguments, expected, whose):
+    def script(received):
+        return Answer(calls=[("write_file", arguments)]) if b"hello.py" in received.body else healthy(received)
+
+    ended = check(server(script, PATHS[:1]))
+    assert ("Several lines", "Chat", expected, expected) in table(ended) and ended.returncode == 1
+    assert re.findall(r"The (\w+)'s fault", ended.stdout) == [whose] and "repairs this" not in ended.stdout
+
+
+def test_a_stream_that_breaks_is_one_fault(check):
+    def script(received):
+        steps = respond(received, healthy(received)).steps
+        return Response([*steps[:2], ABORT]) if b"hello.py" in received.body else healthy(received)
+
+    assert [each["word"] for each in json.loads(check(server(script, PATHS[:1]), "--json").stdout)["faults"]] == [
+        "malformed"
+    ]
+
+
+def test_a_call_that_the_probes_own_limit_cuts_is_inconclusive(check):
+    ended = check(server(lambda _: Answer(calls=[("read_file", '{"path": "conf')], stop="length"), PATHS[:1]))
+    assert results(ended) == {("inconclusive", "inconclusive")}
+
+
+@pytest.mark.parametrize("setting", ["toolrepair_models=other", "toolrepair_enabled=false", "toolrepair_observe=true"])
+def test_settings_that_turn_repair_off_count(check, setting):
+    ended = check(server(lambda got: Answer(WRITERS["qwen"](*good_call(got))), PATHS[:1]), "--set", setting)
+    assert results(ended) == {("leak", "leak")} and "turn repair off" in ended.stderr
+
+
 def test_a_server_that_refuses_tools_gets_its_flag(check):
     def script(received):
         if received.json.get("tools"):
@@ -136,7 +261,9 @@ def test_a_server_that_refuses_tools_gets_its_flag(check):
         return healthy(received) if b"7319" in received.body else Answer(WRITERS["qwen hermes"](*good_call(received)))
 
     ended = check(server(script, owner="llamacpp"))
-    assert "no tools / ok" in ended.stdout and "start it with --jinja" in ended.stdout and "vLLM" not in ended.stdout
+    assert (
+        ("no tools", "ok") in results(ended) and "start it with --jinja" in ended.stdout and "vLLM" not in ended.stdout
+    )
 
 
 def test_a_server_that_drops_tools(check):
@@ -165,6 +292,11 @@ def test_a_small_window_gets_its_size_and_its_setting(check, owner, answer, said
     assert ended.returncode == 1 and all(words in ended.stdout for words in said)
 
 
+@pytest.mark.parametrize(("count", "said"), [(12_288, "to 12,288"), (13_001, "found.\n\n"), (0, "would not show")])
+def test_the_count_of_the_long_prompt_decides(check, count, said):
+    assert said in check(server(lambda got: counting(healthy(got), got, count), PATHS[:1])).stdout
+
+
 def test_a_model_that_makes_no_call_is_inconclusive(check):
     ended = check(server(lambda _: Answer("No idea.")), "--json")
     assert (ended.returncode, cells(ended)) == (1, {("inconclusive", "inconclusive")})
@@ -173,7 +305,7 @@ def test_a_model_that_makes_no_call_is_inconclusive(check):
 
 def test_arguments_that_miss_the_schema_are_the_models_fault(check):
     ended = check(server(lambda _: Answer(calls=[("read_file", {"file": "config.txt"})]), PATHS[:1]), "--markdown")
-    assert "| bad call / ok |" in ended.stdout and "The model's fault" in ended.stdout and ended.returncode == 1
+    assert "| bad call | ok |" in ended.stdout and "The model's fault" in ended.stdout and ended.returncode == 1
 
 
 def test_the_key_goes_only_to_its_server_and_is_never_printed(check, provider):

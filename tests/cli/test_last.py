@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import stat
 import sys
 import time
@@ -138,24 +137,17 @@ def test_report_tells_two_ports_apart(tmp_path, provider):
     assert all(f"127.0.0.1:{each.server_port} " in shown for each in (provider, other))
 
 
-@pytest.fixture
-def down():
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{unused.getsockname()[1]}"
-
-
-def test_a_server_that_is_down_gives_one_line_in_the_agents_format(tmp_path, down):
-    with mitmdump(tmp_path, upstream=SimpleNamespace(url=f"http://{down}")) as proxy:
+def test_a_server_that_is_down_gives_one_line_in_the_agents_format(tmp_path, dead_address):
+    with mitmdump(tmp_path, upstream=SimpleNamespace(url=f"http://{dead_address}")) as proxy:
         replies = {api: httpx.post(proxy.url + path_of(api), json=request(api), trust_env=False) for api in APIS}
-    assert all(each.status_code == 502 and f"could not reach {down}" in each.text for each in replies.values())
+    assert all(each.status_code == 502 and f"could not reach {dead_address}" in each.text for each in replies.values())
     assert replies["anthropic"].json()["error"]["type"] == "api_error" and "\n" not in replies["ollama"].json()["error"]
 
 
-def test_the_summary_names_the_port_that_is_down(tmp_path, down):
+def test_the_summary_names_the_port_that_is_down(tmp_path, dead_address):
     agent = "import httpx, os; httpx.post(os.environ['OPENAI_BASE_URL'] + '/chat/completions', json={})"
-    ended = toolrepair(tmp_path, "run", "--", sys.executable, "-c", agent, OPENAI_BASE_URL=f"http://{down}/v1")
-    assert f"could not reach {down}\n" in ended.stderr
+    ended = toolrepair(tmp_path, "run", "--", sys.executable, "-c", agent, OPENAI_BASE_URL=f"http://{dead_address}/v1")
+    assert f"could not reach {dead_address}\n" in ended.stderr
 
 
 def test_the_web_view_can_be_reached_while_the_agent_has_the_screen(tmp_path):

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import stat
 import subprocess
 import sys
@@ -28,22 +27,15 @@ def leaking(provider):
     return provider
 
 
-@pytest.fixture
-def dead_url():
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{unused.getsockname()[1]}"
-
-
 def write_config(home, content):
     (path := home / ".config/toolrepair/config.yaml").parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
 
 
-def test_a_dead_port_fails_for_the_agent_too(tmp_path, dead_url):
+def test_a_dead_port_fails_for_the_agent_too(tmp_path, dead_address):
     code = "import http.client, os\nc = http.client.HTTPConnection(os.environ['HTTP_PROXY'][7:])\n"
-    code += f"c.request('GET', '{dead_url}/')\nprint(c.getresponse().status)"
+    code += f"c.request('GET', 'http://{dead_address}/')\nprint(c.getresponse().status)"
     ended = toolrepair(tmp_path, "run", "--", sys.executable, "-c", code)
     assert (ended.returncode, ended.stdout) == (1, "")
     assert "RemoteDisconnected" in ended.stderr

@@ -5,7 +5,11 @@ import re
 from .server import KEY_VARIABLE
 
 FOR_KEY = f"Put the key in {KEY_VARIABLE}, or name its variable with --key-env."
-FOR_MODEL = "Use toolrepair, or a stronger model."
+FOR_CRASH = "Read the server's log. A model or a prompt that is too large for the memory makes it crash."
+FOR_FAILURE = "Read the server's log. It may still be loading the model."
+FOR_MODEL = "Use a stronger model."
+FOR_THE_REST = "No setting is known for this. Try a newer version of the server, or report it with --markdown."
+REPAIRED = "toolrepair repairs this."
 
 # vLLM's parser for each grammar. Where it has several, the first whose pattern is in the markup.
 _PARSERS = (
@@ -43,6 +47,7 @@ _PARSERS = (
     ("phi", "", "phi4_mini_json"),
     ("internlm", "", "internlm"),
 )
+_ANY_PARSER = "hermes, and check again: a leak will show if the model needs another"
 _TOOLS = {
     "vLLM": "start it with --enable-auto-tool-choice --tool-call-parser {parser}",
     "llama-server": "start it with --jinja, and a --chat-template-file that has tools",
@@ -66,7 +71,7 @@ def for_window(kind: str) -> str:
 
 
 def for_tools(kind: str) -> str:
-    return _for(kind, _TOOLS).format(parser="NAME")
+    return _for(kind, _TOOLS).format(parser=_ANY_PARSER)
 
 
 def for_leak(kind: str, grammar: str, markup: str) -> str:

@@ -1,27 +1,39 @@
 """All that a check has found, and what follows from it for each agent."""
 
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...wire.events import Usage
 from ..samples import SHAPES
+from . import cures
+from .probes import Probe, Wants
 from .results import Result, Status
 
-DIRECTLY, THROUGH, UNKNOWN = "directly", "through toolrepair", "not known, since the model made no call"
+DIRECTLY, THROUGH, UNKNOWN = "directly", "through toolrepair", "not known, since no call was made"
+NOT_DIRECTLY = "not directly; through toolrepair no call was made"
 
 
 @dataclass(frozen=True)
 class Row:
     api: str
-    probe: str
+    probe: Probe
     direct: Result
     through: Result
-    needs_call: bool
+
+    @property
+    def was_answered(self) -> bool:
+        return not {self.direct.word, self.through.word} <= {"refused", "no answer"}
 
 
-def _works(results: list[tuple[Result, bool]]) -> bool:
-    has_call = any(result.status is Status.OK and needs_call for result, needs_call in results)
-    return has_call and not any(result.is_fault for result, _ in results)
+def _works(results: list[tuple[Probe, Result]]) -> bool:
+    has_call = any(result.status is Status.OK and probe.wants is not Wants.ANSWER for probe, result in results)
+    return has_call and not any(result.is_fault for _, result in results)
+
+
+def _with_cure(fault: Result, *, is_repaired: bool) -> Result:
+    if is_repaired:
+        return replace(fault, cure=f"{fault.cure}\n{cures.REPAIRED}".strip())
+    return replace(fault, cure=fault.cure or (cures.FOR_MODEL if fault.status is Status.MODEL else cures.FOR_THE_REST))
 
 
 @dataclass
@@ -33,6 +45,7 @@ class Checked:
     key_variable: str = ""
     mistakes: list[Result] = field(default_factory=list)  # In the URL, the key or the model's name.
     rows: list[Row] = field(default_factory=list)
+    untried: dict[str, str] = field(default_factory=dict)  # The APIs that may be there and have no row, and why.
     requests: int = 0
     spent: Usage = field(default_factory=Usage)
 
@@ -40,25 +53,33 @@ class Checked:
     def apis(self) -> list[str]:
         return list(dict.fromkeys(row.api for row in self.rows))
 
+    def rows_of(self, api: str) -> list[Row]:
+        return [row for row in self.rows if row.api == api]
+
     @property
     def faults(self) -> list[Result]:
-        """Each kind once, the direct ones first."""
-        results = [*self.mistakes, *(row.direct for row in self.rows), *(row.through for row in self.rows)]
+        """Each kind once, with its cure: the mistakes, then the direct ones."""
+        repaired = {row.direct.kind for row in self.rows if row.through.status is Status.OK}
         kinds: dict[tuple[str, str], Result] = {}
-        for result in (each for each in results if each.is_fault):
-            kinds.setdefault((result.word, result.cure or result.detail), result)
-        return list(kinds.values())
+        for result in (*(row.direct for row in self.rows), *(row.through for row in self.rows)):
+            if result.is_fault:
+                kinds.setdefault(result.kind, _with_cure(result, is_repaired=result.kind in repaired))
+        return [*self.mistakes, *kinds.values()]
 
     def use_of(self, api: str) -> str:
-        rows = [row for row in self.rows if row.api == api]
+        rows = self.rows_of(api)
+        if api in self.untried:
+            return f"not known, since {self.untried[api]}"
         if not rows:
-            return f"no, since there is no {SHAPES[api].title} API"
-        if _works([(row.direct, row.needs_call) for row in rows]):
+            return f"no, since there is no {SHAPES[api].title} API at this URL"
+        if _works([(row.probe, row.direct) for row in rows]):
             return DIRECTLY
-        if _works([(row.through, row.needs_call) for row in rows]):
+        if _works([(row.probe, row.through) for row in rows]):
             return THROUGH
         faults = dict.fromkeys(row.through.word for row in rows if row.through.is_fault)
-        return f"no, until this is cured: {', '.join(faults)}" if faults else UNKNOWN
+        if faults:
+            return f"no, until this is cured: {', '.join(faults)}"
+        return NOT_DIRECTLY if any(row.direct.is_fault for row in rows) else UNKNOWN
 
     @property
     def passes(self) -> bool:
@@ -82,5 +103,7 @@ class Checked:
             "responses": f"{host} OWN_KEY={key} toolrepair run -- codex -c {provider} -c model_provider=own -m {model}",
             "gemini": f"GOOGLE_GEMINI_BASE_URL={root} GEMINI_API_KEY={key} toolrepair run -- gemini -m {model}",
         }
-        usable = [api for use in (DIRECTLY, THROUGH, UNKNOWN) for api in commands if self.use_of(api) == use]
+        usable = [
+            api for use in (DIRECTLY, THROUGH, UNKNOWN, NOT_DIRECTLY) for api in commands if self.use_of(api) == use
+        ]
         return commands[usable[0]] if usable else ""

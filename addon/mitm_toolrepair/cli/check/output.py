@@ -1,5 +1,6 @@
 """A check's findings for a terminal, a bug report or a script."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 
@@ -7,6 +8,7 @@ from ...common.jsonio import Json
 from ...report.text import Line, as_markdown, counted, printable, table
 from ..samples import SHAPES
 from .findings import Checked
+from .probes import probes_for
 from .results import Status
 
 _JSON_VERSION = 1
@@ -21,7 +23,7 @@ def as_json(checked: Checked) -> Json:
         "server": checked.kind,
         "passes": checked.passes,
         "rows": [
-            {"api": row.api, "probe": row.probe, "direct": asdict(row.direct), "through": asdict(row.through)}
+            {"api": row.api, "probe": row.probe.title, "direct": asdict(row.direct), "through": asdict(row.through)}
             for row in checked.rows
         ],
         "faults": list(map(asdict, checked.faults)),
@@ -35,11 +37,20 @@ def as_json(checked: Checked) -> Json:
     }
 
 
-def _cells(checked: Checked) -> list[list[str]]:
-    cells = {(row.probe, row.api): f"{row.direct.word} / {row.through.word}" for row in checked.rows}
-    probes = dict.fromkeys(row.probe for row in checked.rows)
-    head = ["Request", *(SHAPES[api].title for api in checked.apis)]
-    return [head, *([probe, *(cells.get((probe, api), "") for api in checked.apis)] for probe in probes)]
+def _cells(checked: Checked) -> Iterator[list[str]]:
+    """The APIs on which a probe had the same results share a row."""
+    yield ["Request", "API", "Directly", "Through toolrepair"]
+    for probe in probes_for(checked.model):
+        apis = defaultdict(list)
+        for row in (each for each in checked.rows if each.probe.title == probe.title):
+            apis[row.direct.word, row.through.word].append(SHAPES[row.api].title)
+        for words, titles in apis.items():
+            yield [probe.title, "all" if 1 < len(titles) == len(checked.apis) else ", ".join(titles), *words]
+
+
+def _details(checked: Checked, status: Status) -> list[str]:
+    results = (row.direct for row in checked.rows)
+    return list(dict.fromkeys(each.detail for each in results if each.status is status and each.detail))
 
 
 def _remarks(checked: Checked) -> Iterator[tuple[str, list[str]]]:
@@ -47,10 +58,10 @@ def _remarks(checked: Checked) -> Iterator[tuple[str, list[str]]]:
     for fault in checked.faults:
         whose = "To change" if fault in checked.mistakes else f"{_WHOSE[fault.status]} ({fault.word})"
         yield f"{whose}: {fault.detail}", fault.cure.splitlines()
-    if unclear := dict.fromkeys(row.direct.detail for row in checked.rows if row.direct.status is Status.INCONCLUSIVE):
-        yield f"Inconclusive: {' '.join(unclear)}", []
-    if checked.rows and not checked.faults:
-        yield "No fault was found.", []
+    if unclear := _details(checked, Status.INCONCLUSIVE):
+        yield "Inconclusive:", unclear
+    if not checked.faults:
+        yield "No fault was found.", _details(checked, Status.OK)
     uses = checked.agents
     groups = [f"{', '.join(each for each in uses if uses[each] == use)}: {use}" for use in dict.fromkeys(uses.values())]
     if groups:
@@ -63,8 +74,9 @@ def as_lines(checked: Checked, *, is_markdown: bool) -> Iterator[Line]:
 
     yield "heading", text(", ".join(filter(None, (checked.url, checked.kind, checked.model))))
     if checked.rows:
-        yield from (("plain", ""), ("plain", "Each result is given directly / through toolrepair."), ("plain", ""))
-        yield from table(_cells(checked), is_markdown=is_markdown)
+        apis = ", ".join(SHAPES[api].title for api in checked.apis)
+        yield from (("plain", ""), ("plain", f"APIs: {apis}"), ("plain", ""))
+        yield from table(list(_cells(checked)), is_markdown=is_markdown)
     for line, below in _remarks(checked):
         yield from (("plain", ""), ("label", text(line)))
         yield from (("plain", f"{'-' if is_markdown else ' '} {text(each)}") for each in below)

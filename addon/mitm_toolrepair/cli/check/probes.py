@@ -35,7 +35,8 @@ _OF_CODEX = (
 )
 PORT = "7319"
 LONG_PROMPT_TOKENS = 13_000  # Claude Code's first.
-_WORDS = "the a of to and in is for with that on as by this it from at be or not all new one time work file code test"
+# Of four letters, so that a server which only estimates its count does not come out too low.
+_WORDS = "with that this from time work file code test have will your more when some what make like long many"
 
 
 class Wants(Enum):
@@ -66,8 +67,8 @@ def probes_for(model: str) -> list[Probe]:
     return [
         Probe("A call", replace(read, is_stream=False)),
         Probe("A streamed call", read),
-        Probe("A turn with a result", replace(read, done=[done]), Wants.ANSWER),
+        Probe("A second turn", replace(read, done=[done]), Wants.ANSWER),
         Probe("Several lines", replace(read, ask=write, tools=[_WRITE, _READ]), Wants.LINES),
-        Probe("Codex's kinds of tool", replace(read, other_tools=_OF_CODEX), only_api="responses"),
+        Probe("Codex's tools", replace(read, other_tools=_OF_CODEX), only_api="responses"),
         Probe("A long prompt", replace(read, system=_long_system()), Wants.ROOM),
     ]

@@ -1,7 +1,6 @@
 """What a reply to a probe shows, and whose fault it is."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ...arguments.repair import RULE_NAMES
@@ -14,15 +13,13 @@ from ...request.diagnosis import Diagnosis
 from ...turn.model import Stop
 from . import cures
 from .probes import LONG_PROMPT_TOKENS, PORT, Probe, Wants
-from .trial import Seen
+from .trial import Heard
 
 _SMALLEST_WINDOW = 1000  # A count below it is no real count.
-_OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key"} - {
-    "native-markup",
-    "split-calls",
-    "leaked-copy",
-}
-_NO_SUCH_PATH = re.compile(r"(?i)endpoint|route|\bpath\b|\burl\b|<html|not found")
+_OF_THE_PARSER = {"native-markup", "split-calls", "leaked-copy", "empty-arguments"}
+_OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key"} - _OF_THE_PARSER
+_CURES = {Cause.ACCOUNT: cures.FOR_KEY, Cause.SERVER: cures.FOR_FAILURE}
+_NO_COUNT = "The server gives no count of a prompt's tokens, so a silent cut would not show."
 
 
 class Status(StrEnum):
@@ -43,6 +40,11 @@ class Result:
     def is_fault(self) -> bool:
         return self.status in (Status.MODEL, Status.SERVER)
 
+    @property
+    def kind(self) -> tuple[str, str]:
+        """The same for results that need telling only once."""
+        return self.word, self.cure or self.detail
+
 
 OK = Result(Status.OK, "ok")
 
@@ -51,72 +53,85 @@ def _inconclusive(detail: str) -> Result:
     return Result(Status.INCONCLUSIVE, "inconclusive", detail)
 
 
-def is_about_the_model(error: Diagnosis, model: str) -> bool:
-    is_named = error.status in (400, 404) and model in error.message and "/models/" not in error.message
-    return error.causes[0] is Cause.MODEL or (is_named and error.status == 404 and error.causes[0] is Cause.UNKNOWN)
+_NO_CALL = _inconclusive("The model made no call.")
 
 
-def lacks_the_api(error: Diagnosis, model: str) -> bool:
-    """LM Studio and web servers answer 200 on any path."""
-    is_refused = error.status in (*range(300, 400), 404, 405, 501) or (
-        error.status < 400 and bool(_NO_SUCH_PATH.search(error.message))
-    )
-    return is_refused and not is_about_the_model(error, model) and error.causes[0] is not Cause.TOOLS
+def answered(status: int, message: str) -> str:
+    return f"The server answered {status}: {' '.join(message.split())[:200] or 'no words'}"
 
 
 def _of_error(error: Diagnosis, kind: str) -> Result:
-    words = " ".join(error.message.split())[:200] or "no words"
-    detail, cause = f"The server answered {error.status}: {words}", error.causes[0]
+    detail, cause = answered(error.status, error.message), error.causes[0]
     if cause is Cause.RATE:
         return _inconclusive(detail)
     if Cause.OVERFLOW in error.causes:
         return Result(Status.SERVER, "too long", detail, cures.for_window(kind))
     if Cause.TOOLS in error.causes:
         return Result(Status.SERVER, "no tools", detail, cures.for_tools(kind))
-    return Result(Status.SERVER, "refused", detail, cures.FOR_KEY if cause is Cause.ACCOUNT else "")
+    return Result(Status.SERVER, "refused", detail, _CURES.get(cause, ""))
 
 
-def _of_findings(seen: Seen, kind: str) -> Result | None:
-    faults = [each for each in seen.findings if each.outcome is not Outcome.LEFT and each.rules != ["prompt-cut"]]
+def _of_findings(heard: Heard, kind: str) -> Result | None:
+    reply = heard.reply
+    faults = [each for each in heard.findings if each.outcome is not Outcome.LEFT and each.rules != ["prompt-cut"]]
     for finding in faults:
         if finding.rules[0] in ALL_NAMES:
             detail = f"The server leaves the model's calls in the text, as {finding.rules[0]} markup."
             return Result(Status.SERVER, "leak", detail, cures.for_leak(kind, finding.rules[0], finding.before))
     for finding in faults:
         rules, hint = set(finding.rules), finding.repairs[0].hint
+        if reply.stop == Stop.LENGTH and not rules <= _OF_THE_MODEL:
+            continue  # The probe's own limit has cut it.
+        if any(call.partition(" ")[2].strip() in ("", "{}") for call in reply.calls) and "schema" in rules:
+            return Result(Status.SERVER, "swallowed", "A call arrives with no arguments at all.", cures.for_tools(kind))
         if rules <= _OF_THE_MODEL:
-            return Result(Status.MODEL, "bad call", f"The model's call misses the schema ({hint}).", cures.FOR_MODEL)
-        is_swallowed = rules == {"empty"} and not seen.reply.reasoning and seen.usage.output_tokens >= TOKENS_OF_A_CALL
-        if is_swallowed:
+            return Result(Status.MODEL, "bad call", f"The model's call is faulty ({finding.rules[0]}: {hint}).")
+        if rules == {"empty"} and not reply.reasoning and heard.usage.output_tokens >= TOKENS_OF_A_CALL:
             detail = "The reply is empty although the model wrote something, so the server has swallowed its call."
             return Result(Status.SERVER, "swallowed", detail, cures.for_tools(kind))
-        if not rules & {"empty", "announced", "runaway"} and seen.reply.stop != Stop.LENGTH:
+        if not rules & {"empty", "announced", "runaway"}:
             return Result(Status.SERVER, "malformed", f"The server's reply is malformed ({finding.rules[0]}: {hint}).")
     return None
 
 
-def _of_content(probe: Probe, seen: Seen) -> Result:
-    reply = seen.reply
+def _of_lines(calls: list[str]) -> Result:
+    values = strings_in([loads_or(call.partition(" ")[2]) for call in calls])
+    if any("\n" in value for value in values):
+        return OK
+    if any("\\n" in value for value in values):
+        return Result(Status.MODEL, "bad call", "Line breaks arrive as \\n, which would be written into the file.")
+    return _inconclusive("The model's call had no line break.")
+
+
+def _of_content(probe: Probe, heard: Heard) -> Result:
+    reply = heard.reply
     if probe.wants is Wants.ANSWER:
         return OK if PORT in reply.text else _inconclusive("The model did not answer from the tool's result.")
     if not reply.calls or reply.stop == Stop.LENGTH:
-        return _inconclusive("The model made no call.")
-    values = strings_in([loads_or(call.partition(" ")[2]) for call in reply.calls])
-    if probe.wants is Wants.LINES and not any("\n" in value for value in values):
-        return _inconclusive("The model's call had no line break.")
-    return OK
+        return _NO_CALL
+    if probe.wants is Wants.ROOM and heard.usage.input_tokens < _SMALLEST_WINDOW:
+        return replace(OK, detail=_NO_COUNT)
+    return _of_lines(reply.calls) if probe.wants is Wants.LINES else OK
 
 
-def judge(probe: Probe, seen: Seen, kind: str, *, are_tools_dropped: bool = False) -> Result:
-    """`kind` is that of the server."""
-    if seen.error:
-        return _of_error(seen.error, kind)
-    count = seen.usage.input_tokens
-    if probe.wants is Wants.ROOM and _SMALLEST_WINDOW <= count < 0.9 * LONG_PROMPT_TOKENS:
+def _judge(probe: Probe, heard: Heard, kind: str) -> Result:
+    if heard.no_answer:
+        return Result(Status.SERVER, "no answer", f"The server gave no answer: {heard.no_answer}.", cures.FOR_CRASH)
+    if heard.error:
+        return _of_error(heard.error, kind)
+    count = heard.usage.input_tokens
+    if probe.wants is Wants.ROOM and _SMALLEST_WINDOW <= count < LONG_PROMPT_TOKENS:
         detail = f"The server cuts a prompt of {LONG_PROMPT_TOKENS:,} tokens to {count:,}, and gives no error."
         return Result(Status.SERVER, "cut", detail, cures.for_window(kind))
-    if are_tools_dropped and probe.wants is not Wants.ANSWER and not seen.reply.calls:
-        return Result(
-            Status.SERVER, "dropped", "The server drops the tools, and gives no error.", cures.for_tools(kind)
-        )
-    return _of_findings(seen, kind) or _of_content(probe, seen)
+    return _of_findings(heard, kind) or _of_content(probe, heard)
+
+
+def judge_both(probe: Probe, direct: Heard, repaired: Heard, kind: str) -> tuple[Result, Result]:
+    """Directly, and through toolrepair. `kind` is that of the server."""
+    before, after = _judge(probe, direct, kind), _judge(probe, repaired, kind)
+    if before == _NO_CALL and repaired.rules & {"tools-dropped", "tools-in-prompt"}:
+        detail = "The server drops the tools, and gives no error."
+        before = Result(Status.SERVER, "dropped", detail, cures.for_tools(kind))
+    if before.is_fault and after.word == "refused":  # That error is toolrepair's own, or tells of the same fault.
+        after = before
+    return before, after

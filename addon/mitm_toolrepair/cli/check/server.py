@@ -5,7 +5,7 @@ import re
 import ssl
 import tempfile
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.error import URLError
@@ -14,7 +14,11 @@ from urllib.parse import quote, urlsplit
 from ...common.jsonio import as_dict, as_text, dicts, loads_or
 from ...exchange.attempt import Head
 from ...proxy.hosts import is_provider
+from ...proxy.option_table import parse_settings
 from ...report.credentials import HIDDEN, Credentials
+from ...request.diagnosis import diagnose
+from ...request.original import Original
+from ...wire.formats import APIS
 from ..common import Problem
 from ..run.environment import base_urls
 from ..samples import Sample
@@ -22,6 +26,7 @@ from ..trust import write_roots
 
 KEY_VARIABLE = "TOOLREPAIR_API_KEY"
 _PATIENCE_SECONDS = 900  # For the next byte. A long prompt takes minutes on a CPU.
+_LISTING_SECONDS = 30
 _MOST_BYTES = 16 << 20
 _ENDPOINT = re.compile(r"/(?:chat/completions|messages|responses|models|api/chat)\Z")
 _VERSION = re.compile(r"/v1(?:beta)?\Z")
@@ -54,28 +59,38 @@ def key_variable(url: str, environment: Mapping[str, str]) -> str:
     return next((name for name in names if environment.get(name)), "")
 
 
-def likely_bases(url: str) -> Iterator[tuple[str, bool]]:
+def likely_bases(url: str) -> dict[str, bool]:
     """Each base URL that may be meant, and whether the one given would then be a mistake."""
     parts = urlsplit(url)
     origin, single = f"{parts.scheme}://{parts.netloc}", re.sub(r"(/v1)+", "/v1", _ENDPOINT.sub("", url))
-    if not _ENDPOINT.search(url):  # Claude Code and Ollama's clients take a URL without the version.
-        yield from [(url, False)] if _VERSION.search(url) else [(f"{url}/v1", False), (url, False)]
-    yield from ((base, True) for base in (single, f"{origin}/v1", f"{origin}/api/v1", f"{origin}/openai/v1"))
+    if _ENDPOINT.search(url):
+        right = []
+    elif _VERSION.search(url):
+        right = [url]
+    else:  # Claude Code and Ollama's clients take a URL without the version.
+        right = [f"{url}/v1", url]
+    others = (single, f"{origin}/v1", f"{origin}/api/v1", f"{origin}/openai/v1")
+    return {base: base not in right for base in (*right, *others)}
 
 
 @dataclass(frozen=True)
 class Listing:
+    """The answer to a request for the server's models."""
+
+    status: int
     models: list[str]
     kind: str  # Of server, if it shows.
+    words: str  # Of an error.
+    moved_to: str  # The base URL to which it redirects.
 
 
 class Server:
     def __init__(self, base: str, key: str, environment: Mapping[str, str]) -> None:
         self.base, self.root = base, _VERSION.sub("", base)
         self._key = key
-        self._opener = opener = (
-            urllib.request.OpenerDirector()
-        )  # It follows no redirect, which would take the key along.
+        self.is_gone = False  # It has stopped listening, or has let a request wait in vain.
+        # It follows no redirect, which would take the key along.
+        self._opener = opener = urllib.request.OpenerDirector()
         opener.add_handler(urllib.request.HTTPHandler())
         if base.startswith("https:"):
             with tempfile.TemporaryDirectory() as folder:
@@ -100,8 +115,9 @@ class Server:
         if self._key:
             headers |= {"x-goog-api-key": self._key} if api == "gemini" else {"authorization": f"Bearer {self._key}"}
             headers |= {"x-api-key": self._key} if api == "anthropic" else {}
+        patience = _PATIENCE_SECONDS if body else _LISTING_SECONDS
         try:
-            with self._opener.open(urllib.request.Request(url, body, headers), timeout=_PATIENCE_SECONDS) as response:
+            with self._opener.open(urllib.request.Request(url, body, headers), timeout=patience) as response:
                 head = Head(response.status, {name.lower(): value for name, value in response.headers.items()})
                 try:
                     content = response.read(_MOST_BYTES)
@@ -109,6 +125,7 @@ class Server:
                     content = error.partial
         except (OSError, http.client.HTTPException) as error:
             cause = error.reason if isinstance(error, URLError) else error
+            self.is_gone = isinstance(cause, ConnectionRefusedError | TimeoutError)
             raise NoAnswer(self.without_key(getattr(cause, "strerror", None) or str(cause))) from cause  # type: ignore[misc]
         return head, content
 
@@ -117,7 +134,21 @@ class Server:
         return re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)", HIDDEN, hidden) if self._key else hidden
 
     def listing(self) -> Listing:
-        head, body = self.send("chat", f"{self.base}/models", None)
-        entries = dicts(as_dict(loads_or(body)).get("data")) if head.status == 200 else []
-        models = [name for each in entries if (name := as_text(each.get("id"))) and "embed" not in name]
-        return Listing(models, next((_OWNERS.get(as_text(each.get("owned_by")), "") for each in entries), ""))
+        """Raises NoAnswer."""
+        head, body = self.send("gemini" if self.base.endswith("/v1beta") else "chat", f"{self.base}/models", None)
+        content = as_dict(loads_or(body))
+        entries = dicts(content.get("data") or content.get("models"))
+        error = diagnose(head.status, head.headers, body, Original.read(APIS["chat"], b"{}", "", parse_settings({})))
+        names = (as_text(each.get("id") or each.get("name")) for each in entries)
+        return Listing(
+            status=head.status,
+            models=[name for name in names if name and "embed" not in name],
+            kind=_OWNERS.get(as_text(entries[0].get("owned_by")), "") if entries else "",
+            words=self.without_key(error.message),
+            moved_to=self.without_key(_moved_base(head.headers.get("location", ""))),
+        )
+
+
+def _moved_base(location: str) -> str:
+    """Any other redirect leads to a page, such as a login."""
+    return location.removesuffix("/models") if re.fullmatch(r"https?://\S+/models", location) else ""

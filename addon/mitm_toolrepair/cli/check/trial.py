@@ -1,12 +1,14 @@
 """Sends one probe, and reads its reply directly and through toolrepair."""
 
+import time
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from ...common.findings import Finding, Transcript
 from ...common.jsonio import dumps
 from ...common.settings import Settings
+from ...exchange.actions import Open
 from ...exchange.attempt import Head
 from ...exchange.driver import drive
 from ...exchange.exchange import Exchange
@@ -20,19 +22,40 @@ from ...wire.events import Usage
 from ...wire.formats import APIS, plain_path
 from ..samples import SHAPES
 from .probes import Probe
-from .server import Server
+from .server import NoAnswer, Server
 
 _ALL_ON = parse_settings({})
+Response = tuple[Head, bytes]
 
 
 @dataclass
-class Seen:
+class Heard:
     """One reply, as an agent would have it."""
 
-    reply: Transcript
-    findings: list[Finding]
-    error: Diagnosis | None = None
+    response: Response = (Head(0), b"")
+    reply: Transcript = field(default_factory=Transcript)
+    findings: list[Finding] = field(default_factory=list)  # What is wrong with it.
     usage: Usage = field(default_factory=Usage)
+    error: Diagnosis | None = None
+    no_answer: str = ""  # The reason, if nothing came.
+    rules: set[str] = field(default_factory=set)  # Those that toolrepair used on its way.
+
+
+def _hear(original: Original, response: Response) -> Heard:
+    """As it stands, with no repair."""
+    head, body = response
+    exchange = Exchange(Job(original, _ALL_ON, access=Access.READ), Memory())
+    drive(exchange, lambda _: response)
+    account, relay = exchange.account, exchange.attempts[0].relay
+    heard = Heard(response, findings=account.findings)
+    error = b""
+    if relay:
+        heard.usage, error = relay.reading.usage, relay.reading.error
+    if account.answer:
+        heard.reply = account.answer[0]
+    if head.status != 200 or error or not account.answer:
+        heard.error = diagnose(head.status, head.headers, error or body, original)
+    return heard
 
 
 class Trials:
@@ -43,47 +66,52 @@ class Trials:
         self._settings = settings
         self._memories: dict[str, Memory] = defaultdict(Memory)
 
-    def _send(self, api: str, probe: Probe, body: bytes) -> tuple[Head, bytes]:
-        self.requests += 1
-        response = self.server.send(api, self.server.url_of(api, probe.sample), body)
-        self.spent += self.read(api, probe, response).usage
-        return response
+    def repairs(self, model: str) -> bool:
+        return self._settings.enabled and self._settings.covers(model) and not self._settings.observe
 
     def _original(self, api: str, probe: Probe) -> Original:
         path = plain_path(urlsplit(self.server.url_of(api, probe.sample)).path)
         return Original.read(APIS[api], dumps(SHAPES[api].request(probe.sample)).encode(), path, _ALL_ON)
 
-    def read(self, api: str, probe: Probe, response: tuple[Head, bytes]) -> Seen:
-        """As it stands, with no repair."""
-        head, body = response
-        original = self._original(api, probe)
-        exchange = Exchange(Job(original, _ALL_ON, access=Access.READ), Memory())
-        drive(exchange, lambda _: response)
-        account, relay = exchange.account, exchange.attempts[0].relay
-        seen = Seen(account.answer[0] if account.answer else Transcript(), account.findings)
-        seen.usage = relay.reading.usage if relay else Usage()
-        if head.status != 200 or (relay and relay.reading.error) or not account.answer:
-            seen.error = diagnose(head.status, head.headers, (relay and relay.reading.error) or body, original)
-        return seen
-
-    def ask(self, api: str, probe: Probe) -> tuple[Head, bytes]:
+    def _send(self, api: str, probe: Probe, body: bytes) -> Heard:
         """Raises NoAnswer."""
-        return self._send(api, probe, self._original(api, probe).body)
+        self.requests += 1
+        heard = _hear(self._original(api, probe), self.server.send(api, self.server.url_of(api, probe.sample), body))
+        self.spent += heard.usage
+        if heard.error:
+            heard.error = replace(heard.error, message=self.server.without_key(heard.error.message))
+        return heard
 
-    def through_toolrepair(self, api: str, probe: Probe, direct: tuple[Head, bytes]) -> tuple[Seen, set[str]]:
-        """What the agent gets, and the rules that were used. The direct reply serves for the same request."""
+    def directly(self, api: str, probe: Probe) -> Heard:
+        try:
+            return self._send(api, probe, self._original(api, probe).body)
+        except NoAnswer as error:
+            return Heard(no_answer=str(error))
+
+    def through_toolrepair(self, api: str, probe: Probe, direct: Heard) -> Heard:
+        """The direct reply serves where toolrepair would send the same request."""
+        if direct.no_answer or not self.repairs(probe.sample.model):
+            return direct
         original = self._original(api, probe)
         exchange = Exchange(Job(original, self._settings), self._memories[api])
 
-        def provider(ask: Ask) -> tuple[Head, bytes]:
+        def provider(ask: Ask) -> Response:
             if len(exchange.attempts) == 1 and not ask.built.digest:
-                return direct
-            return self._send(api, probe, ask.built.body)
+                return direct.response
+            time.sleep(ask.delay)
+            return self._send(api, probe, ask.built.body).response
 
-        output = drive(exchange, provider)
-        opened = output.opened
-        head = exchange.attempts[opened.attempt].head if opened else Head(502)
-        if not (opened and opened.is_verbatim):
-            head = Head((opened and opened.status) or head.status)
-        used = {rule for finding in exchange.account.findings for rule in finding.rules}
-        return self.read(api, probe, (head, output.body)), used
+        try:
+            output = drive(exchange, provider)
+        except NoAnswer as error:
+            return Heard(no_answer=str(error))
+        heard = _hear(original, (_head_for_the_agent(exchange, output.opened), output.body))
+        heard.rules = {rule for finding in exchange.account.findings for rule in finding.rules}
+        return heard
+
+
+def _head_for_the_agent(exchange: Exchange, opened: Open | None) -> Head:
+    if opened is None:
+        return Head(502)
+    head = exchange.attempts[opened.attempt].head
+    return head if opened.is_verbatim else Head(opened.status or head.status)
