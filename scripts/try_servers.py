@@ -186,11 +186,12 @@ def weights_of(environment, name):
 
 
 def llama_server(folder, environment, model, *flags):
-    """With 8-bit weights, which it runs five times as fast as the 16-bit ones that Ollama writes."""
+    """This build is slow with 16-bit numbers, so the weights get 8 bits and the cache 32."""
     weights = Path(environment["HOME"], f"{model}.gguf")
     quantize = [folder / "llama/bin/llama-quantize", weights_of(environment, model), weights, "Q8_0"]
     subprocess.run(quantize, env=environment, check=True, capture_output=True)
     command = [folder / "llama/bin/llama-server", "-m", weights, "--alias", model, "--offline", "--port", "8081"]
+    command += ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32"]
     return serving([*command, "--threads", "1", *flags], environment, f"{LLAMA}/health")
 
 
