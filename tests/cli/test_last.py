@@ -74,6 +74,21 @@ def test_what_is_kept_is_private_and_has_no_key_and_no_history(tmp_path, provide
     assert "Flagged by policy" in toolrepair(tmp_path, "last").stdout
 
 
+@pytest.mark.parametrize("api", APIS)
+def test_a_key_that_the_model_streams_in_pieces_is_in_nothing(tmp_path, provider, api):
+    shaped = "sk-" + "z9" * 12
+    provider.script = Answer(LEAK.replace("notes.txt", f"{KEY} {shaped}"), calls=[("bash", {"cmd": f"curl {KEY}"})])
+    with mitmdump(tmp_path, "-w", tmp_path / "flows", upstream=provider) as proxy:
+        assert KEY.encode() in proxy.post(api, headers={"authorization": f"Bearer {KEY}"})
+    for source in ("last", "flows"):
+        toolrepair(tmp_path, "export", source, "--prompt", "--only", "1", "-o", f"from-{source}")
+        for text in (
+            toolrepair(tmp_path, "explain", source).stdout,
+            (tmp_path / f"from-{source}/report.md").read_text(),
+        ):
+            assert "<function=read>" in text and KEY not in text and shaped not in text
+
+
 def test_it_is_bounded_in_number_size_and_age(tmp_path, provider):
     with mitmdump(tmp_path, upstream=provider) as proxy:
         provider.script = MISNAMED

@@ -1,11 +1,14 @@
 """Finds a request's credentials, and takes them out of anything that is shown or saved."""
 
+import io
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from urllib.parse import parse_qsl, quote, urlsplit
 
 HIDDEN = "[hidden]"
 
+STREAMED_KEYS = ("content", "text", "delta", "arguments", "partial_json", "reasoning", "reasoning_content", "thinking")
 _SHORTEST = 8  # Shorter ones are stand-ins such as `ollama`, which text may hold by chance.
 _NAMES_A_SECRET = re.compile(r"key|auth|token|secret|cookie|sig|password|credential", re.IGNORECASE)
 _IN_A_BODY = re.compile(
@@ -14,6 +17,7 @@ _IN_A_BODY = re.compile(
 _SHAPED_AS_A_KEY = re.compile(
     rb"(?<![A-Za-z0-9])(?:sk-|gsk_|hf_|xai-|nvapi-|gh[opsu]_|AIza|ya29\.|eyJhbG)[\w.*-]{16,}+"
 )
+_PIECE = re.compile(rf'"({"|".join(STREAMED_KEYS)})":\s*"((?:[^"\\]++|\\.)++)"'.encode())
 _TOKEN = re.compile(r"[\w.*~+/=%-]++")
 
 
@@ -41,4 +45,23 @@ class Credentials:
         )
 
     def out_of_reply(self, body: bytes, status: int) -> bytes:
-        return self.out_of(body) if status == 200 else self.out_of_error(body.decode(errors="replace")).encode()
+        if status == 200:
+            return self.out_of(self._out_of_pieces(body))
+        return self.out_of_error(body.decode(errors="replace")).encode()
+
+    def _out_of_pieces(self, body: bytes) -> bytes:
+        """A model that repeats a key streams it in pieces. Stars of the same length leave each event whole."""
+        streams = defaultdict(list)
+        for piece in _PIECE.finditer(body):
+            streams[piece[1]].append(piece.span(2))
+        clean = bytearray(body)
+        for spans in streams.values():
+            starred = io.BytesIO(self._starred(b"".join(body[start:end] for start, end in spans)))
+            for start, end in spans:
+                clean[start:end] = starred.read(end - start)
+        return bytes(clean)
+
+    def _starred(self, data: bytes) -> bytes:
+        for secret in (each.encode(errors="replace") for each in self._secrets):
+            data = data.replace(secret, b"*" * len(secret))
+        return _SHAPED_AS_A_KEY.sub(lambda key: b"*" * len(key[0]), data)

@@ -16,6 +16,7 @@ from ..leaks.scanner import Scanner
 from ..request.causes import SAYS_NOTHING
 from ..words import cues
 from ..words.rows import Cue
+from .credentials import STREAMED_KEYS
 from .disguise import Disguise, words_of
 
 LEFT_OUT = "[left out]"
@@ -27,7 +28,6 @@ _SETTINGS = re.compile(
 )
 _NAME = re.compile(r"[\w.:/#$@+-]{1,100}")
 _FREE_FORM = ("args", "arguments", "metadata", "client_metadata", "labels", "headers", "default", "examples", "env")
-_STREAMED = ("content", "text", "delta", "arguments", "partial_json", "reasoning", "reasoning_content", "thinking")
 _OF_AN_ERROR = ("", "error", "message", "msg", "detail", "description", "raw", "type", "code", "status", "param", "loc")
 _QUOTED_OR_WORD = re.compile(r"""(?<!\w)(['"`])(?:\\.|(?!\1)[^\\])*+(?:\1|\Z)|\\.|[\w@]++(?:[.@-]\w++)*+""")
 _PLAIN = re.compile(r"[A-Za-z][a-z]*")
@@ -108,7 +108,7 @@ class Public:
                 self._disguise_error(event)
                 continue
             for container, index, key in _slots(event):
-                if key in _STREAMED and isinstance(container[index], str):
+                if key in STREAMED_KEYS and isinstance(container[index], str):
                     streams[key, str(event.get("type", ""))].append((container, index, key))
                 elif not _is_setting(container[index], key):
                     container[index] = self._value(container[index], is_free=key == "arguments")

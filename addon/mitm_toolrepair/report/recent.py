@@ -79,9 +79,10 @@ def forget_old() -> None:
 def _plain(exchange: Exchange, report: Report, credentials: Credentials) -> dict[str, Json]:
     original, first, report = exchange.job.original, exchange.attempts[0], shortened(report)
     body = b"" if len(first.body) >= KEPT_FOR_LAST else _ECHOED_PROMPT.sub(rb"\1null", bytes(first.body))
+    body = credentials.out_of_reply(body, first.head.status)
     if errors := [finding for finding in report.findings if finding.status]:  # An error may quote the history.
         public = Public(original.body, original.request.tools, [], [])
-        body = public.response(credentials.out_of_reply(body, first.head.status), first.head.status)
+        body = public.response(body, first.head.status)
         for finding in errors:
             finding.before = public.own_words(finding.before)
     tools = {tool.name: None for tool in original.request.tools.tools[:_MOST_NAMES]}
