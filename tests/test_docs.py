@@ -74,6 +74,7 @@ def test_the_readme_shows_the_demos_real_output(tmp_path):
     assert demo.returncode == 0
     assert 'call | grep {"pattern":"TODO"}' in demo.stdout
     assert demo.stdout in page("README.md")
+    assert "No exchange" in toolrepair(tmp_path, "last").stdout
 
 
 def test_the_docs_define_every_rule_that_the_console_prints():

@@ -116,6 +116,7 @@ def main(_: Namespace) -> int:
     ):
         threading.Thread(target=provider.serve_forever, daemon=True).start()
         options = {"mode": [f"reverse:http://127.0.0.1:{provider.server_port}"], "listen_port": ["0"]}
+        options["toolrepair_last"] = ["false"]  # Its scenes would push out the user's own.
         show(_play(provider.server_port, proxy.start(Order(scratch, options), print)))
         provider.shutdown()
     return 0
