@@ -3,10 +3,11 @@
 import json
 import re
 import shlex
+import subprocess
 
 import pytest
 from rig.provider import ABORT, Provider, Response, respond
-from rig.proxy import toolrepair
+from rig.proxy import clean_environment, toolrepair
 from rig.replies import Answer, Refused
 from rig.writers import WRITERS
 
@@ -79,6 +80,16 @@ def test_a_healthy_server_has_no_fault(check, provider, path):
         and "Chat: a long prompt... ok / ok" in ended.stderr
     )
     assert max(len(each.body.split()) for each in provider.received) > 13_000
+
+
+def test_the_command_to_paste_starts_the_agent_without_anthropics_key(check, tmp_path):
+    command = json.loads(check(server(models=["it's $(false)"]), "--json").stdout)["command"]
+    (tmp_path / "claude").write_text('#!/bin/sh\necho "$2" "[$ANTHROPIC_API_KEY]"')
+    (tmp_path / "claude").chmod(0o700)
+    environment = clean_environment(tmp_path, ANTHROPIC_API_KEY=KEY)
+    environment["PATH"] = f"{tmp_path}:{environment['PATH']}"
+    said = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True).stdout
+    assert said == "it's $(false) []\n"
 
 
 def test_a_gemini_server(check):

@@ -96,7 +96,7 @@ class Checked:
         url, root, model = map(shlex.quote, (self.url, self.root, self.model))
         provider = shlex.quote(f'model_providers.own={{name="own",base_url="{self.url}",env_key="OWN_KEY"}}')
         host = f"OPENAI_BASE_URL={url}"  # So that `run` takes the host for a provider.
-        claude = f"toolrepair run -- claude --model {model}"
+        claude = f"ANTHROPIC_API_KEY= toolrepair run -- claude --model {model}"  # Else Anthropic's key goes along.
         commands = {
             "anthropic": f"ANTHROPIC_BASE_URL={root} ANTHROPIC_AUTH_TOKEN={key} {claude}",
             "chat": f"{host} OPENAI_API_KEY={key} toolrepair run -- qwen --auth-type openai -m {model}",
