@@ -233,4 +233,5 @@ def test_explain_finds_a_reply_whatever_stands_round_it(tmp_path, wrap):
 
 def test_explain_gives_the_diagnosis_and_the_fix_for_an_error(tmp_path):
     ended = toolrepair(tmp_path, "explain", "-", stdin='{"error": {"message": "unknown role: developer"}}')
-    assert "objects to the developer role" in ended.stdout and "role-developer would be tried" in ended.stdout
+    assert "objects to a role" in ended.stdout and "role-developer would be tried" in ended.stdout
+    assert "role-order" not in ended.stdout

@@ -36,7 +36,8 @@ def replay(saved: Saved, settings: Settings, tools: Toolbox | None = None) -> Re
     report = Report.of(exchange, saved.host, saved.request_id)
     if saved.is_cancelled:  # That it broke off is then no fault of the provider's.
         report.findings = []
-    for finding in report.findings if saved.sent else ():
-        if finding.outcome is Outcome.REFUSED:  # What was tried is on record.
-            del finding.repairs[:-1]
+    if saved.sent or saved.request is None:  # What was tried is on record, or cannot be worked out.
+        for finding in report.findings:
+            if finding.outcome is Outcome.REFUSED:
+                del finding.repairs[:-1]
     return report

@@ -52,7 +52,7 @@ class Cause(StrEnum):
     MISSING_REASONING = "a past turn with no reasoning"
     UNSIGNED_CALL = "thinking after a call that was made without it"
     EMPTY_CONTENT = "empty content"
-    DEVELOPER_ROLE = "the developer role"
+    DEVELOPER_ROLE = "a role that it does not know"
     SYSTEM_ROLE = "the system role"
     SYSTEM_PLACE = "the place of a system message"
     ROLE_ORDER = "the order of roles"
