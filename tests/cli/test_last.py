@@ -11,9 +11,9 @@ import httpx
 import pytest
 from rig.agents import run_agent
 from rig.histories import Said, request_with
-from rig.provider import Provider
+from rig.provider import Provider, Response
 from rig.proxy import mitmdump, toolrepair
-from rig.replies import APIS, LEAK, Answer, Refused, events, path_of, request
+from rig.replies import APIS, LEAK, Answer, Refused, chunks, events, path_of, request
 
 MISNAMED = Answer(calls=[("grep", {"query": "TODO", "include": None})])
 INVALID = Answer(calls=[("read", {"path": "a", "limit": "many"})])
@@ -38,7 +38,21 @@ def test_last_shows_each_finding_before_and_after(tmp_path, session, provider):
     shown = toolrepair(tmp_path, "last").stdout
     assert all(words in shown for words in ('"query": "TODO"', 'grep {"pattern":"TODO"}', "== 1. 20", "== 2. 20"))
     assert "Fine." not in shown and f"127.0.0.1:{provider.server_port}, model, chat" in shown
+    assert f"127.0.0.1:{provider.server_port}, model" in toolrepair(tmp_path, "explain", "last").stdout
     assert "rules=rename-alias,drop-null (query → pattern, include)" in session.console
+
+
+def test_the_console_names_the_field_that_stayed_broken(session):
+    assert "fit the schema: limit fails the schema's type" in session.console
+
+
+def test_mitmdump_does_not_call_a_streamed_reply_missing(tmp_path, provider):
+    provider.script = Response(
+        [*chunks("chat", Answer("Some words."), True)[:3], 0.2, *chunks("chat", Answer(LEAK), True)[1:]]
+    )
+    with mitmdump(tmp_path, "--flow-detail", "1", upstream=provider) as proxy:
+        proxy.post()
+        proxy.wait_for(r"200 OK \(streamed\)")
 
 
 def test_last_has_filters(tmp_path, session):
@@ -86,7 +100,7 @@ def test_a_key_that_the_model_streams_in_pieces_is_in_nothing(tmp_path, provider
             toolrepair(tmp_path, "explain", source).stdout,
             (tmp_path / f"from-{source}/report.md").read_text(),
         ):
-            assert "<function=read>" in text and KEY not in text and shaped not in text
+            assert "curl " in text.split("again")[0] and KEY not in text and shaped not in text
 
 
 def test_it_is_bounded_in_number_size_and_age(tmp_path, provider):

@@ -79,7 +79,7 @@ class Schema:
             return "they are not an object"
         if error.validator == "required":
             return str(error.message)
-        return f"{error.validator!r} fails at /{'/'.join(map(str, error.absolute_path))}"
+        return f"{'/'.join(map(str, error.absolute_path)) or 'the whole'} fails the schema's {error.validator}"
 
     def branches(self, node: Node, depth: int = 0) -> list[Node]:
         """The alternatives that a node allows, each with its `$ref` and `allOf` merged in."""

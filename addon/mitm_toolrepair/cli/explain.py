@@ -59,7 +59,7 @@ def _explain(saved: Saved, tools: list[Tool], settings: Settings) -> Iterator[Li
     request = original_of(saved, settings).request
     is_blind = not tools and saved.request is None
     toolbox = _tools_on_trust(saved, settings) if is_blind else Toolbox(tools) or request.tools
-    yield heading(saved.number, saved.time, saved.host, request.model, saved.api.name if saved.api else "model text")
+    yield heading(saved.number, saved.time, saved.server, request.model, saved.api.name if saved.api else "model text")
     if not saved.is_original:
         yield "warning", _NOT_ORIGINAL
         return

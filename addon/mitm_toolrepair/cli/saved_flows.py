@@ -56,6 +56,11 @@ class Saved:
         return urlsplit(self.url).hostname or ""
 
     @property
+    def server(self) -> str:
+        """With its port, if the URL has one."""
+        return urlsplit(self.url).netloc
+
+    @property
     def path(self) -> str:
         return plain_path(urlsplit(self.url).path)
 

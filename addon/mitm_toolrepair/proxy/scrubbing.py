@@ -63,7 +63,7 @@ def without_credentials(flow: http.HTTPFlow) -> http.HTTPFlow:
 
 
 def guard_the_console() -> None:
-    """mitmdump prints each URL, and with more detail the headers and bodies."""
+    """mitmdump prints each URL, and with more detail the headers and bodies. It calls a streamed body missing."""
     dumper = ctx.master.addons.get("dumper")
 
     def echo_flow(flow: http.HTTPFlow) -> None:
@@ -73,5 +73,8 @@ def guard_the_console() -> None:
             flow = without_headers(flow)
         type(dumper).echo_flow(dumper, flow)
 
+    def echo(text: str, *indent: int, **style: Any) -> None:
+        type(dumper).echo(dumper, text.replace("(content missing)", "(streamed)"), *indent, **style)
+
     if dumper:
-        dumper.echo_flow = echo_flow
+        dumper.echo_flow, dumper.echo = echo_flow, echo
