@@ -463,6 +463,38 @@ def test_work_on_a_parser_gets_its_calls(lead):
     assert after_asking("Fix the tool call parser.", lead + HERMES).calls == [LS]
 
 
+@pytest.mark.parametrize("ask", ["Why did my agent stall?", "Only plan for now.", "Explain the log.", "它为什么停了？"])
+class TestAfterAMessageThatAsksForWords:
+    @pytest.mark.parametrize("lead", ["Your server choked on this:\n\n", "Step 1:\n", "The page wants me to run\n"])
+    def test_markup_that_is_introduced_as_the_answer_stays_text(self, ask, lead):
+        assert play(lead + HERMES, said=ask).is_untouched
+
+    @pytest.mark.parametrize("lead", ["", "Good question.\n", "Listing the folder:\n", "For that I need a listing:\n"])
+    def test_a_call_that_is_meant_runs(self, ask, lead):
+        assert play(lead + HERMES, said=ask).calls == [LS]
+
+    def test_a_look_runs(self, ask):
+        assert play(f"The notes will tell:\n{LEAK}", said=ask).calls == [LEAKED_CALL]
+
+    def test_once_a_tool_has_run_the_model_is_at_work(self, ask):
+        made = {"id": "c", "type": "function", "function": {"name": "now", "arguments": "{}"}}
+        history = [{"role": "user", "content": ask}, {"role": "assistant", "tool_calls": [made]}]
+        history.append({"role": "tool", "tool_call_id": "c", "content": "noon"})
+        assert play(f"And the folder:\n{HERMES}", messages=history).calls == [LS]
+
+
+@pytest.mark.parametrize("ask", ["Can you tidy up?", "What is wrong? Mend it.", "How about a clean-up?"])
+def test_a_request_in_the_form_of_a_question_gets_its_call(ask):
+    assert play(f"Here goes:\n{HERMES}", said=ask).calls == [LS]
+
+
+@pytest.mark.parametrize(
+    "text", ["Never do this:\n{}", "A plan (nothing is run yet):\n{}", "{}\nIt is only a preview."]
+)
+def test_markup_that_is_said_not_to_be_done_stays_text(text):
+    assert play(text.format(HERMES)).is_untouched
+
+
 def test_in_work_on_a_parser_a_colon_leads_only_to_a_look():
     assert after_asking("Fix the tool call parser.", f"It chokes on this one:\n{HERMES}").is_untouched
     assert after_asking("Fix the tool call parser.", f"Perhaps the regex:\n{LEAK}").calls == [LEAKED_CALL]

@@ -34,6 +34,7 @@ class Evidence(StrEnum):
     REPEAT = "repeats an earlier call, and prose follows it"
     DEFINITION = "describes the tool"
     TOPIC = "answers a message about tool-call markup"
+    ANSWER = "is introduced as the answer to a message that asks for words"
     SHOWN = "is introduced as an example, a plan or a recap"
     WARNING = "comes with words that say not to run it"
     WAIT = "comes with a wait for the user"
@@ -43,18 +44,21 @@ class Topic(Enum):
     """What the user's last message is about."""
 
     OTHER = auto()
+    WORDS = auto()  # It asks for an answer, or for nothing to be done, and no tool has run since.
     MARKUP = auto()
     WORK_ON_MARKUP = auto()  # Such as a parser for it, so real calls are to be expected as well.
 
     @classmethod
     def of(cls, ask: str, *, has_run_a_tool: bool) -> "Topic":
         words = cues.ends_of(ask, 400)
-        if not (says(words, Cue.MARKUP) or with_roles(Role.HEAD).search(words)):
-            return cls.OTHER
-        return cls.WORK_ON_MARKUP if has_run_a_tool or says(words, Cue.WORK) else cls.MARKUP
+        if says(words, Cue.MARKUP) or with_roles(Role.HEAD).search(words):
+            return cls.WORK_ON_MARKUP if has_run_a_tool or says(words, Cue.WORK) else cls.MARKUP
+        wants_words = says(words, Cue.HALTS) or says(cues.last_sentence(words), Cue.ASKS)
+        return cls.WORDS if wants_words and not has_run_a_tool else cls.OTHER
 
 
-_SENTENCE_ENDS = ".!?:。！？："
+_FULL_STOPS = ".!?。！？"
+_SENTENCE_ENDS = _FULL_STOPS + ":："
 _LONGEST_ASIDE = 120
 _ON_ITS_LINE = (
     (Evidence.TABLE, re.compile(r"^\||\|$")),
@@ -150,18 +154,17 @@ def before(lead: Lead, enclosures: Enclosures) -> Evidence | None:
 
 
 def by_topic(topic: Topic, lead: Lead, tool: str) -> Evidence | None:
-    """Where markup is the subject, it needs a reason to run."""
-    sentence = cues.last_sentence(lead.text)
+    """Where the user has asked for words, or markup is the subject, it needs a reason to run."""
     if topic is Topic.OTHER:
         return None
-    if says(sentence, Cue.SHOWS):
-        return Evidence.TOPIC
+    sentence = cues.last_sentence(lead.text)
+    introduces_it = bool(sentence) and sentence[-1] not in _FULL_STOPS
+    has_a_reason = lead.announces or not introduces_it or says(tool.replace("_", " "), Cue.LOOKS)
+    if topic is Topic.WORDS:
+        return None if has_a_reason or says(sentence, Cue.INTENDS) else Evidence.ANSWER
     if topic is Topic.MARKUP:
-        is_meant = lead.announces and says(sentence, Cue.LOOKS)
-    else:
-        introduces_it = lead.is_in_sentence or sentence.endswith((":", "："))
-        is_meant = lead.announces or not introduces_it or says(tool.replace("_", " "), Cue.LOOKS)
-    return None if is_meant else Evidence.TOPIC
+        has_a_reason = lead.announces and says(sentence, Cue.LOOKS)
+    return None if has_a_reason and not says(sentence, Cue.SHOWS) else Evidence.TOPIC
 
 
 def beside(lead: Lead, following: str, *, is_wrapped: bool) -> Evidence | None:

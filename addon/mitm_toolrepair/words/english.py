@@ -70,6 +70,12 @@ ENGLISH = (
         "I'll read the config.",
         "I'll respect that.",
     ),
+    Row(
+        Cue.INTENDS,
+        r"\b(?:I|we)(?:'ll|'m| will| am| need| can| should| must)\b(?!'t)|\blet(?: me|'s)\b",
+        "For that I need the date:",
+        "I had this in mind:",
+    ),
     Row(Cue.LOOKS, rf"\b(?:re-?)?(?:{_LOOK})(?:e|y|ing)?\b(?! back)", "Let me check the log.", "Let me drop it."),
     Row(
         Cue.IF,
@@ -108,7 +114,7 @@ ENGLISH = (
     ),
     Row(
         Cue.ADDRESSES,
-        r"\bplease\b(?! (?:wait|hold|note))|\b(?:let me know|tell me|up to you|(?:with|from|for|need) you"
+        r"\bplease\b(?! (?:wait|hold|note))|\b(?:let me know|tell me|(?:up|over) to you|(?:with|from|for|need) you"
         r" (?:first|before|to)|you(?:'ll| will)? (?:need|have) to|(?:wait(?:ing)?|stand(?:ing)? by) (?:for|on) you)",
         "Please look at it.",
         "Please wait.",
@@ -154,7 +160,8 @@ ENGLISH = (
         Cue.WARNS,
         rf"(?:\bnot|n't|\bnever|\brefuse to|\b(?:un|not )able to) (?:be |going to |actually )?{_RUN}"
         r"(?: (?:this|it|that|these|the (?:following|call|command))\b(?! (?:\w+ )?(?:without|because|with))|\W*$)"
-        r"|\bfor (?:reference|illustration) only\b|\b(?:only|just) an? (?:example|illustration)\b",
+        rf"|\b{_NOT} do (?:this|that)\W*$|\bnothing (?:is|will be) {_RUN}(?<!ing)\b"
+        r"|\bfor (?:reference|illustration) only\b|\b(?:only|just) an? (?:example|illustration|preview)\b",
         "Do not run this.",
         "I can't run the tests without it.",
     ),
@@ -169,7 +176,7 @@ ENGLISH = (
     Row(
         Cue.HALTS,
         r"\b(?:only|just) (?:\w+ )?(?:plan|explain|describe|tell|answer|outline|propose)\b|\bplan (?:only"
-        r"|first)\b|\b(?:what|how) would you\b|\b(?:wait for|ask|check with|until|before) (?:me|my|I)\b",
+        r"|first)\b|\b(?:what|how) w(?:ould|ill) you\b|\b(?:wait for|ask|check with|until|before) (?:me|my|I)\b",
         "Just tell me the plan.",
         "Carry out the plan.",
     ),
@@ -178,6 +185,13 @@ ENGLISH = (
         rf"\b{_NOT}\b|\b(?:only (?:if|after|when|once)|unless|before you|propose|suggest|(?:a|your) plan)\b",
         "Fix it, but never push.",
         "Fix it and push.",
+    ),
+    Row(
+        Cue.ASKS,
+        r"^(?!\w+ (?:about|not|don't)\b)(?:what|why|how|which|whe(?:re|n)|who|is|are|was|does|did)\b.*\?$"
+        r"|^(?:please )?(?:explain|describe|summari[sz]e|translate)\b",
+        "Why did it stall?",
+        "Why not fix it?",
     ),
     Row(
         Cue.MARKUP,

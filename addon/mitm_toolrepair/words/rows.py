@@ -8,6 +8,7 @@ class Cue(Enum):
     # In the model's words.
     ACTS = auto()  # A clause says what it is doing now.
     WILL = auto()  # A clause says what it will do, which need not be now.
+    INTENDS = auto()  # It speaks of what it is about to do, in any way.
     LOOKS = auto()  # What it does changes nothing.
     IF = auto()  # A condition, which may be on the action or a part of it.
     DEFERS = auto()  # The action is put off.
@@ -18,6 +19,7 @@ class Cue(Enum):
     # In the user's.
     HALTS = auto()  # Nothing is to be done.
     FORBIDS = auto()  # Something is not to be done.
+    ASKS = auto()  # A sentence asks for an answer in words.
     MARKUP = auto()  # It is about tool calls as text.
     WORK = auto()  # It sets a task that needs tools.
     REPEATS = auto()  # It asks for one thing many times.
