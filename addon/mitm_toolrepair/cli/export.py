@@ -24,8 +24,6 @@ from .saved_flows import Saved
 _PAGE = "report.md"
 _SETTINGS = parse_settings({})
 _LONGEST_EXCERPT = 1500
-_KEY_HEADERS = {"authorization": "Authorization: Bearer $API_KEY", "x-api-key": "x-api-key: $API_KEY"}
-_KEY_HEADERS |= {"x-goog-api-key": "x-goog-api-key: $API_KEY", "api-key": "api-key: $API_KEY"}
 _OF_ANY_PATH = re.compile(
     r"v\d\w{0,8}|api|openai|anthropic|google|chat|completions|messages|responses|models|compatible-mode|coding|paas"
     r"|inference|accounts|projects|locations|publishers|deployments|backend-api|codex|chatcompletion_v2|.*:\w+"
@@ -85,7 +83,9 @@ def _fenced(text: str, language: str = "") -> str:
 
 def _curl(saved: Saved, request_file: str) -> str:
     is_sse = saved.path.endswith(":streamGenerateContent") and saved.body.lstrip()[:1] != b"["
-    headers = ["content-type: application/json", _KEY_HEADERS.get(saved.key_header, _KEY_HEADERS["authorization"])]
+    is_bearer = saved.key_header in ("", "authorization")
+    key = "Authorization: Bearer $API_KEY" if is_bearer else f"{saved.key_header}: $API_KEY"
+    headers = ["content-type: application/json", key]
     if saved.api and saved.api.name == "anthropic":
         headers.append("anthropic-version: 2023-06-01")
     url = shlex.quote(saved.url + "?alt=sse" if is_sse else saved.url)

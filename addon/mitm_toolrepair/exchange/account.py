@@ -15,6 +15,7 @@ from ..turn.model import Stop
 from ..turn.verdict import AskAgain, Stall, StallKind
 from ..wire.inflate import Corrupt
 from .attempt import Attempt
+from .drops import has_dropped_tools
 from .fates import Answered, Refused, Tried, Why, standing
 from .learning import has_helped
 from .plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS
@@ -129,10 +130,10 @@ class Account:
         error = Repair("provider-error", f"the provider answered with {answer}, and objects to {diagnosis.causes[0]}")
         self.findings.append(Finding(Outcome.REFUSED, [*tried, error], before=diagnosis.text, status=status))
 
-    def add_drops(self, tried: Sequence[Tried], *, has_dropped_tools: bool) -> None:
+    def add_drops(self, tried: Sequence[Tried]) -> None:
         if cut := [each.usage.input_tokens for each in tried if each.seen is Seen.ONE_WINDOW]:
             self.add(Outcome.CUT_OFF, "prompt-cut", _PROMPT_CUT.format(cut[0]))
-        if has_dropped_tools:
+        if has_dropped_tools(tried):
             repair = Repair("tools-dropped", "the server drops the tools, so they go into the prompt from now on")
             self.findings.append(Finding(Outcome.MENDED, [repair], status=200))
 

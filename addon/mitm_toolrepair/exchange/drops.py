@@ -19,6 +19,8 @@ def seen_by(job: Job, known: Known, attempt: Tried) -> Seen:
     model, fate, count = known.model, attempt.fate, attempt.usage.input_tokens
     if not (isinstance(fate, Answered) and count) or job.request.server_keeps_history:
         return Seen.UNKNOWN
+    if attempt.ask.why is Why.UNSEEN_TOOLS:
+        return what_was_seen(job.original, count)
     if count * _BYTES_PER_TOKEN > len(job.original.body):
         return Seen.UNKNOWN
     has_tools = model.are_tools_checked or fate.has_action or IN_PROMPT in attempt.ask.built.applied
@@ -37,6 +39,6 @@ def with_tools_in_prompt(job: Job, tried: Sequence[Tried]) -> Ask | None:
     return Ask(build(job.original, last.ask.built.recipe.plus([IN_PROMPT])), Why.UNSEEN_TOOLS, waits_for_call=True)
 
 
-def has_dropped_tools(job: Job, tried: Sequence[Tried]) -> bool:
-    counts = [each.usage.input_tokens for each in tried if each.ask.why is Why.UNSEEN_TOOLS]
-    return bool(counts) and what_was_seen(job.original, counts[0]) in (Seen.ALL, Seen.ONE_WINDOW)
+def has_dropped_tools(tried: Sequence[Tried]) -> bool:
+    """Whether the count grew to fit once the tools were in the prompt."""
+    return any(each.ask.why is Why.UNSEEN_TOOLS and each.seen in (Seen.ALL, Seen.ONE_WINDOW) for each in tried)

@@ -12,7 +12,7 @@ from .actions import Action, Send
 from .agent import DONE, NOTHING, Agent
 from .attempt import Attempt, Connection, Head
 from .closing import Closing
-from .drops import has_dropped_tools, seen_by
+from .drops import seen_by
 from .fates import Answered, Ask, Fate, Silent, Tried, Unreachable, Unread, Why
 from .job import Job
 from .learning import learn, learn_loose_items
@@ -223,9 +223,12 @@ class Exchange:
         is_taken = self._reply.is_from(attempt) or is_better(self.job, self._tried, attempt.ask, fate)
         if is_taken and relay and isinstance(fate, Answered):
             self._reply.take(attempt, relay).texts = fate.verdict.texts
-        reading = relay.reading if relay else None
-        read = (reading.usage, reading.turn.has_other_output, reading.may_sign) if reading else ()
-        tried = Tried(attempt.ask, fate, is_taken, *read)
+        tried = Tried(attempt.ask, fate, is_taken)
+        if relay:
+            reading = relay.reading
+            tried = replace(
+                tried, usage=reading.usage, ran_tool=reading.turn.has_other_output, may_sign=reading.may_sign
+            )
         self._tried.append(replace(tried, seen=seen_by(self.job, self._known, tried)))
 
     def _settle(self, fate: Fate) -> None:
@@ -237,7 +240,7 @@ class Exchange:
         paused = dict(self._known.model.paused_until)
         learn(self.job, self._known, self._tried, decision, self._now)
         self.account.add_requests(self.attempts, self._tried)
-        self.account.add_drops(self._tried, has_dropped_tools=has_dropped_tools(self.job, self._tried))
+        self.account.add_drops(self._tried)
         match decision:
             case Deliver():
                 self._rest = self._closing.deliver(decision)

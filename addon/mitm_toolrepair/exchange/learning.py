@@ -62,7 +62,7 @@ def _learn_drops(job: Job, known: Known, tried: Sequence[Tried]) -> None:
         model.are_tools_checked |= isinstance(each.fate, Answered) and (each.fate.has_action or is_proof)
         known.conversation.has_had_a_count |= bool(each.usage.input_tokens and job.request.tools)
         model.has_cut_a_prompt |= each.seen is Seen.ONE_WINDOW
-    if has_dropped_tools(job, tried):
+    if has_dropped_tools(tried):
         model.add([IN_PROMPT])
 
 

@@ -14,6 +14,7 @@ REQUEST_ID_HEADERS = (
     *("x-ds-trace-id", "mistral-correlation-id", "x-log-id", "trace-id", "x-trace-id", "cf-ray"),
 )
 
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 CLIENT_LEFT = ("Client disconnected", "stream reset by client")  # How a flow's error then begins.
 
 
@@ -25,7 +26,7 @@ def bare_url(url: str) -> str:
 
 def key_header_among(names: Iterable[str]) -> str:
     present = set(map(str.lower, names))
-    return next((name for name in ("authorization", "x-api-key", "x-goog-api-key", "api-key") if name in present), "")
+    return next((name for name in _KEY_HEADERS if name in present), "")
 
 
 def request_id_in(headers: dict[str, str]) -> str:
