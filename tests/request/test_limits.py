@@ -301,7 +301,7 @@ def test_tools_that_a_server_drops_go_into_the_prompt():
 def test_a_count_that_does_not_grow_with_the_tools_in_the_prompt_teaches_nothing():
     memory, body = Memory(), described("chat")
     first, second = (play(counted(FINE, 20), body=body, memory=memory) for _ in range(2))
-    assert first.is_untouched and second.requests == [body]
+    assert first.is_untouched and len(first.requests) == 2 and second.requests == [body]
 
 
 @pytest.mark.parametrize(("before", "count"), [(CALL, 20), (None, 2), (None, 400), (None, 0)])

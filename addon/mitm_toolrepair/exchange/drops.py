@@ -34,7 +34,7 @@ def with_tools_in_prompt(job: Job, tried: Sequence[Tried]) -> Ask | None:
     is_refusal = isinstance(last.fate, Answered) and last.fate.stop is Stop.REFUSED
     if last.seen is not Seen.NO_TOOLS or last.ask.stall or is_refusal or request.allowed == frozenset():
         return None
-    if IN_PROMPT.fix not in mending.allowed(job.settings):
+    if last.ask.why is Why.UNSEEN_TOOLS or IN_PROMPT.fix not in mending.allowed(job.settings):
         return None
     return Ask(build(job.original, last.ask.built.recipe.plus([IN_PROMPT])), Why.UNSEEN_TOOLS, waits_for_call=True)
 
