@@ -63,6 +63,13 @@ def test_a_call_that_failed_is_asked_for_under_a_grammar(api, stream):
     assert (ways(heard), heard.calls, heard.text) == (["same", "grammar"], [LEAKED_CALL], "")
 
 
+@pytest.mark.parametrize(("content", "is_taken"), [("", False), ("x", True)])
+def test_a_required_text_that_the_grammar_left_empty_gives_no_call(content, is_taken):
+    forced = json.dumps({"name": "write", "arguments": {"path": "notes.txt", "content": content}})
+    heard = converse([NO_SUCH_TOOL, NO_SUCH_TOOL, forced])
+    assert (ways(heard), bool(heard.calls)) == (["same", "grammar"], is_taken)
+
+
 @pytest.mark.parametrize(("tokens", "way"), [(30, "grammar"), (1, "note")])
 def test_an_empty_reply_that_cost_tokens_held_a_call(tokens, way):
     empty = events("chat", Answer())

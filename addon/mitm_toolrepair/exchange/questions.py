@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..common.jsonio import as_dict
 from ..request import grammar
 from ..request.notes import Note, on_loop
 from ..request.question import Question
 from ..request.recipe import Recipe, build
 from ..turn.model import Stop
-from ..turn.verdict import AskAgain, Stall, StallKind
+from ..turn.verdict import AskAgain, Deliver, Stall, StallKind
 from .fates import Answered, Ask, Fate, Refused, Tried, Why, standing
 from .job import Job
 from .memory import Known
@@ -97,6 +98,15 @@ def next_question(job: Job, known: Known, tried: Sequence[Tried]) -> Ask | None:
     return Ask(build(job.original, noted), Why.QUESTION, stall, waits_for_call=True)
 
 
+def _has_filler(job: Job, answer: Answered) -> bool:
+    """A grammar makes a model fill the fields of a tool that it did not want. Empty content would wipe a file."""
+    for call in answer.verdict.calls if isinstance(answer.verdict, Deliver) else ():
+        tool, given = job.request.tools.find(call.name, call.namespace), as_dict(call.value)
+        if tool and any(given.get(name) == "" for name in tool.required):
+            return True
+    return False
+
+
 def is_better(job: Job, tried: Sequence[Tried], ask: Ask, fate: Fate) -> bool:
     """Whether the agent's reply goes on with an attempt of which it has seen nothing yet."""
     if not isinstance(fate, Answered):
@@ -107,7 +117,7 @@ def is_better(job: Job, tried: Sequence[Tried], ask: Ask, fate: Fate) -> bool:
     if fate.stop is Stop.REFUSED:
         return False
     if fate.has_action:
-        return True
+        return not (ask.is_under_grammar and _has_filler(job, fate))
     if not (ask.built.recipe.question or ask.is_under_grammar):  # It answers the agent's own request.
         is_first_answer = fate.has_words and not any(each.has_words for each in earlier)
         return is_first_answer or bool(fate.said.reasoning and not ask.waits_for_call)
