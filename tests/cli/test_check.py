@@ -120,6 +120,14 @@ def test_nothing_listens(tmp_path, dead_address):
     assert ended.returncode == 1 and f"Nothing listens on port {dead_address.partition(':')[2]}" in ended.stdout
 
 
+def test_a_certificate_is_verified_before_the_key_is_sent(tmp_path, certificate):
+    with Provider(certificate, ["http/1.1"]) as provider:
+        provider.script, url = server(paths=PATHS[:1]), f"HTTPS://localhost:{provider.server_port}/v1"
+        distrusted = toolrepair(tmp_path, "check", url, TOOLREPAIR_API_KEY=KEY)
+        assert provider.received == [] and "SSL_CERT_FILE" in distrusted.stdout
+        assert toolrepair(tmp_path, "check", url, SSL_CERT_FILE=str(certificate.with_suffix(".crt"))).returncode == 0
+
+
 def test_the_wrong_scheme_is_suspected(tmp_path, provider):
     ended = toolrepair(tmp_path, "check", provider.url.replace("http:", "https:"))
     assert ended.returncode == 1 and "whether it takes http or https" in ended.stdout
@@ -336,7 +344,15 @@ def test_another_providers_key_is_not_sent(check, provider, is_its_own):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["ftp://a"], ["http://u:p@a"], ["http://a:x"], ["http://a", "--key-env", "NONE"]]
+    "arguments",
+    [
+        ["ftp://a"],
+        ["http://u:p@a"],
+        ["http://a:x"],
+        ["http://a..b"],
+        ["localhost:1", "--set", "leaks=off"],
+        ["http://a", "--key-env", "NONE"],
+    ],
 )
 def test_bad_input_is_named(tmp_path, arguments):
     ended = toolrepair(tmp_path, "check", *arguments)

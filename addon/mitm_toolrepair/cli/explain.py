@@ -15,7 +15,7 @@ from ..request import mending
 from ..request.causes import Cause
 from ..request.diagnosis import diagnose
 from .common import Problem
-from .given import Given
+from .given import own_settings
 from .replay import original_of, replay
 from .saved import read_replies, read_tools
 from .saved_flows import Saved
@@ -91,9 +91,7 @@ def _explain(saved: Saved, tools: list[Tool], settings: Settings) -> Iterator[Li
 
 
 def main(arguments: Namespace) -> int:
-    if foreign := [setting.partition("=")[0] for setting in arguments.set if not setting.startswith("toolrepair")]:
-        raise Problem(f"there is no option {foreign[0]!r} for explain", 2)
-    settings = Given.of(arguments).settings()
+    settings = own_settings(arguments)
     tools = read_tools(arguments.tools) if arguments.tools else []
     for saved in read_replies(arguments.file):
         is_picked = arguments.only in (None, saved.number)

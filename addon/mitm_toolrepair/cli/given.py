@@ -57,6 +57,13 @@ class Given:
         self.values.setdefault(f"{PREFIX}log", [str(default_log())])
 
 
+def own_settings(arguments: Namespace) -> Settings:
+    """For a command that starts no proxy, and so has no use for mitmproxy's options."""
+    if foreign := [setting.partition("=")[0] for setting in arguments.set if not setting.startswith("toolrepair")]:
+        raise Problem(f"there is no option {foreign[0]!r} for {arguments.name}", 2)
+    return Given.of(arguments).settings()
+
+
 def _is_single(name: str) -> bool:
     return name in OPTIONS and not OPTIONS[name].is_list
 

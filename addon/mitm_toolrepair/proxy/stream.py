@@ -1,4 +1,4 @@
-"""The one module that uses mitmproxy's private API. The public hooks cannot send on a timer, or ask again."""
+"""Drives an exchange through mitmproxy's private API. The public hooks cannot send on a timer, or ask again."""
 
 import time
 from collections.abc import Callable, Iterator

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from ...common.settings import Settings
 from ...proxy.hosts import is_loopback
 from ..common import Problem
-from ..given import Given
+from ..given import own_settings
 from ..terminal import show
 from . import mistakes, output
 from .findings import Checked
@@ -48,7 +48,7 @@ def _find_and_probe(checked: Checked, key: str, model: str, settings: Settings) 
 
 
 def main(arguments: Namespace) -> int:
-    url, settings = checked_url(arguments.url), Given.of(arguments).settings()
+    url, settings = checked_url(arguments.url), own_settings(arguments)
     checked = Checked(url, key_variable=arguments.key_env or key_variable(url, os.environ))
     try:
         checked.mistakes = _find_and_probe(checked, _key_in(checked.key_variable), arguments.model, settings)

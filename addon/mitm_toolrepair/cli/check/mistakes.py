@@ -1,5 +1,6 @@
 """What is wrong with the URL, the key or the model's name, which no repair should paper over."""
 
+import ssl
 from difflib import get_close_matches
 from urllib.parse import urlsplit
 
@@ -29,7 +30,10 @@ def not_reached(url: str, error: NoAnswer) -> Result:
     port = parts.port or (443 if parts.scheme == "https" else 80)
     if isinstance(error.__cause__, ConnectionRefusedError):
         return _mistake("down", f"Nothing listens on port {port} of {parts.hostname}.", _USUAL_PORTS)
-    cure = "Check the host, the port, and whether it takes http or https."
+    if isinstance(error.__cause__, ssl.SSLCertVerificationError):
+        cure = "If the server has a private CA, name its certificate in SSL_CERT_FILE."
+    else:
+        cure = "Check the host, the port, and whether it takes http or https."
     return _mistake("no answer", f"{parts.hostname}, port {port}, gave no answer: {error}.", cure)
 
 

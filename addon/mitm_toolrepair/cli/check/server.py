@@ -41,12 +41,13 @@ def checked_url(url: str) -> str:
     whole = url if "://" in url else f"http://{url}"
     try:
         parts = urlsplit(whole)
-        is_plain = parts.hostname and parts.port != 0 and not (parts.username or parts.query or parts.fragment)
+        host = (parts.hostname or "").encode("idna")  # It fails for an empty label.
+        is_plain = bool(host) and parts.port != 0 and not (parts.username or parts.query or parts.fragment)
     except ValueError:
         is_plain = False
     if not is_plain or parts.scheme not in ("http", "https") or not re.fullmatch(r"[!-~]+", whole):
         raise Problem("check takes a base URL such as http://localhost:11434/v1, with no user or query", 2)
-    return whole.rstrip("/")
+    return parts.geturl().rstrip("/")
 
 
 def key_variable(url: str, environment: Mapping[str, str]) -> str:
