@@ -74,6 +74,9 @@ def sent(schema, arguments, name="t"):
     return play(Answer(calls=[(name, arguments)]), tools={name: schema}).calls[0][1]
 
 
+DRAFT = "http://json-schema.org/draft-0{}/schema#"
+
+
 def test_an_open_object_keeps_its_keys():
     assert sent(tool(query="string") | {"additionalProperties": True}, {"search": "x"}) == {"search": "x"}
     assert sent(tool(query="string"), {"search": "x"}) == {"query": "x"}
@@ -87,11 +90,27 @@ def test_an_open_object_keeps_its_keys():
         {"$ref": "#/nowhere"},
         {"propertyNames": {"pattern": "["}},
         {"propertyNames": {"pattern": "(((a{999}){999}){999})"}},
+        {"propertyNames": {"pattern": "n|" + "a" * 1000}},
         {"patternProperties": {"(a+)+$": {}}},
+        {"patternProperties": {"a" * 300: {}}},
     ],
 )
 def test_a_schema_that_cannot_be_judged_changes_nothing(fault):
     assert sent(tool(n="integer") | fault, {"n": "1"}) == {"n": "1"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "expected"),
+    [
+        (tool(n={"type": "integer", "minimum": 1, "exclusiveMinimum": True}), "1"),
+        (tool(n={"type": "integer", "minimum": 1, "exclusiveMinimum": False}), 1),
+        (tool(n={"type": "integer", "minimum": 1, "exclusiveMinimum": True}) | {"$schema": DRAFT.format(4)}, "1"),
+        (tool(n={"type": "integer", "maximum": None, "pattern": None}), 1),
+        (tool(n={"type": "integer", "const": None}), "1"),
+    ],
+)
+def test_older_and_looser_forms_of_a_keyword_are_judged(schema, expected):
+    assert sent(schema, {"n": "1"}) == {"n": expected}
 
 
 @pytest.mark.parametrize(

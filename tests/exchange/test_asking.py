@@ -4,7 +4,7 @@ import json
 
 import pytest
 from rig.core import Driver, converse, events_in, hear, play, through
-from rig.histories import history_key
+from rig.histories import Result, Said, history_key, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, Refused, chat_chunk, chunks, events, framed
 
 from mitm_toolrepair.exchange.job import Access
@@ -374,10 +374,31 @@ def test_endless_tool_stops_in_a_stream_that_has_begun_end_with_a_message(api):
         ("Tidy up, but never delete.", "I'll remove the old files.", 1),
         ("Tidy up, but never delete.", "Let me read the file.", 2),
         ("Tidy up.", "I'll remove the old files.", 2),
+        ("Tidy up, but never delete.", "Let me remove the old files.", 1),
+        ("What will you do?", "I'll remove the old files.", 1),
+        ("Tidy up.", "Over to you. I'll remove the old files.", 1),
+        ("Tidy up.", "The old files go as well:", 2),
+        ("Tidy up.", "Your choices are these:", 1),
+        ("Tidy up.", "I'll remove the old files if the tests pass.", 1),
+        ("Tidy up.", "Is it stale? Let me check the log.", 2),
+        ("Tidy up.", "Is it stale? Let me remove it.", 1),
+        ("Tidy up.", "Do you need it? Let me check the log.", 1),
+        ("Tidy up.", "Then it is done.", 1),
+        ("Tidy up.", "Done.\n***", 1),
     ],
 )
 def test_what_the_user_forbade_is_not_asked_for(ask, reply, requests):
     assert len(converse([reply, CALL], messages=[{"role": "user", "content": ask}]).requests) == requests
+
+
+@pytest.mark.parametrize(("reply", "requests"), [("Now let me fix the rest.", 2), ("I'll remove the rest.", 1)])
+def test_work_that_is_under_way_goes_on_although_something_was_forbidden(reply, requests):
+    steps = [
+        Said("user", "Tidy up, but never push."),
+        Said("assistant", "", (("c", "now", {}),)),
+        Result("c", "now", "1"),
+    ]
+    assert len(converse([reply, CALL], body=request_with("chat", steps)).requests) == requests
 
 
 @pytest.mark.parametrize("reply", ["", ANNOUNCEMENT])

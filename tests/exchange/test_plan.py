@@ -137,6 +137,55 @@ def test_the_agents_own_retry_is_not_guessed_at_again():
     assert counts(lambda _: VAGUE, [instructed()] * 2) == [3, 1]
 
 
+def test_the_same_request_is_guessed_at_again_after_two_minutes():
+    memory = Memory()
+    assert [len(play(VAGUE, body=instructed(), memory=memory, now=now).requests) for now in (0.0, 200.0)] == [3, 3]
+
+
+def test_one_error_that_was_sent_once_does_not_stop_the_next_from_being_mended():
+    memory = Memory()
+    play(Refused("Slow down.", 429), body=instructed(), memory=memory)
+    assert not converse(refusing("developer", VAGUE), body=instructed(), memory=memory).is_error
+
+
+def test_nothing_is_guessed_about_a_question():
+    heard = converse(["Let me read the file.", VAGUE], body=instructed())
+    assert (heard.text, len(heard.requests)) == ("Let me read the file.", 2)
+
+
+def test_only_an_error_about_the_request_invites_guessing():
+    assert [len(play(Refused(NO_RESULT.message, status)).requests) for status in (400, 404)] == [2, 1]
+
+
+@pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
+def test_an_error_after_the_head_arrives_in_an_event(api):
+    opening = (chunks(api, FINE)[0], 4.0, RESET)
+    heard = converse([opening, Refused("Slow down.", 429)], api)
+    assert heard.status == 200 and b"Slow down." in heard.output.rpartition(b"data: ")[2]
+
+
+@pytest.mark.parametrize("api", ["anthropic", "responses"])
+def test_an_error_event_of_a_later_attempt_does_not_open_the_stream_again(api):
+    start, error = events(api, FINE)[0], {"type": "error", "error": {"message": "Slow down.", "code": 429}}
+    heard = converse([(*framed(api, [start]), 4.0, RESET), [start, error]], api)
+    assert heard.is_error and heard.output.count(f"event: {start['type']}".encode()) == 1
+
+
+def test_a_stream_that_ends_early_ends_as_it_came_unless_a_call_was_withheld():
+    for answer, is_broken in (
+        (Answer("Well, then, so far."), False),
+        (Answer("Well.", calls=[("bash", '{"command": "l')]), True),
+    ):
+        driver = Driver()
+        through(driver, chunks("chat", answer)[:-2])
+        assert driver.is_broken == is_broken
+
+
+def test_a_body_that_breaks_off_is_an_error_and_no_half_body():
+    heard = play((b'{"choices": [{"mess', RESET), stream=False)
+    assert heard.status == 502 and "broke" in json.loads(heard.output)["error"]["message"]
+
+
 def test_if_nothing_works_the_agent_gets_the_first_error():
     heard = converse([NO_ROLE, VAGUE, VAGUE], body=instructed())
     assert (heard.status, heard.output, heard.outcomes) == (400, NO_ROLE.body, ["refused"])

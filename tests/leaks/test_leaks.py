@@ -183,6 +183,21 @@ STAYS_TEXT = [
     (f"<|channel|>final<|message|>{HERMES}", "mention"),
     (f"Either {HERMES} or {HERMES}", "mention"),
     (f"You get two, {HERMES}{HERMES}, in a row", "mention"),
+    # Each of these has one sign against it, and no other.
+    (f"{HERMES}` hivyo.", "mention"),
+    (f"Hivi: {HERMES}, Sawa", "mention"),
+    (f"Kwa hiyo {HERMES} Inaorodhesha Faili Zote Hapa", "mention"),
+    (f"{HERMES} inaorodhesha faili.", "mention"),
+    (f"{HERMES}\n{'Inaorodhesha faili. ' * 8}", "mention"),
+    (f"{HERMES}\n</example>", "mention"),
+    (f"Hii ni amri.\n\n{HERMES}\n\nInaorodhesha faili.", "mention"),
+    (f"{HERMES}\nNote the tags.", "mention"),
+    (f"Tazama <code>\n{HERMES}", "mention"),
+    (f"<!--\n{HERMES}", "mention"),
+    (f'x = """\n{HERMES}', "mention"),
+    (f"- Kwanza: {HERMES}", "mention"),
+    (f"Let me not run this:\n{HERMES}", "mention"),
+    ('<tool_call>{"name": "now", "arguments": {"description": "The time"}}</tool_call>', "mention"),
     (HERMES.replace("bash", "rm_rf"), "unknown-tool"),
     ("<tool_call>bash</tool_call>", "no-arguments"),
     ('{"name": "bash", "arguments": {"command": "ls", "why": "docs"}}', "not-valid"),
@@ -321,12 +336,44 @@ LEADS_TO_A_CALL = [
     "The last command failed, here is the fixed one:\n",
     "It might be in the loader:\n",
     "我先看一下目录。\n",
+    "<b>\nBold\n</b>\n",
+    "<br>\n",
+    "<!-- Hidden -->\n",
+    "Once you are back it is done; now let me list them.\n",
 ]
 
 
 @pytest.mark.parametrize("lead", LEADS_TO_A_CALL)
 def test_an_ordinary_lead_in_is_no_mention(lead):
     assert play(lead + HERMES).calls == [LS]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Hii ni amri.\n\n{}\n\nLet me check the result.",
+        "Let me list them.\n\n{}\n\nSawa.",
+        "Hii ni amri.\n{}\n\nSawa.",
+        "Hii ni amri.\n\n{}\nSawa.",
+        "Hii ni amri.\n{}\nsawa",
+        "Hii ni amri\n{}\nSawa",
+        "{} Sawa.",
+    ],
+)
+def test_a_short_line_after_a_call_does_not_stop_it(text):
+    assert play(text.format(HERMES)).calls == [LS]
+
+
+def test_a_tool_that_tool_choice_names_is_recovered():
+    assert play(HERMES, tool_choice={"type": "function", "function": {"name": "bash"}}).calls == [LS]
+
+
+def test_marked_calls_pass_the_gates_that_are_for_bare_ones():
+    assert play(HERMES, response_format={"type": "json_object"}).calls == [LS]
+    undeclared = HERMES.replace('"ls"', '"ls", "why": "docs"')
+    assert play(undeclared).rules == ["qwen"]
+    bare = '{"name": "rm_rf", "arguments": {"path": "a"}}'
+    assert play(bare, options={"unknown_tools": "recover"}).is_untouched
 
 
 def test_no_closer_is_supplied_in_a_reply_that_was_cut_off():
@@ -450,7 +497,14 @@ def after_asking(ask, reply):
 
 @pytest.mark.parametrize(
     "reply",
-    [HERMES, f"Here you are:\n{HERMES}", f"Let me write one for you:\n{HERMES}", f"Sure.\n{HERMES[:-20]}"],
+    [
+        HERMES,
+        f"A search goes so.\n{HERMES}",
+        f"Let me check what it looks like:\n{HERMES}",
+        f"Here you are:\n{HERMES}",
+        f"Let me write one for you:\n{HERMES}",
+        f"Sure.\n{HERMES[:-20]}",
+    ],
 )
 @pytest.mark.parametrize("ask", ["How does a Hermes tool call go?", "把它写成工具调用。", "Explain <function=bash>"])
 def test_markup_that_the_user_asked_about_stays_text(ask, reply):
@@ -481,6 +535,8 @@ class TestAfterAMessageThatAsksForWords:
         history = [{"role": "user", "content": ask}, {"role": "assistant", "tool_calls": [made]}]
         history.append({"role": "tool", "tool_call_id": "c", "content": "noon"})
         assert play(f"And the folder:\n{HERMES}", messages=history).calls == [LS]
+        history[0]["content"] = "How does a Hermes tool call go?"
+        assert play(HERMES, messages=history).calls == [LS]
 
 
 @pytest.mark.parametrize("ask", ["Can you tidy up?", "What is wrong? Mend it.", "How about a clean-up?"])

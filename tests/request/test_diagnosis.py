@@ -6,6 +6,7 @@ import pytest
 from rig.core import converse, job_for
 from rig.replies import Answer, Refused, request, tool
 
+from mitm_toolrepair.exchange.memory import Memory
 from mitm_toolrepair.request.causes import Cause
 from mitm_toolrepair.request.diagnosis import diagnose
 
@@ -91,6 +92,31 @@ def test_an_error_about_one_feature_is_not_about_all_tools(words):
     assert Cause.TOOLS not in causes(words)
 
 
+@pytest.mark.parametrize(
+    ("error", "status", "cause"),
+    [
+        ("No.", 401, Cause.ACCOUNT),
+        ("No.", 429, Cause.RATE),
+        ("Bad request.", 418, Cause.UNKNOWN),
+        ("", 400, Cause.UNKNOWN),
+        ({"error": {"code": 400}}, 400, Cause.VAGUE),
+        ({"error": {"message": "Bad request.", "provider_name": "Billing Inc"}}, 400, Cause.VAGUE),
+        ("Images are not supported on your plan", 400, Cause.ACCOUNT),
+    ],
+)
+def test_the_status_and_the_structure_come_before_the_words(error, status, cause):
+    assert causes(error, status) == (cause,)
+
+
+@pytest.mark.parametrize("body", [b'{"error": {"code": 429}}', b'event: error\ndata: {"error": {"code": 429}}\n\n'])
+def test_an_error_inside_a_reply_has_the_status_that_it_gives(body):
+    assert diagnose(200, {}, body, job_for().original).status == 429
+
+
+def test_an_error_that_is_nested_without_end_is_read():
+    assert causes(json.loads('{"a":' * 700 + '"quota"' + "}" * 700)) == (Cause.UNKNOWN,)
+
+
 def test_a_gateways_wrapper_is_opened():
     inner = json.dumps({"error": {"message": "unknown role: developer"}})
     assert Cause.DEVELOPER_ROLE in causes({"error": {"message": "Provider error", "metadata": {"raw": inner}}})
@@ -102,6 +128,8 @@ def sent_after(error, api="chat", **fields):
     return heard.requests[1] if len(heard.requests) > 1 else None
 
 
+PHASED = {"role": "user", "content": "Hi.", "phase": "x"}
+USE = {"type": "tool_use", "id": "c", "name": "read", "input": {"seed": 1}}
 MARKED = {"type": "text", "text": "Hi.", "cache_control": {"type": "ephemeral"}}
 
 
@@ -125,6 +153,18 @@ MARKED = {"type": "text", "text": "Hi.", "cache_control": {"type": "ephemeral"}}
             'provider: Unrecognized key: "x_y"',
             {"provider": {"x_y": 1, "zdr": True}},
             {"provider": {"zdr": True}},
+        ),
+        (
+            "responses",
+            "Unknown parameter: 'input[0].phase'",
+            {"input": [PHASED], "phase": 1},
+            {"input": [{"role": "user", "content": "Hi."}], "phase": 1},
+        ),
+        (
+            "responses",
+            "Unknown parameter: 'top_k'",
+            {"previous_response_id": "r", "top_k": 1},
+            {"previous_response_id": "r"},
         ),
         ("chat", "Parallel tool calls are not supported.", {"parallel_tool_calls": True, "seed": 1}, {"seed": 1}),
         ("chat", "'top_k' is not supported with 'top_p'", {"top_k": 1, "top_p": 1}, {"top_p": 1}),
@@ -154,8 +194,25 @@ def test_only_the_refused_field_goes(api, error, before, after):
             "Unsupported type 'file'",
             {"messages": [{"role": "user", "content": [{"type": "file", "file": {}}]}]},
         ),
+        ("chat", "Unrecognized request argument supplied: stream", {}),
+        ("chat", "Unrecognized request argument supplied: messages", {}),
+        ("chat", "Unrecognized request argument supplied: response_format", {"response_format": {"type": "text"}}),
+        ("responses", "Unknown parameter: 'input[0].phase'", {"input": [PHASED], "previous_response_id": "r"}),
+        ("anthropic", "seed: Extra inputs are not permitted", {"messages": [{"role": "assistant", "content": [USE]}]}),
         ("gemini", "'safetySettings' is not supported", {"safetySettings": [{"category": "HARM"}]}),
     ],
 )
 def test_what_must_stay_is_not_dropped_even_by_name(api, error, fields):
     assert sent_after(error, api, **fields) is None
+
+
+def test_a_field_that_is_unknown_is_learnt_with_any_value():
+    memory = Memory()
+    converse([Refused("Unknown parameter 'top_k' with value 1"), Answer("Fine.")], top_k=1, memory=memory)
+    assert converse([Answer("Fine.")], top_k=2, memory=memory).requests == [request("chat")]
+
+
+def test_a_learnt_field_stays_where_it_holds_a_limit_on_the_users_data():
+    memory, error = Memory(), Refused("Unrecognized request argument supplied: provider")
+    assert len(converse([error, Answer("Fine.")], provider={"sort": "price"}, memory=memory).requests) == 2
+    assert converse([error], provider={"zdr": True}, memory=memory).requests[0]["provider"] == {"zdr": True}

@@ -354,6 +354,19 @@ def test_a_recovered_ollama_call_has_an_id_and_an_index(stream):
     assert ([call["function"]["index"] for call in calls], len({call["id"] for call in calls})) == ([0, 1], 2)
 
 
+def test_a_model_whose_count_has_settled_it_is_not_tried_again_in_another_conversation():
+    for count in (20, 1500):  # The first is put to the test, and the second has room for the tools.
+        memory = Memory()
+        play(counted(FINE, count), body=described("chat") | {"user": "u" * 5000}, memory=memory)
+        assert len(play(counted(FINE, 20), body=described("chat", "Again."), memory=memory).requests) == 1
+
+
+def test_a_reply_with_no_count_leaves_the_tools_to_be_checked():
+    memory = Memory()
+    play(counted(FINE, 0), body=described("chat"), memory=memory)
+    assert converse(dropping, body=described("chat"), memory=memory).calls == [LEAKED_CALL]
+
+
 def test_dropped_tools_are_not_looked_into_where_no_call_is_wanted():
     filtered = counted(FINE, 20)
     filtered[-2]["choices"][0]["finish_reason"] = "content_filter"
