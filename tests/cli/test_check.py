@@ -11,6 +11,9 @@ from rig.proxy import clean_environment, toolrepair
 from rig.replies import Answer, Refused
 from rig.writers import WRITERS
 
+from mitm_toolrepair.cli.check.command import default_model
+from mitm_toolrepair.cli.check.server import key_variable
+
 PATHS = ("/v1/chat/completions", "/v1/messages", "/v1/responses", "/api/chat")
 KEY = "secret-0123456789"
 
@@ -160,13 +163,16 @@ def test_a_reset_is_one_rows_result_and_the_check_goes_on(check):
 
 def test_nothing_is_claimed_of_the_apis_after_a_crash(tmp_path):
     def crash(received):
+        if not received.json["stream"]:
+            return healthy(received)
         doomed.shutdown(), doomed.socket.close()
-        hang_up(received)
+        return hang_up(received)
 
     with Provider() as doomed:
         doomed.script = server(crash)
         ended = toolrepair(tmp_path, "check", doomed.url)
     assert "Claude Code, Codex, Gemini CLI: not known, since the server stopped answering" in ended.stdout
+    assert [row[0] for row in table(ended)] == ["A call", "A streamed call", "A second turn"]
 
 
 def test_an_api_that_refuses_the_key_is_not_said_to_be_missing(check):
@@ -334,6 +340,46 @@ def test_the_key_goes_only_to_its_server_and_is_never_printed(check, provider):
     with Provider() as other:
         ended = check(lambda _: Refused("", 302, {"location": other.url}), "--model", "m", "--key-env", "K", K=KEY)
         assert other.received == [] and "There is no API" in ended.stdout
+
+
+@pytest.mark.parametrize("key", [KEY, "k3y"])
+def test_a_key_that_any_answer_quotes_is_never_printed(check, key):
+    quoting = Refused(f"Cannot take {key} today", 401)
+    scripts = (quoting, server(lambda got: quoting if b"hello.py" in got.body else healthy(got), PATHS[:1]))
+    for script in scripts:
+        ended = check(script, "--json", TOOLREPAIR_API_KEY=key)
+        assert "Cannot take [hidden] today" in ended.stdout and key not in ended.stdout + ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("url", "variable"),
+    [
+        ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
+        ("http://api.deepseek.com/v1", ""),
+        ("https://deepseek.test/v1", ""),
+    ],
+)
+def test_a_providers_key_is_taken_only_for_its_own_host(url, variable):
+    assert key_variable(url, {"DEEPSEEK_API_KEY": KEY}) == variable
+
+
+@pytest.mark.parametrize(("models", "chosen"), [(["cheap", "dear"], ""), (["only"], "only")])
+def test_no_model_is_picked_among_several_of_a_hosted_provider(models, chosen):
+    assert default_model("https://llm.test/v1", models) == chosen
+
+
+def test_a_model_for_embeddings_is_not_picked(check):
+    assert (
+        json.loads(check(server(paths=PATHS[:1], models=["text-embed", "coder"]), "--json").stdout)["model"] == "coder"
+    )
+
+
+def test_a_rate_limit_is_inconclusive(check):
+    assert cells(check(server(lambda _: Refused("Slow down.", 429), PATHS[:1]), "--json")) == {("inconclusive",) * 2}
+
+
+def test_an_empty_reply_that_cost_tokens_is_a_swallowed_call(check):
+    assert ("swallowed", "swallowed") in cells(check(server(lambda _: Answer(), PATHS[:1]), "--json"))
 
 
 @pytest.mark.parametrize("is_its_own", [True, False])

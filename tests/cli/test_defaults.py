@@ -82,6 +82,27 @@ def test_a_full_disk_costs_one_warning_and_no_traffic(tmp_path, leaking):
     assert calls == [[LEAKED_CALL]] * 3 and said.count("could not be saved") == 1
 
 
+def test_a_flow_that_does_not_fit_leaves_the_file_whole(tmp_path, provider):
+    provider.answer_in_turn(Answer(LEAK), Answer(" ".join(map(str, range(400_000)))), Answer(LEAK))
+    command = ["sh", "-c", 'ulimit -f 2000; exec "$@"', "sh", BIN / "toolrepair", "run", "-w", "s", "--"]
+    subprocess.run(
+        [*command, *agent_command([provider.url] * 3)],
+        cwd=tmp_path,
+        env=clean_environment(tmp_path),
+        capture_output=True,
+    )
+    ended = toolrepair(tmp_path, "explain", "s")
+    assert (ended.stdout.count("== "), ended.stdout.count("recovered read"), ended.stderr) == (2, 2, "")
+
+
+def test_only_a_models_traffic_is_saved_with_its_bodies(tmp_path, provider):
+    provider.script = Refused({"session": "from-the-server"}, 200)
+    login = f"import urllib.request; urllib.request.urlopen('{provider.url}/login', b'from-the-user')\n"
+    run_agent(tmp_path, [], "-w", "s", before=login)
+    saved = (tmp_path / "s").read_bytes()
+    assert b"/login" in saved and b"from-the-" not in saved
+
+
 def test_a_reply_that_the_user_cancelled_is_no_fault(tmp_path, provider):
     provider.script = Response([*chunks("chat", Answer("Hello there, how are you?"))[:3], 3.0])
     agent = f"""
@@ -111,6 +132,12 @@ def test_the_runs_address_does_not_stay_in_an_agents_settings(tmp_path):
     ended = toolrepair(tmp_path, "run", "--", "sh", "-c", script, OLLAMA_HOST="127.0.0.1:11434")
     assert "11434" not in ended.stdout and "models.json" in ended.stderr
     assert json.loads((tmp_path / ".pi/agent/models.json").read_text()) == {"url": "http://127.0.0.1:11434/v1"}
+
+
+def test_a_file_from_before_the_run_is_not_changed_although_it_has_the_runs_port(tmp_path):
+    script = 'echo "$OLLAMA_HOST" | tee .oldrc; touch -t 202001010000 .oldrc'
+    ended = toolrepair(tmp_path, "run", "--", "sh", "-c", script, OLLAMA_HOST="127.0.0.1:11434")
+    assert (tmp_path / ".oldrc").read_text() == ended.stdout
 
 
 def test_only_a_providers_variable_is_changed(tmp_path):

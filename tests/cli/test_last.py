@@ -3,6 +3,7 @@
 import json
 import os
 import stat
+import subprocess
 import sys
 import time
 from types import SimpleNamespace
@@ -12,7 +13,7 @@ import pytest
 from rig.agents import run_agent
 from rig.histories import Said, request_with
 from rig.provider import Provider, Response
-from rig.proxy import mitmdump, toolrepair
+from rig.proxy import ROOT, clean_environment, mitmdump, mitmdump_command, toolrepair
 from rig.replies import APIS, LEAK, Answer, Refused, chunks, events, path_of, request
 
 MISNAMED = Answer(calls=[("grep", {"query": "TODO", "include": None})])
@@ -123,6 +124,20 @@ def test_a_learnt_fix_is_kept_once(tmp_path, provider):
         for _ in range(3):
             proxy.post(body=json.dumps(request_with("chat", [Said("developer", "Hi."), Said("user", "Hi.")])))
     assert len(kept(tmp_path)) == 1
+
+
+def test_a_torn_file_and_one_of_a_later_version_are_passed_over(tmp_path, session):
+    folder = kept(tmp_path)[0].parent
+    (folder / "3.json").write_text('{"version": 1, "ti')
+    (folder / "4.json").write_text('{"version": 9}')
+    ended = toolrepair(tmp_path, "last")
+    assert (ended.returncode, ended.stdout.count("== ")) == (0, 2)
+
+
+def test_a_replay_of_saved_flows_is_not_kept(tmp_path):
+    command = mitmdump_command(tmp_path, "--no-server", "-r", ROOT / "tests/stored/7079f2a/flows")
+    ended = subprocess.run(command, env=clean_environment(tmp_path), capture_output=True, text=True)
+    assert "outcome=" in ended.stdout and not kept(tmp_path)
 
 
 def test_one_setting_turns_it_off(tmp_path, provider):

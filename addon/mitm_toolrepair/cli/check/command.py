@@ -26,7 +26,7 @@ def _key_in(variable: str) -> str:
     return key
 
 
-def _default_model(base: str, models: list[str]) -> str:
+def default_model(base: str, models: list[str]) -> str:
     """None is picked from a hosted provider's list, where any could be dear."""
     may_choose = len(models) == 1 or is_loopback(urlsplit(base).hostname or "")
     return models[0] if models and may_choose else ""
@@ -38,7 +38,7 @@ def _find_and_probe(checked: Checked, key: str, model: str, settings: Settings) 
     for base, is_mistaken in likely_bases(given_url).items():
         server = Server(base, key, os.environ)
         listings.append(listing := server.listing())
-        checked.model, checked.kind = model or _default_model(base, listing.models), listing.kind
+        checked.model, checked.kind = model or default_model(base, listing.models), listing.kind
         errors = probe_all(Trials(server, settings), checked) if checked.model else []
         if checked.rows or errors or (listing.models and not checked.model):
             checked.url, checked.root = base, server.root
