@@ -2,7 +2,6 @@
 
 import re
 import sys
-from dataclasses import replace
 
 from ...request.causes import Cause
 from ...request.diagnosis import Diagnosis
@@ -46,8 +45,7 @@ def _probe_api(trials: Trials, checked: Checked, api: str, probes: list[Probe]) 
             if error.causes[0] is Cause.ACCOUNT or _is_about_the_model(error, checked.model):
                 _show("refused")
                 return error
-        results = judge_both(probe, heard, trials.through_toolrepair(api, probe, heard), checked.kind)
-        direct, through = (replace(each, detail=trials.server.without_key(each.detail)) for each in results)
+        direct, through = judge_both(probe, heard, trials.through_toolrepair(api, probe, heard), checked.kind)
         checked.rows.append(Row(api, probe, direct, through))
         _show(f"{direct.word} / {through.word}")
     return None

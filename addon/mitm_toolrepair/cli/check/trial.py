@@ -41,7 +41,7 @@ class Heard:
     rules: set[str] = field(default_factory=set)  # Those that toolrepair used on its way.
 
 
-def _hear(original: Original, response: Response) -> Heard:
+def _hear(original: Original, response: Response, server: Server) -> Heard:
     """As it stands, with no repair."""
     head, body = response
     exchange = Exchange(Job(original, _ALL_ON, access=Access.READ), Memory())
@@ -54,7 +54,8 @@ def _hear(original: Original, response: Response) -> Heard:
     if account.answer:
         heard.reply = account.answer[0]
     if head.status != 200 or error or not account.answer:
-        heard.error = diagnose(head.status, head.headers, error or body, original)
+        diagnosis = diagnose(head.status, head.headers, error or body, original)
+        heard.error = replace(diagnosis, message=server.without_key(diagnosis.message))
     return heard
 
 
@@ -76,10 +77,9 @@ class Trials:
     def _send(self, api: str, probe: Probe, body: bytes) -> Heard:
         """Raises NoAnswer."""
         self.requests += 1
-        heard = _hear(self._original(api, probe), self.server.send(api, self.server.url_of(api, probe.sample), body))
+        response = self.server.send(api, self.server.url_of(api, probe.sample), body)
+        heard = _hear(self._original(api, probe), response, self.server)
         self.spent += heard.usage
-        if heard.error:
-            heard.error = replace(heard.error, message=self.server.without_key(heard.error.message))
         return heard
 
     def directly(self, api: str, probe: Probe) -> Heard:
@@ -105,7 +105,7 @@ class Trials:
             output = drive(exchange, provider)
         except NoAnswer as error:
             return Heard(no_answer=str(error))
-        heard = _hear(original, (_head_for_the_agent(exchange, output.opened), output.body))
+        heard = _hear(original, (_head_for_the_agent(exchange, output.opened), output.body), self.server)
         heard.rules = {rule for finding in exchange.account.findings for rule in finding.rules}
         return heard
 
