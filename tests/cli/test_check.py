@@ -378,8 +378,17 @@ def test_a_rate_limit_is_inconclusive(check):
     assert cells(check(server(lambda _: Refused("Slow down.", 429), PATHS[:1]), "--json")) == {("inconclusive",) * 2}
 
 
-def test_an_empty_reply_that_cost_tokens_is_a_swallowed_call(check):
-    assert ("swallowed", "swallowed") in cells(check(server(lambda _: Answer(), PATHS[:1]), "--json"))
+@pytest.mark.parametrize(
+    ("answer", "word"),
+    [
+        (Answer(), "swallowed"),
+        (Answer("One moment.", stop="tools"), "swallowed"),
+        (Answer('```json\n{"name": "read_file", "arguments": {"path": "config.txt"}}\n```'), "bad call"),
+        (Answer(WRITERS["qwen"]("cat", {"path": "config.txt"})), "bad call"),
+    ],
+)
+def test_whose_fault_a_reply_with_no_call_is(check, answer, word):
+    assert cells(check(server(lambda _: answer, PATHS[:1]), "--json")) == {(word, word)}
 
 
 @pytest.mark.parametrize("is_its_own", [True, False])

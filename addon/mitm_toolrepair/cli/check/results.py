@@ -1,10 +1,11 @@
 """What a reply to a probe shows, and whose fault it is."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ...arguments.repair import RULE_NAMES
-from ...common.findings import Outcome
+from ...common.findings import UNFIXED, Finding, Outcome
 from ...common.jsonio import loads_or, strings_in
 from ...exchange.questions import TOKENS_OF_A_CALL
 from ...leaks.grammars import ALL_NAMES
@@ -17,7 +18,7 @@ from .trial import Heard
 
 _SMALLEST_WINDOW = 1000  # A count below it is no real count.
 _OF_THE_PARSER = {"native-markup", "split-calls", "leaked-copy", "empty-arguments"}
-_OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key"} - _OF_THE_PARSER
+_OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key", "unusable"} - _OF_THE_PARSER
 _CURES = {Cause.ACCOUNT: cures.FOR_KEY, Cause.SERVER: cures.FOR_FAILURE}
 _NO_COUNT = "The server gives no count of a prompt's tokens, so a silent cut would not show."
 
@@ -71,26 +72,33 @@ def _of_error(error: Diagnosis, kind: str) -> Result:
     return Result(Status.SERVER, "refused", detail, _CURES.get(cause, ""))
 
 
-def _of_findings(heard: Heard, kind: str) -> Result | None:
+def _what_was_swallowed(rules: set[str], heard: Heard) -> str:
     reply = heard.reply
+    if "schema" in rules and any(call.partition(" ")[2].strip() in ("", "{}") for call in reply.calls):
+        return "A call arrives with no arguments at all."
+    if "empty-tool-stop" in rules and not reply.calls:
+        return "The reply stops for tool use, and holds no call."
+    if rules == {"empty"} and not reply.reasoning and heard.usage.output_tokens >= TOKENS_OF_A_CALL:
+        return "The reply is empty although the model wrote something, so the server has swallowed its call."
+    return ""
+
+
+def _of_findings(heard: Heard, kind: str) -> Result | None:
     faults = [each for each in heard.findings if each.outcome is not Outcome.LEFT and each.rules != ["prompt-cut"]]
     for finding in faults:
         if finding.rules[0] in ALL_NAMES:
             detail = f"The server leaves the model's calls in the text, as {finding.rules[0]} markup."
             return Result(Status.SERVER, "leak", detail, cures.for_leak(kind, finding.rules[0], finding.before))
     for finding in faults:
-        rules, hint = set(finding.rules), finding.repairs[0].hint
-        if reply.stop == Stop.LENGTH and not rules <= _OF_THE_MODEL:
+        rules, reason = set(finding.rules), f"{finding.rules[0]}: {finding.repairs[0].hint}"
+        if heard.reply.stop == Stop.LENGTH and not rules <= _OF_THE_MODEL:
             continue  # The probe's own limit has cut it.
-        if any(call.partition(" ")[2].strip() in ("", "{}") for call in reply.calls) and "schema" in rules:
-            return Result(Status.SERVER, "swallowed", "A call arrives with no arguments at all.", cures.for_tools(kind))
-        if rules <= _OF_THE_MODEL:
-            return Result(Status.MODEL, "bad call", f"The model's call is faulty ({finding.rules[0]}: {hint}).")
-        if rules == {"empty"} and not reply.reasoning and heard.usage.output_tokens >= TOKENS_OF_A_CALL:
-            detail = "The reply is empty although the model wrote something, so the server has swallowed its call."
+        if detail := _what_was_swallowed(rules, heard):
             return Result(Status.SERVER, "swallowed", detail, cures.for_tools(kind))
+        if rules <= _OF_THE_MODEL:
+            return Result(Status.MODEL, "bad call", f"The model's call is faulty ({reason}).")
         if not rules & {"empty", "announced", "runaway"}:
-            return Result(Status.SERVER, "malformed", f"The server's reply is malformed ({finding.rules[0]}: {hint}).")
+            return Result(Status.SERVER, "malformed", f"The server's reply is malformed ({reason}).")
     return None
 
 
@@ -126,12 +134,19 @@ def _judge(probe: Probe, heard: Heard, kind: str) -> Result:
     return _of_findings(heard, kind) or _of_content(probe, heard)
 
 
+def _rules(findings: Iterable[Finding]) -> set[str]:
+    return {rule for finding in findings for rule in finding.rules}
+
+
 def judge_both(probe: Probe, direct: Heard, repaired: Heard, kind: str) -> tuple[Result, Result]:
     """Directly, and through toolrepair. `kind` is that of the server."""
     before, after = _judge(probe, direct, kind), _judge(probe, repaired, kind)
-    if before == _NO_CALL and repaired.rules & {"tools-dropped", "tools-in-prompt"}:
+    if before == _NO_CALL and _rules(repaired.on_its_way) & {"tools-dropped", "tools-in-prompt"}:
         detail = "The server drops the tools, and gives no error."
         before = Result(Status.SERVER, "dropped", detail, cures.for_tools(kind))
-    if before.is_fault and after.word == "refused":  # That error is toolrepair's own, or tells of the same fault.
+    # What the agent then gets is often an error or a notice of toolrepair's, which is no second fault.
+    unfixed = _rules(each for each in repaired.on_its_way if each.outcome in UNFIXED)
+    has_stayed = after.word == "refused" or (not direct.error and bool(unfixed & _rules(direct.findings)))
+    if before.is_fault and has_stayed:
         after = before
     return before, after

@@ -38,7 +38,7 @@ class Heard:
     usage: Usage = field(default_factory=Usage)
     error: Diagnosis | None = None
     no_answer: str = ""  # The reason, if nothing came.
-    rules: set[str] = field(default_factory=set)  # Those that toolrepair used on its way.
+    on_its_way: list[Finding] = field(default_factory=list)  # What toolrepair found and did.
 
 
 def _hear(original: Original, response: Response, server: Server) -> Heard:
@@ -106,7 +106,7 @@ class Trials:
         except NoAnswer as error:
             return Heard(no_answer=str(error))
         heard = _hear(original, (_head_for_the_agent(exchange, output.opened), output.body), self.server)
-        heard.rules = {rule for finding in exchange.account.findings for rule in finding.rules}
+        heard.on_its_way = exchange.account.findings
         return heard
 
 
