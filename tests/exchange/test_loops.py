@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from rig.core import Driver, converse, play
+from rig.core import Driver, converse, hear, play
 from rig.histories import Result, Said, history_key, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, chunks, tool
 
@@ -162,6 +162,24 @@ def test_the_content_of_a_leaked_call_is_no_runaway():
 )
 def test_a_call_that_a_reply_repeats_runs_once(api, answer):
     assert play(answer, api).calls == [LEAKED_CALL]
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("pause", [0.0, 0.1])
+def test_endless_calls_are_cut_and_each_runs_once(api, pause):
+    cycle = [("read", {"path": "a"}), ("bash", {"command": "make all"})]
+    steps = chunks(api, Answer("Well.", calls=cycle * 100, stop="length"))
+    driver, output = Driver(api), b""
+    while not driver.is_finished:
+        output += driver.feed(steps.pop(0)) + driver.wait(pause)
+    assert hear(api, output).calls == cycle and "toolrepair" not in hear(api, output).text
+    assert len(steps) > 100 or api in ("gemini", "ollama")
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_many_calls_are_not_cut_while_new_ones_come(api):
+    calls = [("read", {"path": str(number // 2)}) for number in range(120)]
+    assert play(Answer(calls=calls), api).is_untouched
 
 
 def test_a_few_copies_of_a_call_are_meant_and_so_are_many_that_were_asked_for():

@@ -80,7 +80,7 @@ class Reading:
 
     def look_for_runaway(self) -> None:
         if self.progress is Progress.OPEN and self.turn.stop is None:
-            self.turn.look_for_runaway()
+            self.turn.look_for_runaway(lambda: {each.part: each.call for each in self.calls_so_far()})
             self.progress = Progress.RAN_AWAY if self.turn.has_run_away else Progress.OPEN
 
     def calls_so_far(self) -> list[wire.Called]:

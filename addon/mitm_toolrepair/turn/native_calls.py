@@ -132,6 +132,10 @@ class NativeCalls:
 
     # At the end.
 
+    def forget_the_last(self) -> None:
+        """For a reply that toolrepair has cut, perhaps inside that call. Copies before it have held it back."""
+        self.by_key.popitem()
+
     @staticmethod
     def can_finish(native: Native, result: Result) -> bool:
         if native.stage is not Stage.BEGUN or native.sent is None:

@@ -16,6 +16,7 @@ _IN_ANSWER, _IN_REASONING = 12_000, 8_000
 _FEWEST_REPEATS = 4
 _MOST_COPIES = 8  # Of one call in a reply that has an end.
 _MOST_COPIES_IF_CUT = 2
+_FEWEST_STALE_CALLS = 30  # In a row, none of which is new, before a reply is taken to have no end.
 
 
 def _repetition(text: str, size: int) -> Range | None:
@@ -33,6 +34,8 @@ def _repetition(text: str, size: int) -> Range | None:
 class Runaways:
     def __init__(self, request: Request, settings: Settings) -> None:
         self.found: dict[Channel, Range] = {}
+        self.has_endless_calls = False
+        self.next_look_at_calls = _FEWEST_STALE_CALLS + 2  # The first and the unfinished last do not count.
         self._request = request
         self._is_on = StallKind.RUNAWAY in settings.ask_again
 
@@ -50,6 +53,12 @@ class Runaways:
         cut = None if is_in_a_call else _repetition(channel.text, size)
         if cut and not (channel.kind == TEXT and self._was_asked_for):
             self.found[channel] = cut
+
+    def look_at_calls(self, finished: Sequence[Call]) -> None:
+        self.next_look_at_calls += self.next_look_at_calls // 2
+        written = list(map(str, finished))
+        is_stale = set(written[-_FEWEST_STALE_CALLS:]) <= set(written[:-_FEWEST_STALE_CALLS])
+        self.has_endless_calls = is_stale and self.are_copies(finished, is_cut=True)
 
     def are_copies(self, calls: Sequence[Call], *, is_cut: bool) -> bool:
         most = _MOST_COPIES_IF_CUT if is_cut else _MOST_COPIES

@@ -1,5 +1,6 @@
 """One answer of a model, from its first text to its verdict."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from ..common.findings import Finding, Outcome, Repair, Transcript
@@ -60,15 +61,19 @@ class Turn:
         if native.stage is not Stage.SENT:
             native.call, native.is_marked_incomplete = call, is_marked_incomplete
 
-    def look_for_runaway(self) -> None:
-        """In the text that is being written, once enough is new."""
-        channel = self._markup.active
-        if channel and channel.length >= channel.next_look and not self.natives.by_key:
+    def look_for_runaway(self, calls_so_far: Callable[[], Mapping[int, Call]]) -> None:
+        """In the text or the calls that are being written, once enough is new."""
+        channel, natives = self._markup.active, self.natives.by_key
+        if len(natives) >= self._runaways.next_look_at_calls:
+            unread = calls_so_far()
+            calls = [unread.get(key) or native.call for key, native in natives.items()]
+            self._runaways.look_at_calls([call for call in calls[:-1] if call])
+        elif channel and channel.length >= channel.next_look and not natives:
             self._runaways.look_at(channel)
 
     @property
     def has_run_away(self) -> bool:
-        return bool(self._runaways.found)
+        return bool(self._runaways.found) or self._runaways.has_endless_calls
 
     def set_stop(self, stop: Stop) -> None:
         if stop.outranks(self.stop):
@@ -92,6 +97,8 @@ class Turn:
         if self.stop is Stop.LENGTH and self._markup.active and not self.natives.by_key:
             self._runaways.look_at(self._markup.active)
         natives = self.natives
+        if self._runaways.has_endless_calls:
+            natives.forget_the_last()
         results = {each: natives.repair(each, each.call, self.stop) for each in natives.by_key.values() if each.call}
         markup = self._markup.settle(Stop.LENGTH if self.has_run_away else self.stop, has_native_call=bool(results))
         self._findings += markup.findings
