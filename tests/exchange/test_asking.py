@@ -363,8 +363,9 @@ def test_the_first_answer_stands_if_the_second_never_comes():
 @pytest.mark.parametrize("api", ["chat", "anthropic"])
 def test_endless_tool_stops_in_a_stream_that_has_begun_end_with_a_message(api):
     memory = Memory()
-    *failed, last = (play(Answer("One moment.", stop="tools"), api, memory=memory) for _ in range(3))
-    assert all(each.is_error for each in failed) and "toolrepair: the model keeps stopping" in last.text
+    heard = [play(Answer("One moment.", stop="tools"), api, memory=memory) for _ in range(4)]
+    assert [each.is_error for each in heard] == [True, True, False, False]
+    assert all("toolrepair: the model keeps stopping" in each.text for each in heard[2:])
 
 
 @pytest.mark.parametrize(
@@ -378,7 +379,7 @@ def test_endless_tool_stops_in_a_stream_that_has_begun_end_with_a_message(api):
         ("What will you do?", "I'll remove the old files.", 1),
         ("Tidy up.", "Over to you. I'll remove the old files.", 1),
         ("Tidy up.", "The old files go as well:", 2),
-        ("Tidy up.", "Your choices are these:", 1),
+        ("Tidy up.", "For you there are these:", 1),
         ("Tidy up.", "I'll remove the old files if the tests pass.", 1),
         ("Tidy up.", "Is it stale? Let me check the log.", 2),
         ("Tidy up.", "Is it stale? Let me remove it.", 1),

@@ -126,6 +126,12 @@ def test_the_agents_retry_of_a_cut_off_call_gets_the_note_and_the_third_is_held(
     assert second.is_error and (third.calls, "toolrepair" in third.text) == ([], True)
 
 
+def test_a_retry_whose_history_the_server_keeps_gets_no_note():
+    memory, cut = Memory(), slowly("responses", Answer(calls=[("write", json.dumps(WRITE[1])[:-50])], stop="length"))
+    first, second = (play(cut, "responses", memory=memory, previous_response_id="r") for _ in range(2))
+    assert first.is_error and second.requests == first.requests
+
+
 def test_a_long_call_whose_start_a_repair_would_change_is_not_finished():
     twice = json.dumps(WRITE[1])[:-1] + ', "content": "other"}'
     assert play(slowly("chat", Answer(calls=[("write", twice.replace('"path"', '"file"'))]))).is_error

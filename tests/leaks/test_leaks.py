@@ -200,6 +200,7 @@ STAYS_TEXT = [
     ('<tool_call>{"name": "now", "arguments": {"description": "The time"}}</tool_call>', "mention"),
     (HERMES.replace("bash", "rm_rf"), "unknown-tool"),
     ("<tool_call>bash</tool_call>", "no-arguments"),
+    ('<tool_call>{"name": "now", "arguments": [1, 2]}</tool_call>', "no-arguments"),
     ('{"name": "bash", "arguments": {"command": "ls", "why": "docs"}}', "not-valid"),
     ("<read>\n<title>Dune</title>\n</read>", "not-valid"),
     ("<function=bash>\n<parameter=command>\nrm -rf /tmp/x\n</parameter>\n", "incomplete"),
