@@ -99,6 +99,8 @@ def test_an_error_about_one_feature_is_not_about_all_tools(words):
         ("No.", 429, Cause.RATE),
         ("Bad request.", 418, Cause.UNKNOWN),
         ("", 400, Cause.UNKNOWN),
+        ("No models loaded. Please load a model in the developer page.", 400, Cause.MODEL),
+        ("Not in your region; see developers.example.com", 400, Cause.UNKNOWN),
         ({"error": {"code": 400}}, 400, Cause.VAGUE),
         ({"error": {"message": "Bad request.", "provider_name": "Billing Inc"}}, 400, Cause.VAGUE),
         ("Images are not supported on your plan", 400, Cause.ACCOUNT),

@@ -107,7 +107,7 @@ BEYOND_MENDING = _compiled(
         r"|reduce the length|current length|max_new_tokens|content\W+string too long|上下文|超长|超过.{0,12}长度"
         r"|less than \d+ tokens|\bn_ctx|more than max|max_tokens must be at least 1, got -",
         Cause.MODEL: r"model\b[^\n]{0,80}(?:not (?:found|exist|available|loaded)|n['’]t exist|decommissioned)"
-        r"|(?:unknown|invalid|no such|not a valid|unsupported) model|模型不存在",
+        r"|(?:unknown|invalid|no such|not a valid|unsupported) model|no models? loaded|模型不存在",
         Cause.POLICY: r"(?:content|usage).(?:polic|filter|management|exists risk)|safety system|flagged|moderation"
         r"|inappropriate|sensitive content|敏感|违规",
         # Claude Code cures these itself, and loses less than a fix would.
@@ -222,7 +222,8 @@ FAULTS_OF_FORM = _compiled(
             r"empty|blank|whitespace|<nil>|\bnull\b|must (?:contain|have) either|at least 1 char|valid string|为空",
         )
         + "|end of json",
-        Cause.DEVELOPER_ROLE: r"developer|(?:unknown|invalid|unexpected|unsupported) (?:message )?role"
+        Cause.DEVELOPER_ROLE: near(r"\bdeveloper\b", r"role|message|instruction|variant|\bsystem\b", 60)
+        + r"|['\"`]developer['\"`]|(?:unknown|invalid|unexpected|unsupported) (?:message )?role"
         r"|\brole\b.{0,60}(?:one of|should be|invalid)",
         Cause.SYSTEM_ROLE: near(r"\bsystem\b|system.?instruction|developer instruction", _CANNOT, 40)
         + r"|only \W?user\W? and \W?(?:assistant|model)|(?:unknown variant|invalid role)\W+system",
