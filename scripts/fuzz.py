@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 with atheris.instrument_imports(include=["mitm_toolrepair"]):
     from mitm_toolrepair.arguments.backslashes import Strings
     from mitm_toolrepair.arguments.failures import Incomplete, Malformed
-    from mitm_toolrepair.arguments.lenient import Reader, read_all
+    from mitm_toolrepair.arguments.lenient import LiteralReader, read_all
     from mitm_toolrepair.arguments.tools import Tool, Toolbox
     from mitm_toolrepair.common import jsonio
     from mitm_toolrepair.common.limits import LimitExceeded
@@ -72,7 +72,7 @@ def scanner(mode, data):
 
 
 def read_start(text, final):
-    reader = Reader(text, Strings(), final=final)
+    reader = LiteralReader(text, Strings(), final=final)
     try:
         return repr(reader.value()), reader.at
     except (Incomplete, Malformed) as error:

@@ -1,5 +1,6 @@
 """The examples in the docs are run, so that they stay true."""
 
+import ast
 import json
 import re
 import sys
@@ -90,3 +91,12 @@ def test_every_package_that_the_source_imports_is_declared():
     imported = set(re.findall(r'(?m)(?:^ *import |^ *from (?=\S+ import )|import_module\(")(\w+)', source))
     declared = {re.match(r"\w+", each)[0] for each in tomllib.loads(page("pyproject.toml"))["project"]["dependencies"]}
     assert imported - sys.stdlib_module_names - {"mitm_toolrepair"} == declared
+
+
+@pytest.mark.parametrize("script", sorted(path.name for path in (ROOT / "scripts").glob("*.py")))
+def test_what_a_script_imports_from_the_project_is_there(script):
+    for node in ast.walk(ast.parse(page(f"scripts/{script}"))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith(("mitm_toolrepair", "rig")):
+            names = [each.name for each in node.names]
+            module = __import__(node.module, fromlist=names)
+            assert [name for name in names if not hasattr(module, name)] == []
