@@ -79,6 +79,12 @@ def read_start(text, final):
         return type(error)
 
 
+def refuse_repeated_keys(pairs):
+    """As the lenient reader does, since one of the values would be lost."""
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError
+
+
 def lenient(mode, data):
     """JSON reads as JSON, no prefix of an object reads at all, and a verdict on a prefix is never taken back."""
     text = data.decode(errors="replace")
@@ -86,6 +92,7 @@ def lenient(mode, data):
     assert read_start(prefix, final=False) in (Incomplete, read_start(text, final=True))
     try:
         strict = jsonio.loads(text.replace("\ufeff", "?"))
+        json.loads(text.replace("\ufeff", "?"), object_pairs_hook=refuse_repeated_keys)
     except ValueError:
         return
     assert read_all(text.replace("\ufeff", "?")) == [strict]
