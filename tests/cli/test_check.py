@@ -12,7 +12,7 @@ from rig.replies import Answer, Refused
 from rig.writers import WRITERS
 
 from mitm_toolrepair.cli.check.command import default_model
-from mitm_toolrepair.cli.check.server import key_variable
+from mitm_toolrepair.cli.check.server import checked_url, key_variable
 
 PATHS = ("/v1/chat/completions", "/v1/messages", "/v1/responses", "/api/chat")
 KEY = "secret-0123456789"
@@ -361,6 +361,28 @@ def test_a_key_that_any_answer_quotes_is_never_printed(check, key):
 )
 def test_a_providers_key_is_taken_only_for_its_own_host(url, variable):
     assert key_variable(url, {"DEEPSEEK_API_KEY": KEY}) == variable
+
+
+@pytest.mark.parametrize(
+    ("base", "variable"),
+    [
+        ({"OPENAI_API_BASE": "https://llm.test/v1"}, "OPENAI_API_KEY"),
+        ({"OPENAI_BASE_URL": "http://llm.test/v1"}, ""),
+        ({"OPENAI_COMPATIBLE_BASE_URL": "https://llm.test/v1"}, ""),
+        ({"ANTHROPIC_BASE_URL": "https://llm.test"}, "ANTHROPIC_AUTH_TOKEN"),
+    ],
+)
+def test_only_the_key_that_goes_with_a_base_url_is_taken(base, variable):
+    keys = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"), KEY)
+    assert key_variable("https://llm.test/v1", base | keys) == variable
+
+
+@pytest.mark.parametrize(
+    ("given", "scheme"),
+    [("llm.test/v1", "https"), ("llm.test:443", "https"), ("localhost", "http"), ("box:8000", "http")],
+)
+def test_a_host_with_no_scheme_gets_no_key_in_clear_text(given, scheme):
+    assert checked_url(given) == f"{scheme}://{given}"
 
 
 @pytest.mark.parametrize(("models", "chosen"), [(["cheap", "dear"], ""), (["only"], "only")])

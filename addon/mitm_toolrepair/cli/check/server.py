@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 
 from ...common.jsonio import as_dict, as_text, dicts, loads_or
 from ...exchange.attempt import Head
-from ...proxy.hosts import is_provider
+from ...proxy.hosts import is_loopback, is_provider
 from ...proxy.option_table import parse_settings
 from ...report.credentials import HIDDEN, Credentials
 from ...request.diagnosis import diagnose
@@ -30,6 +30,7 @@ _LISTING_SECONDS = 30
 _MOST_BYTES = 16 << 20
 _ENDPOINT = re.compile(r"/(?:chat/completions|messages|responses|models|api/chat)\Z")
 _VERSION = re.compile(r"/v1(?:beta)?\Z")
+_NAMES_A_URL = re.compile(r"_(?:API_)?(?:BASE_?URL|BASE|URL|ENDPOINT|HOST)\Z")
 _OWNERS = {"vllm": "vLLM", "llamacpp": "llama-server", "library": "Ollama", "organization_owner": "LM Studio"}
 
 
@@ -37,15 +38,23 @@ class NoAnswer(Exception):
     """The reason is its text."""
 
 
+def _with_scheme(url: str) -> str:
+    """A key must not go out in clear text on a guess, so only loopback or a port of its own means http."""
+    if "://" in url:
+        return url
+    parts = urlsplit(f"//{url}")
+    is_local = is_loopback(parts.hostname or "") or parts.port not in (None, 443)
+    return f"http://{url}" if is_local else f"https://{url}"
+
+
 def checked_url(url: str) -> str:
-    whole = url if "://" in url else f"http://{url}"
     try:
-        parts = urlsplit(whole)
+        parts = urlsplit(_with_scheme(url))
         host = (parts.hostname or "").encode("idna")  # It fails for an empty label.
         is_plain = bool(host) and parts.port != 0 and not (parts.username or parts.query or parts.fragment)
     except ValueError:
         is_plain = False
-    if not is_plain or parts.scheme not in ("http", "https") or not re.fullmatch(r"[!-~]+", whole):
+    if not is_plain or parts.scheme not in ("http", "https") or not re.fullmatch(r"[!-~]+", url):
         raise Problem("check takes a base URL such as http://localhost:11434/v1, with no user or query", 2)
     return parts.geturl().rstrip("/")
 
@@ -53,10 +62,12 @@ def checked_url(url: str) -> str:
 def key_variable(url: str, environment: Mapping[str, str]) -> str:
     """Only one that belongs to this server, so that one provider's key never goes to another."""
     parts = urlsplit(url)
-    owners = [name.partition("_")[0] for name, other in base_urls(environment).items() if other.netloc == parts.netloc]
+    named = [name for name, other in base_urls(environment).items() if other[:2] == parts[:2]]
+    owners = [_NAMES_A_URL.sub("", name) for name in named]
     if parts.scheme == "https" and is_provider(parts.hostname, ()):
         owners += (parts.hostname or "").upper().split(".")[-2:-1]
-    names = [KEY_VARIABLE, *(f"{owner}_{kind}" for owner in owners for kind in ("API_KEY", "AUTH_TOKEN"))]
+    # Where both are set, the token is a gateway's and the key is the provider's own.
+    names = [KEY_VARIABLE, *(f"{owner}_{kind}" for owner in owners for kind in ("AUTH_TOKEN", "API_KEY"))]
     return next((name for name in names if environment.get(name)), "")
 
 
@@ -141,10 +152,11 @@ class Server:
         entries = dicts(content.get("data") or content.get("models"))
         error = diagnose(head.status, head.headers, body, Original.read(APIS["chat"], b"{}", "", parse_settings({})))
         names = (as_text(each.get("id") or each.get("name")) for each in entries)
+        owners = (as_text(each.get("owned_by")) for each in entries)
         return Listing(
             status=head.status,
             models=[name for name in names if name and "embed" not in name],
-            kind=_OWNERS.get(as_text(entries[0].get("owned_by")), "") if entries else "",
+            kind=next((_OWNERS[owner] for owner in owners if owner in _OWNERS), ""),
             words=self.without_key(error.message),
             moved_to=self.without_key(_moved_base(head.headers.get("location", ""))),
         )
