@@ -407,6 +407,8 @@ def test_a_rate_limit_is_inconclusive(check):
         (Answer("One moment.", stop="tools"), "swallowed"),
         (Answer('```json\n{"name": "read_file", "arguments": {"path": "config.txt"}}\n```'), "bad call"),
         (Answer(WRITERS["qwen"]("cat", {"path": "config.txt"})), "bad call"),
+        (Answer('<tool_call>{"name": "read_file", "arguments": {"path": "a "b""}}</tool_call>'), "bad call"),
+        (Answer('<tool_call>{"name": "read_file", "arguments": {"path": "conf'), "bad call"),
     ],
 )
 def test_whose_fault_a_reply_with_no_call_is(check, answer, word):

@@ -19,6 +19,7 @@ from .trial import Heard
 _SMALLEST_WINDOW = 1000  # A count below it is no real count.
 _OF_THE_PARSER = {"native-markup", "split-calls", "leaked-copy", "empty-arguments"}
 _OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key", "unusable"} - _OF_THE_PARSER
+_OF_BROKEN_MARKUP = {"unreadable", "incomplete", "cut-off"}  # No server's parser could have read it.
 _CURES = {Cause.ACCOUNT: cures.FOR_KEY, Cause.SERVER: cures.FOR_FAILURE}
 _NO_COUNT = "The server gives no count of a prompt's tokens, so a silent cut would not show."
 
@@ -95,7 +96,7 @@ def _of_findings(heard: Heard, kind: str) -> Result | None:
             continue  # The probe's own limit has cut it.
         if detail := _what_was_swallowed(rules, heard):
             return Result(Status.SERVER, "swallowed", detail, cures.for_tools(kind))
-        if rules <= _OF_THE_MODEL:
+        if rules <= _OF_THE_MODEL or (rules <= _OF_BROKEN_MARKUP and not heard.reply.calls):
             return Result(Status.MODEL, "bad call", f"The model's call is faulty ({reason}).")
         if not rules & {"empty", "announced", "runaway"}:
             return Result(Status.SERVER, "malformed", f"The server's reply is malformed ({reason}).")
