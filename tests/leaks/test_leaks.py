@@ -183,7 +183,6 @@ STAYS_TEXT = [
     (f"<|channel|>final<|message|>{HERMES}", "mention"),
     (f"Either {HERMES} or {HERMES}", "mention"),
     (f"You get two, {HERMES}{HERMES}, in a row", "mention"),
-    # Each of these has one sign against it, and no other.
     (f"{HERMES}` hivyo.", "mention"),
     (f"Hivi: {HERMES}, Sawa", "mention"),
     (f"Kwa hiyo {HERMES} Inaorodhesha Faili Zote Hapa", "mention"),

@@ -1,7 +1,8 @@
-"""What the commands share: their one kind of error, and their folders."""
+"""What the commands share: their one kind of error, their folders, and how they read a URL."""
 
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import SplitResult, urlsplit
 
 from ..report.folders import state_folder, user_folder
 
@@ -34,3 +35,15 @@ def certs_folder() -> Path:
     return (
         in_checkout if (in_checkout / "README.md").exists() else user_folder("XDG_DATA_HOME", ".local/share") / "certs"
     )
+
+
+def split_base_url(url: str) -> SplitResult:
+    """Raises ValueError unless it is http or https, with a host, and with no user or query."""
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.username or parts.query:
+        raise ValueError(url)
+    return parts
+
+
+def port_of(url: SplitResult) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)

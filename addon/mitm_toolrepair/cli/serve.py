@@ -6,11 +6,10 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import urlsplit
 
 from ..proxy.addon import ToolRepair
 from . import certs, trust
-from .common import Problem
+from .common import Problem, split_base_url
 from .given import Given
 from .master import run_master
 from .ports import free_port, new_web_url
@@ -19,12 +18,11 @@ from .ports import free_port, new_web_url
 def _split_upstream(url: str) -> tuple[str, str]:
     """mitmproxy takes only an origin, so the path goes into the URL that the agent gets."""
     try:
-        parts = urlsplit(url)
-        is_plain = parts.hostname and parts.port != 0 and not (parts.username or parts.query)
+        parts = split_base_url(url)
     except ValueError:
-        is_plain = False
-    if not is_plain or parts.scheme not in ("http", "https"):
-        raise Problem("--upstream takes a base URL such as https://api.example.com/v1, with no user or query", 2)
+        raise Problem(
+            "--upstream takes a base URL such as https://api.example.com/v1, with no user or query", 2
+        ) from None
     return f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/")
 
 

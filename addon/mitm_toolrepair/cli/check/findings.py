@@ -59,11 +59,11 @@ class Checked:
     @property
     def faults(self) -> list[Result]:
         """Each kind once, with its cure: the mistakes, then the direct ones."""
-        repaired = {row.direct.kind for row in self.rows if row.through.status is Status.OK}
+        repaired = {row.direct.subject for row in self.rows if row.through.status is Status.OK}
         kinds: dict[tuple[str, str], Result] = {}
         for result in (*(row.direct for row in self.rows), *(row.through for row in self.rows)):
             if result.is_fault:
-                kinds.setdefault(result.kind, _with_cure(result, is_repaired=result.kind in repaired))
+                kinds.setdefault(result.subject, _with_cure(result, is_repaired=result.subject in repaired))
         return [*self.mistakes, *kinds.values()]
 
     def use_of(self, api: str) -> str:

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from ...request.causes import Cause
 from ...request.diagnosis import Diagnosis
+from ..common import port_of
 from . import cures
 from .findings import Checked
 from .results import Result, Status, answered
@@ -27,7 +28,7 @@ def _on_offer(models: list[str], wanted: str = "") -> str:
 
 def not_reached(url: str, error: NoAnswer) -> Result:
     parts = urlsplit(url)
-    port = parts.port or (443 if parts.scheme == "https" else 80)
+    port = port_of(parts)
     if isinstance(error.__cause__, ConnectionRefusedError):
         return _mistake("down", f"Nothing listens on port {port} of {parts.hostname}.", _USUAL_PORTS)
     if isinstance(error.__cause__, ssl.SSLCertVerificationError):

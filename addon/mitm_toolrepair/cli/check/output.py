@@ -42,7 +42,7 @@ def _cells(checked: Checked) -> Iterator[list[str]]:
     yield ["Request", "API", "Directly", "Through toolrepair"]
     for probe in probes_for(checked.model):
         apis = defaultdict(list)
-        for row in (each for each in checked.rows if each.probe.title == probe.title):
+        for row in (each for each in checked.rows if each.probe is probe):
             apis[row.direct.word, row.through.word].append(SHAPES[row.api].title)
         for words, titles in apis.items():
             yield [probe.title, "all" if 1 < len(titles) == len(checked.apis) else ", ".join(titles), *words]

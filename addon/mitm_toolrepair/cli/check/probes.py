@@ -4,6 +4,7 @@ import random
 import secrets
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cache
 
 from ..samples import Done, Function, Sample
 
@@ -60,6 +61,7 @@ def _long_system() -> str:
     return f"Session {secrets.token_hex(4)}. The next line is padding; ignore it.\n{' '.join(words)}\n{_SYSTEM}"
 
 
+@cache
 def probes_for(model: str) -> list[Probe]:
     read = Sample(model, _SYSTEM, "Read the file config.txt, and tell me which port it sets.", [_READ, _WRITE])
     write = 'Write the file hello.py with exactly these two lines:\ndef hello():\n    print("hi")'

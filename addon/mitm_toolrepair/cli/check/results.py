@@ -43,7 +43,7 @@ class Result:
         return self.status in (Status.MODEL, Status.SERVER)
 
     @property
-    def kind(self) -> tuple[str, str]:
+    def subject(self) -> tuple[str, str]:
         """The same for results that need telling only once."""
         return self.word, self.cure or self.detail
 

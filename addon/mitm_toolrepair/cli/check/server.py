@@ -6,7 +6,7 @@ import ssl
 import tempfile
 import urllib.request
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.error import URLError
 from urllib.parse import quote, urlsplit
@@ -19,7 +19,7 @@ from ...report.credentials import HIDDEN, Credentials
 from ...request.diagnosis import diagnose
 from ...request.original import Original
 from ...wire.formats import APIS
-from ..common import Problem
+from ..common import Problem, split_base_url
 from ..run.environment import base_urls
 from ..samples import Sample
 from ..trust import write_roots
@@ -49,12 +49,12 @@ def _with_scheme(url: str) -> str:
 
 def checked_url(url: str) -> str:
     try:
-        parts = urlsplit(_with_scheme(url))
-        host = (parts.hostname or "").encode("idna")  # It fails for an empty label.
-        is_plain = bool(host) and parts.port != 0 and not (parts.username or parts.query or parts.fragment)
+        parts = split_base_url(_with_scheme(url))
+        (parts.hostname or "").encode("idna")  # It fails for an empty label.
+        is_plain = not parts.fragment and bool(re.fullmatch(r"[!-~]+", url))
     except ValueError:
         is_plain = False
-    if not is_plain or parts.scheme not in ("http", "https") or not re.fullmatch(r"[!-~]+", url):
+    if not is_plain:
         raise Problem("check takes a base URL such as http://localhost:11434/v1, with no user or query", 2)
     return parts.geturl().rstrip("/")
 
@@ -90,10 +90,10 @@ class Listing:
     """The answer to a request for the server's models."""
 
     status: int
-    models: list[str]
-    kind: str  # Of server, if it shows.
-    words: str  # Of an error.
-    moved_to: str  # The base URL to which it redirects.
+    models: list[str] = field(default_factory=list)
+    kind: str = ""  # Of server, if it shows.
+    words: str = ""  # Of an error.
+    moved_to: str = ""  # The base URL to which it redirects.
 
 
 class Server:
@@ -148,17 +148,19 @@ class Server:
     def listing(self) -> Listing:
         """Raises NoAnswer."""
         head, body = self.send("gemini" if self.base.endswith("/v1beta") else "chat", f"{self.base}/models", None)
+        if head.status != 200:
+            no_request = Original.read(APIS["chat"], b"{}", "", parse_settings({}))
+            words = diagnose(head.status, head.headers, body, no_request).message
+            moved_to = _moved_base(head.headers.get("location", ""))
+            return Listing(head.status, words=self.without_key(words), moved_to=self.without_key(moved_to))
         content = as_dict(loads_or(body))
         entries = dicts(content.get("data") or content.get("models"))
-        error = diagnose(head.status, head.headers, body, Original.read(APIS["chat"], b"{}", "", parse_settings({})))
         names = (as_text(each.get("id") or each.get("name")) for each in entries)
         owners = (as_text(each.get("owned_by")) for each in entries)
         return Listing(
             status=head.status,
             models=[name for name in names if name and "embed" not in name],
             kind=next((_OWNERS[owner] for owner in owners if owner in _OWNERS), ""),
-            words=self.without_key(error.message),
-            moved_to=self.without_key(_moved_base(head.headers.get("location", ""))),
         )
 
 

@@ -74,17 +74,19 @@ class Trials:
         path = plain_path(urlsplit(self.server.url_of(api, probe.sample)).path)
         return Original.read(APIS[api], dumps(SHAPES[api].request(probe.sample)).encode(), path, _ALL_ON)
 
-    def _send(self, api: str, probe: Probe, body: bytes) -> Heard:
+    def _send(self, probe: Probe, original: Original, body: bytes) -> Heard:
         """Raises NoAnswer."""
         self.requests += 1
+        api = original.api.name
         response = self.server.send(api, self.server.url_of(api, probe.sample), body)
-        heard = _hear(self._original(api, probe), response, self.server)
+        heard = _hear(original, response, self.server)
         self.spent += heard.usage
         return heard
 
     def directly(self, api: str, probe: Probe) -> Heard:
+        original = self._original(api, probe)
         try:
-            return self._send(api, probe, self._original(api, probe).body)
+            return self._send(probe, original, original.body)
         except NoAnswer as error:
             return Heard(no_answer=str(error))
 
@@ -99,7 +101,7 @@ class Trials:
             if len(exchange.attempts) == 1 and not ask.built.digest:
                 return direct.response
             time.sleep(ask.delay)
-            return self._send(api, probe, ask.built.body).response
+            return self._send(probe, original, ask.built.body).response
 
         try:
             output = drive(exchange, provider)

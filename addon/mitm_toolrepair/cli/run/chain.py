@@ -11,6 +11,7 @@ from mitmproxy.proxy.layers.http import HTTPMode
 from mitmproxy.proxy.mode_specs import ProxyMode
 
 from ...proxy.hosts import is_loopback
+from ..common import port_of
 from .environment import hides
 
 _TARGET = re.compile(rb"(?:CONNECT |[A-Z]+ (?P<plain>http)://)(?P<authority>[^ /]+)")
@@ -27,7 +28,7 @@ class Chain:
         proxy = self._proxies.get(scheme)
         if proxy is None or is_loopback(host) or any(hides(entry, host) for entry in self._no_proxy):
             return None
-        address = (proxy.hostname or "", proxy.port or (443 if proxy.scheme == "https" else 80))
+        address = (proxy.hostname or "", port_of(proxy))
         return ("https" if proxy.scheme == "https" else "http", address)
 
     def _authorise(self, request: http.Request, scheme: str) -> None:

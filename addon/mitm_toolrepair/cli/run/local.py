@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import SplitResult
 
 from ...proxy.hosts import is_loopback
+from ..common import port_of
 from ..ports import free_port
 from .environment import base_urls
 
@@ -42,5 +43,5 @@ def _is_local(url: SplitResult) -> bool:
 
 def _origin(url: SplitResult, usual_port: int | None) -> str:
     host = (url.hostname or "").replace("0.0.0.0", "127.0.0.1")
-    port = url.port or usual_port or (443 if url.scheme == "https" else 80)
+    port = url.port or usual_port or port_of(url)
     return f"{url.scheme}://{f'[{host}]' if ':' in host else host}:{port}"
