@@ -189,7 +189,8 @@ def test_a_server_that_is_down_gives_one_line_in_the_agents_format(tmp_path, dea
 
 
 def test_the_summary_names_the_port_that_is_down(tmp_path, dead_address):
-    agent = "import httpx, os; httpx.post(os.environ['OPENAI_BASE_URL'] + '/chat/completions', json={})"
+    agent = "import httpx, os; httpx.post(os.environ['OPENAI_BASE_URL'] + '/chat/completions', json=%r)"
+    agent %= request("chat")
     ended = toolrepair(tmp_path, "run", "--", sys.executable, "-c", agent, OPENAI_BASE_URL=f"http://{dead_address}/v1")
     assert f"could not reach {dead_address}\n" in ended.stderr
 

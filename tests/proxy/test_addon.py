@@ -90,6 +90,41 @@ def test_plain_http_is_repaired_on_loopback(forward, provider, host, calls):
     assert hear("chat", body).calls == calls
 
 
+@pytest.mark.parametrize("path", ["/api/messages", "/survey/responses", "/api/chat", "/v1/m:generateContent"])
+@pytest.mark.parametrize("error", [Refused("mailer is down", 500), Refused("Unknown field: is_admin")])
+@pytest.mark.parametrize("fields", [{"text": "Hi."}, {"messages": ["Hi."], "input": [{"a": 1}], "contents": [{}]}])
+def test_a_post_with_no_history_passes_once(provider, proxy, path, error, fields):
+    provider.answer_in_turn(error)
+    body = json.dumps(fields | {"is_admin": True}).encode()
+    assert proxy.post(path=path, body=body) == error.body
+    assert [each.body for each in provider.received] == [body]
+
+
+def test_a_request_with_no_model_is_repaired(provider, proxy):
+    provider.script = Answer(LEAK)
+    body = {key: value for key, value in request("chat").items() if key != "model"}
+    assert hear("chat", proxy.post(body=json.dumps(body).encode())).calls == [LEAKED_CALL]
+
+
+@pytest.mark.parametrize(
+    ("setup", "requests"),
+    [({}, 1), ({"hosts": "127.0.0.1"}, 2), ({"variables": {"LLM_BASE_URL": "http://localhost:{port}/v1"}}, 2)],
+)
+def test_without_tools_a_loopback_port_is_a_providers_only_if_it_was_named(tmp_path, provider, setup, requests):
+    provider.answer_in_turn(Refused("Unknown field: top_k"), Answer("Fine."))
+    with mitmdump(tmp_path, **json.loads(json.dumps(setup).replace("{port}", str(provider.server_port)))) as proxy:
+        proxy.post(path=f"{provider.url}/v1/chat/completions", tools={}, top_k=1)
+    assert len(provider.received) == requests
+
+
+@pytest.mark.parametrize(("api", "body_api"), [("chat", "responses"), ("chat", "anthropic"), ("anthropic", "chat")])
+def test_a_body_in_another_format_is_named_and_not_guessed_at(provider, proxy, api, body_api):
+    provider.answer_in_turn(error := Refused("Missing required parameter: 'messages'."))
+    assert proxy.post(api, body=json.dumps(request(body_api)).encode()) == error.body
+    assert len(provider.received) == 1
+    proxy.wait_for(f"a body in the {body_api} format on the path of the {api} format")
+
+
 @pytest.mark.parametrize("setup", [{}, {"tools": {}}, {"path": "/v1/embeddings"}])
 def test_the_first_event_arrives_before_the_rest_is_sent(provider, proxy, setup):
     role, first, *rest = chunks("chat", Answer("Plain words, streamed."))

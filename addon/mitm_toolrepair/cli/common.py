@@ -43,7 +43,3 @@ def split_base_url(url: str) -> SplitResult:
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.username or parts.query:
         raise ValueError(url)
     return parts
-
-
-def port_of(url: SplitResult) -> int:
-    return url.port or (443 if url.scheme == "https" else 80)

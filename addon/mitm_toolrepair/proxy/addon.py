@@ -1,6 +1,7 @@
 """The hooks: which traffic is a provider's, and who drives its exchange."""
 
 import logging
+import os
 import re
 from collections.abc import Callable
 from types import ModuleType
@@ -20,6 +21,8 @@ from ..report.logfile import LogFile
 from ..report.record import new_session
 from ..report.report import Report
 from ..report.text import printable
+from ..request.original import Original
+from ..wire.api import Api
 from ..wire.formats import api_for, plain_path
 from ..wire.inflate import Corrupt
 from . import hooks, listening, options, scrubbing, view
@@ -29,6 +32,7 @@ from .live import WAITING, Live, read_original
 from .option_table import PREFIX, parse_settings
 from .publisher import Publisher
 from .stored import CLIENT_LEFT
+from .variables import local_servers
 
 logger = logging.getLogger("toolrepair")
 
@@ -59,6 +63,7 @@ class ToolRepair:
         self._publisher = Publisher(session, on_report)
         self._decryption = Decryption(self._publisher.warn_once)
         self._stream = _stream_module()
+        self._named_ports = {url.port for url in local_servers(os.environ).values()}
 
     def load(self, loader: Loader) -> None:
         options.declare(loader)
@@ -104,11 +109,12 @@ class ToolRepair:
             self._stream.adopt(choice)
 
     def is_for_provider(self, flow: http.HTTPFlow) -> bool:
+        """Whether the server is a built-in provider, or one that the user has named."""
         request, own = flow.request, self.settings.hosts
         return (
             isinstance(flow.client_conn.proxy_mode, ReverseMode)
             or not flow.live
-            or (request.scheme == "http" and is_loopback(request.host) and api_for(request.path) is not None)
+            or (is_loopback(request.host) and request.port in self._named_ports)
             or is_provider(request.host, own)
             or is_provider(flow.client_conn.sni, own)
         )
@@ -123,25 +129,43 @@ class ToolRepair:
     def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request
         api = api_for(request.path)
-        if api is None or not self.settings.enabled or not self.is_for_provider(flow):
+        is_named = self.is_for_provider(flow)
+        is_local = request.scheme == "http" and is_loopback(request.host)
+        if api is None or not self.settings.enabled or not (is_named or is_local):
             return
         if request.headers.get("upgrade", "").lower() == "websocket":
             if api.name == "responses" and flow.live and not self.settings.observe:
                 flow.response = http.Response.make(426, "toolrepair reads HTTP streams only; use SSE")
             return
-        if request.method != "POST" or not request.raw_content:
-            return
-        path = re.sub(r":\w+\Z", "", plain_path(request.path))  # Google's method says only whether it streams.
-        endpoint = f"{request.host}:{request.port}{path}"
-        try:
-            original = read_original(api, request, self.settings)
-        except (Corrupt, LimitExceeded) as error:
-            logger.warning("toolrepair: %s: the request passes unread: %s", printable(request.host, 100), error)
+        original = self._read(request, api)
+        # The user's own app may listen on loopback, and have a history in its requests too.
+        if original is None or not (is_named or original.request.tools):
             return
         if self.settings.covers(original.request.model):
+            path = re.sub(r":\w+\Z", "", plain_path(request.path))  # Google's method says only whether it streams.
+            endpoint = f"{request.host}:{request.port}{path}"
             job = Job(original, self.settings, endpoint, self._access(flow), keeps_bodies=_flows_are_kept())
             WAITING[flow.id] = live = Live(flow, job, _MEMORY, self._publisher.publish)
             live.prepare_request()
+
+    def _read(self, request: http.Request, api: Api) -> Original | None:
+        """Gives None unless the request is for a model, in the format of its path."""
+        if request.method != "POST" or not request.raw_content:
+            return None
+        host = printable(request.host, 100)
+        try:
+            original = read_original(api, request, self.settings)
+        except (Corrupt, LimitExceeded) as error:
+            logger.warning("toolrepair: %s: the request passes unread: %s", host, error)
+            return None
+        if original.body_api is api:
+            return original
+        if original.body_api:
+            self._publisher.warn_once(
+                f"{host}: a request has a body in the {original.body_api.name} format on the path of the {api.name} "
+                "format, so it passes unrepaired; set the agent to the API that this path serves"
+            )
+        return None
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         response, live = flow.response, WAITING.get(flow.id)

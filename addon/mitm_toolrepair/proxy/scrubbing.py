@@ -5,8 +5,9 @@ from typing import Any
 
 from mitmproxy import ctx, http
 
+from ..common.jsonio import as_dict, peek
 from ..report.credentials import HIDDEN, Credentials
-from ..wire.formats import api_for
+from ..wire.formats import api_for, api_of_body
 from .stored import ATTEMPTS_KEY, ORIGINAL_KEY, REPORT_KEY, REQUEST_ID_HEADERS
 
 # Any header can hold a key, so only these keep their values.
@@ -50,10 +51,12 @@ def without_headers(flow: http.HTTPFlow) -> http.HTTPFlow:
 def without_credentials(flow: http.HTTPFlow) -> http.HTTPFlow:
     """Only a model's traffic keeps its bodies: any other may be a login."""
     copy, credentials = without_headers(flow), credentials_of(flow.request)
+    api = api_for(flow.request.path)
+    is_for_a_model = api and api_of_body(as_dict(peek(flow.request.get_content(strict=False) or b"")), api)
     for message in filter(None, (copy.request, copy.response)):
         body = message.get_content(strict=False) or b""
         clean = credentials.out_of_reply(body, getattr(message, "status_code", 200))
-        if api_for(flow.request.path) is None:
+        if not is_for_a_model:
             message.raw_content = None
         elif clean != body:
             message.content = clean

@@ -13,6 +13,7 @@ from ..turn.model import Call, Latest, Past, Request
 from ..turn.verdict import StallKind
 from ..wire.api import Api
 from ..wire.conversation import ASSISTANT, TOOL, Conversation, PartKind, words_of_the_user
+from ..wire.formats import api_of_body
 from ..wire.fragments import as_json_text
 from .loops import find_loop
 from .notes import Place, last_place
@@ -67,6 +68,7 @@ class Original:
     conversation_key: int = 0
     length: int = 0  # Of its history.
     end: Place | None = None  # Where a note would go.
+    body_api: Api | None = None  # The format that its body is in, if any. `api` is that of its path.
 
     @classmethod
     def read(cls, api: Api, body: bytes, path: str, settings: Settings, flags: str = "") -> Self:
@@ -79,4 +81,6 @@ class Original:
             request.loop = find_loop(conversation)
         opening = (part.text for message in conversation.opening() for part in message.parts)
         key = hash(tuple(text for text in opening if not text.startswith(_CHANGES_EACH_TIME)))
-        return cls(api, body, request, key, len(conversation.history), last_place(conversation))
+        return cls(
+            api, body, request, key, len(conversation.history), last_place(conversation), api_of_body(parsed, api)
+        )

@@ -153,6 +153,11 @@ class Conversation(ABC):
     def history(self) -> list[Json]:
         return as_list(self.body.get(self.history_key))
 
+    @property
+    def has_history(self) -> bool:
+        """Whether the body holds a conversation in this format's shape."""
+        return any("role" in item for item in dicts(self.history))
+
     def excerpt(self, start: int, end: int | None = None) -> "Conversation":
         """Some items of the history alone, since reading a long one takes time."""
         return type(self)({self.history_key: self.history[start:end]})

@@ -3,12 +3,13 @@
 from .anthropic import Anthropic
 from .api import Api
 from .chat import Chat
+from .events import Object
 from .gemini import Gemini
 from .ollama import Ollama
 from .responses import Responses
 
-# In the order in which a saved body is tried against their signatures.
-APIS: dict[str, Api] = {api.name: api for api in (Responses(), Anthropic(), Gemini(), Chat(), Ollama())}
+# Where a body fits several formats, the first one names it.
+APIS: dict[str, Api] = {api.name: api for api in (Chat(), Responses(), Anthropic(), Gemini(), Ollama())}
 
 
 def plain_path(path: str) -> str:
@@ -17,3 +18,18 @@ def plain_path(path: str) -> str:
 
 def api_for(path: str) -> Api | None:
     return next((api for api in APIS.values() if api.serves(plain_path(path))), None)
+
+
+def _reads_tools(api: Api, body: Object) -> bool:
+    return any(tool.name and tool.schema for tool in api.conversation(body).declarations())
+
+
+def api_of_body(body: Object, expected: Api) -> Api | None:
+    """Gives the format that a request's body is in, or None if it is not for a model.
+
+    Several formats have `messages`, so the tools decide between them, and then the path.
+    """
+    fitting = [api for api in (expected, *APIS.values()) if api.conversation(body).has_history]
+    if not fitting:
+        return None
+    return next((api for api in fitting if _reads_tools(api, body)), fitting[0])

@@ -4,9 +4,9 @@ import ssl
 from difflib import get_close_matches
 from urllib.parse import urlsplit
 
+from ...proxy.variables import port_of
 from ...request.causes import Cause
 from ...request.diagnosis import Diagnosis
-from ..common import port_of
 from . import cures
 from .findings import Checked
 from .results import Result, Status, answered

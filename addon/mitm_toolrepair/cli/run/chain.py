@@ -11,7 +11,7 @@ from mitmproxy.proxy.layers.http import HTTPMode
 from mitmproxy.proxy.mode_specs import ProxyMode
 
 from ...proxy.hosts import is_loopback
-from ..common import port_of
+from ...proxy.variables import port_of
 from .environment import hides
 
 _TARGET = re.compile(rb"(?:CONNECT |[A-Z]+ (?P<plain>http)://)(?P<authority>[^ /]+)")

@@ -3,42 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from ipaddress import ip_address, ip_network
-from urllib.parse import SplitResult, urlsplit
 
 from ...proxy.hosts import PROVIDERS, is_loopback
+from ...proxy.variables import base_urls, split_url
 from ..common import Problem
 
-# Other programs have base URLs too, and their traffic must stay private.
-_PROVIDER = (
-    "ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|CODE_ASSIST|VERTEX|OLLAMA|OPENROUTER|DEEPSEEK|MOONSHOT|KIMI|QWEN|DASHSCOPE"
-    "|MISTRAL|GROQ|XAI|ZAI|MINIMAX|TOGETHER|FIREWORKS|CEREBRAS|LITELLM|VLLM|LM_?STUDIO|LLAMA_?CPP|COPILOT_PROVIDER|LLM"
-)
-_BASE_URL = re.compile(
-    rf"(?:\w+_)?(?:{_PROVIDER})_(?:(?:API|AI|CODE|CHAT|PROXY|COMPATIBLE|FOUNDRY|BEDROCK)_)?"
-    r"(?:BASE_?URL|API_BASE|API_URL|ENDPOINT|HOST)|(?:AI|MODEL)_(?:(?:API_)?BASE_URL|API_BASE)"
-)
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 
 def _get(environment: Mapping[str, str], name: str) -> str:
     return environment.get(name.lower()) or environment.get(name, "")
-
-
-def _split(url: str) -> SplitResult | None:
-    try:
-        parts = urlsplit(url if "://" in url else f"http://{url}")
-        return parts if parts.hostname and parts.port != 0 else None
-    except ValueError:
-        return None
-
-
-def base_urls(environment: Mapping[str, str]) -> dict[str, SplitResult]:
-    values = {name: value.strip() for name, value in environment.items() if _BASE_URL.fullmatch(name)}
-    # Ollama's is also the address that it listens on.
-    urls = {
-        name: _split(re.sub(r"^(\w+://)?(?:\[::\]|(?=:\d))", r"\g<1>0.0.0.0", each)) for name, each in values.items()
-    }
-    return {name: url for name, url in urls.items() if url}
 
 
 def base_url_hosts(environment: Mapping[str, str]) -> list[str]:
@@ -53,7 +27,7 @@ def proxies(environment: Mapping[str, str]) -> dict[str, str]:
     for scheme in ("https", "http"):
         name = f"{scheme.upper()}_PROXY" if _get(environment, f"{scheme.upper()}_PROXY") else "ALL_PROXY"
         if value := _get(environment, name):
-            url = _split(value)
+            url = split_url(value)
             if url is None or url.scheme not in ("http", "https"):
                 raise Problem(f"{name} is not an http:// or https:// proxy, and only those can be chained")
             found[scheme] = url.geturl()

@@ -32,10 +32,10 @@ class Watch:
 
     def request(self, flow: http.HTTPFlow) -> None:
         request, settings = flow.request, self._addon.settings
-        if not self._addon.is_for_provider(flow):
+        if self._addon.is_for_provider(flow):
+            self._tally.provider_requests += 1
+        else:
             Tally.note(self._tally.strangers, request.host)
-            return
-        self._tally.provider_requests += 1
         if settings.models and (api := api_for(request.path)):
             model = api.request(as_dict(peek(request.get_content(strict=False) or b"")), plain_path(request.path)).model
             if not settings.covers(model):

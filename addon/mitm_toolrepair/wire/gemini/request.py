@@ -129,6 +129,10 @@ class GeminiConversation(Conversation):
     def calling(self) -> Object:
         return as_dict(_get(self.body, "toolConfig", "functionCallingConfig"))
 
+    @property
+    def has_history(self) -> bool:
+        return any("parts" in item for item in dicts(self.history))
+
     def _allowances(self) -> list[tuple[Object, str]]:
         config = as_dict(_get(self.body, "generationConfig"))
         return [(config, _key(config, "maxOutputTokens"))]

@@ -124,6 +124,12 @@ class ResponsesConversation(Conversation):
     thinking_fields = (("reasoning",),)
     text_item: ClassVar[Object] = {"type": "input_text"}
 
+    @property
+    def has_history(self) -> bool:
+        if isinstance(self.body.get("input"), str):
+            return True
+        return any("role" in item or "type" in item for item in dicts(self.history))
+
     def _read_messages(self) -> Iterator[Message]:
         if instructions := as_text(self.body.get("instructions")):
             yield Message(SYSTEM, content_parts(instructions), is_preamble=True)
