@@ -89,7 +89,7 @@ def test_announcements(text):
         "I'll bear that in mind.",
         "```\nLet me read it.",
         "如果你需要，我可以继续修改。",
-        f"A call looks like this:\n{LEAK}",
+        f"Do not run this:\n{LEAK}",
         Answer(ANNOUNCEMENT, stop="length"),
         Answer(calls=[("read", {"path": "a", "limit": "many"})]),
         Answer(ANNOUNCEMENT, calls=[LEAKED_CALL]),

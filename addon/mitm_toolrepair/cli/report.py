@@ -19,11 +19,11 @@ _COLUMNS = ("Provider", "Model", "Replies", "With faults", "Repaired", "Unrepair
 _NUMBERS = range(2, 6)
 _RULES_SHOWN = 3
 # Showing markup in code, in a sentence or in a draft is no fault of the provider's.
-_HARMLESS = frozenset({"in-code", "mention", "quoted", "draft"})
+_HARMLESS = frozenset({"in-code", "mention", "quoted", "draft", "unannounced"})
 
 
 def is_fault(outcome: str, rules: set[str]) -> bool:
-    return outcome in FIXED or not rules <= _HARMLESS
+    return outcome in FIXED or rules.isdisjoint(_HARMLESS)
 
 
 @dataclass

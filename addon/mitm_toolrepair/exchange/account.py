@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from ..common.findings import UNFIXED, Asking, Finding, Outcome, Repair, Transcript
 from ..common.limits import Limit, LimitExceeded
-from ..leaks.ledger import FAILED_CALLS
+from ..leaks.ledger import FAILED_CALLS, Gate
 from ..request.diagnosis import Diagnosis
 from ..request.fixes import Scope
 from ..request.recipe import Edit
@@ -35,7 +35,7 @@ def _is_for_the_model(edit: Edit) -> bool:
 
 
 def _is_replaced(finding: Finding) -> bool:
-    return finding.outcome in (*UNFIXED, Outcome.FAILED) or finding.rules[0] in FAILED_CALLS
+    return finding.outcome in (*UNFIXED, Outcome.FAILED) or finding.rules[-1] in (*FAILED_CALLS, Gate.UNANNOUNCED)
 
 
 def _reason(stall: Stall) -> Repair:
@@ -113,8 +113,10 @@ class Account:
             replace(each, outcome=Outcome.REPAIRED) if each.outcome is Outcome.FAILED and is_plain else each
             for each in own
         ]
-        if isinstance(fate := tried[last].fate, Answered) and isinstance(fate.verdict, AskAgain):
-            self.findings.append(Finding(Outcome.STALLED, [_reason(fate.verdict.stall)]))
+        fate = tried[last].fate
+        stall = fate.verdict.stall if isinstance(fate, Answered) and isinstance(fate.verdict, AskAgain) else None
+        if stall and stall.kind is not StallKind.UNANNOUNCED:  # Markup that was only shown stops no agent.
+            self.findings.append(Finding(Outcome.STALLED, [_reason(stall)]))
         first = attempts[(*replaced, last)[0]].relay
         self.answer = (first.reading.turn.transcript() if first else Transcript()), after
 

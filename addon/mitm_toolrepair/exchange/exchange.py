@@ -222,7 +222,8 @@ class Exchange:
         relay = attempt.relay
         is_taken = self._reply.is_from(attempt) or is_better(self.job, self._tried, attempt.ask, fate)
         if is_taken and relay and isinstance(fate, Answered):
-            self._reply.take(attempt, relay).texts = fate.verdict.texts
+            calls = fate.verdict.calls if isinstance(fate.verdict, Deliver) else []
+            self._reply.take(attempt, relay, calls).verdict = fate.verdict
         tried = Tried(attempt.ask, fate, is_taken)
         if relay:
             reading = relay.reading

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..request.fixes import Scope
 from ..request.recipe import Edit
 from ..request.sizes import Seen
-from ..turn.verdict import Deliver
+from ..turn.verdict import Deliver, StallKind
 from .drops import IN_PROMPT, has_dropped_tools
 from .fates import Answered, Tried, Unread, Why, standing
 from .job import Job
@@ -74,7 +74,7 @@ def has_helped(tried: Sequence[Tried]) -> bool:
 def _count_questions(known: Known, tried: Sequence[Tried], now: float) -> None:
     """A question that the provider did not answer is not held against its kind."""
     stalls = [each.ask.stall for each in tried if each.ask.stall and isinstance(each.fate, Answered)]
-    if not stalls:
+    if not stalls or stalls[0].kind is StallKind.UNANNOUNCED:  # No call is a good answer to that question too.
         return
     model, kind = known.model, stalls[0].kind
     model.useless[kind] = 0 if has_helped(tried) else model.useless[kind] + 1

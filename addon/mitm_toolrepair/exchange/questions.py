@@ -16,6 +16,7 @@ from .memory import Known
 
 _MOST_QUESTIONS = 2
 _FAILED_CALLS = (StallKind.NO_CALL, StallKind.UNUSABLE)
+_ASKED_ONCE = (StallKind.ANNOUNCED, StallKind.UNANNOUNCED)  # The reply may well have been finished.
 TOKENS_OF_A_CALL = 8  # A reply that shows nothing and cost so many held a call, which the server swallowed.
 
 
@@ -52,7 +53,7 @@ def _has_room(job: Job, known: Known, tried: Sequence[Tried], stall: Stall) -> b
     if stall.kind not in job.settings.ask_again or is_paused or job.request.server_keeps_history:
         return False
     asked = [each.ask.stall for each in tried if each.ask.why is Why.QUESTION and not refuses_grammar(each)]
-    is_a_guess = any(each and each.kind is StallKind.ANNOUNCED for each in asked)
+    is_a_guess = any(each and each.kind in _ASKED_ONCE for each in asked)
     spent = [isinstance(each.fate, Answered) and each.fate.stop is Stop.LENGTH for each in tried]
     is_costly = any(spent[:-1])  # One more request may follow a reply that used up its allowance.
     has_room = len(asked) < _MOST_QUESTIONS and not (is_a_guess or is_costly)

@@ -1,12 +1,13 @@
 """The one reply that the agent gets, from however many attempts. It owns the writer."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..common.findings import Transcript
 from ..common.jsonio import dumps_ascii
 from ..turn.model import TEXT, Call, Request
 from ..turn.native_calls import Stage
-from ..turn.verdict import Deliver, Texts, joined
+from ..turn.verdict import AskAgain, Deliver, Texts, Verdict, joined
 from ..wire.api import Api, Ending, Step, Writer
 from ..wire.events import Object, Text, Usage
 from ..wire.framing import ServerSentEvents, join
@@ -33,9 +34,15 @@ class Source:
         self.writer = writer
         self.is_sequel = earlier is not None  # The writer has had another attempt's frames.
         self.earlier = earlier or Transcript()  # What the agent has of the attempts before it.
-        self.texts: Texts | None = None  # What stays of it if another goes on, once it has answered.
+        self.verdict: Verdict | None = None  # Once it has answered.
         self.open_call: Call | None = None  # As much as the agent has of one that the model is still writing.
         self.has_calls_ahead = False  # The agent has calls in toolrepair's frames, while the provider's are held.
+
+    def texts_before(self, calls: Sequence[Call]) -> Texts:
+        """Gives what stays of it when another attempt goes on with these calls."""
+        if isinstance(self.verdict, AskAgain):
+            return self.verdict.texts_before(calls)
+        return self.verdict.texts if self.verdict else self.relay.reading.turn.settled_texts()
 
     @property
     def is_as_it_came(self) -> bool:
@@ -57,7 +64,7 @@ class Reply:
 
     @property
     def has_answer(self) -> bool:
-        return self.source is not None and self.source.texts is not None
+        return self.source is not None and self.source.verdict is not None
 
     @property
     def has_error_event(self) -> bool:
@@ -68,12 +75,12 @@ class Reply:
     def loose_ids(self) -> list[str]:
         return self.source.writer.loose_ids if self.source else []
 
-    def take(self, attempt: Attempt, relay: Relay) -> Source:
+    def take(self, attempt: Attempt, relay: Relay, calls: Sequence[Call] = ()) -> Source:
         """Goes on with this attempt. It replaces one that has no text, and of which the agent has had nothing."""
         old, reading = self.source, relay.reading
         if old and old.attempt is attempt:
             return old
-        texts = (old.texts or old.relay.reading.turn.settled_texts()) if old else {}
+        texts = old.texts_before(calls) if old else {}
         if old is None or not (self._has_written or old.is_sequel or joined(texts).strip()):
             self.source = Source(attempt, relay, self._api.writer(reading.request, reading.framing))
             return self.source

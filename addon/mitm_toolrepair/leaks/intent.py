@@ -1,12 +1,11 @@
-"""Is it a call, or talk about one? This is the one place that decides, by structure, then by topic, then by words.
+"""Finds what shows that markup is only talk: its place, a warning, a wait, or a user who asked about markup.
 
-A model that makes a call stops there. So markup that ends the reply is a call unless something speaks against it, and
-markup that the model goes on to talk about needs a reason to run.
+Markup that passes here is not yet a call. `turn/markup.py` decides whether the model plainly meant it.
 """
 
 import re
 from dataclasses import dataclass
-from enum import Enum, StrEnum, auto
+from enum import StrEnum
 
 from ..words import cues
 from ..words.cues import says
@@ -34,31 +33,18 @@ class Evidence(StrEnum):
     REPEAT = "repeats an earlier call, and prose follows it"
     DEFINITION = "describes the tool"
     TOPIC = "answers a message about tool-call markup"
-    ANSWER = "is introduced as the answer to a message that asks for words"
-    SHOWN = "is introduced as an example, a plan or a recap"
     WARNING = "comes with words that say not to run it"
     WAIT = "comes with a wait for the user"
 
 
-class Topic(Enum):
-    """What the user's last message is about."""
-
-    OTHER = auto()
-    WORDS = auto()  # It asks for an answer, or for nothing to be done, and no tool has run since.
-    MARKUP = auto()
-    WORK_ON_MARKUP = auto()  # Such as a parser for it, so real calls are to be expected as well.
-
-    @classmethod
-    def of(cls, ask: str, *, has_run_a_tool: bool) -> "Topic":
-        words = cues.ends_of(ask, 400)
-        if says(words, Cue.MARKUP) or with_roles(Role.HEAD).search(words):
-            return cls.WORK_ON_MARKUP if has_run_a_tool or says(words, Cue.WORK) else cls.MARKUP
-        wants_words = says(words, Cue.HALTS) or says(cues.last_sentence(words), Cue.ASKS)
-        return cls.WORDS if wants_words and not has_run_a_tool else cls.OTHER
+def asks_about_markup(message: str) -> bool:
+    """Whether the user's message is about tool calls as text, and sets no task."""
+    words = cues.ends_of(message, 400)
+    is_about_markup = says(words, Cue.MARKUP) or bool(with_roles(Role.HEAD).search(words))
+    return is_about_markup and not says(words, Cue.TASK)
 
 
-_FULL_STOPS = ".!?。！？"
-_SENTENCE_ENDS = _FULL_STOPS + ":："
+_SENTENCE_ENDS = ".!?。！？:："
 _LONGEST_ASIDE = 120
 _ON_ITS_LINE = (
     (Evidence.TABLE, re.compile(r"^\||\|$")),
@@ -83,7 +69,6 @@ _STRAY_WORDS = re.compile(r"[a-z]+(?: [a-z]+)?", re.IGNORECASE)
 _BEGINS_A_REMARK = re.compile(
     r"\W*(?:as you (?:can )?see|note|notice|but|however|is|are|was|where|which)\b|但|不过", re.I
 )
-_ENDS_IN_AN_EXAMPLE = re.compile(r"\ban(?:other)? example\W*$")
 _QUESTION = re.compile(r"[?？][\s*_)\"']*$", re.MULTILINE)
 
 
@@ -103,8 +88,16 @@ class Lead:
         return bool(line) and line[-1] not in _SENTENCE_ENDS
 
     @property
-    def announces(self) -> bool:
+    def tells_of_action(self) -> bool:
         return cues.tells_of_action(cues.last_sentence(self.text))
+
+    @property
+    def announces_work(self) -> bool:
+        return cues.announces_work(cues.last_sentence(self.text))
+
+    @property
+    def announces_a_look(self) -> bool:
+        return self.announces_work and says(cues.last_sentence(self.text), Cue.LOOKS)
 
     @property
     def cue(self) -> Evidence | None:
@@ -112,11 +105,11 @@ class Lead:
         clause = cues.clauses(sentence)[-1]
         if says(sentence, Cue.WAITS) and not says(clause, Cue.ACTS):
             return Evidence.WAIT
-        if self.announces and not says(clause, Cue.WARNS):
-            return Evidence.SHOWN if _ENDS_IN_AN_EXAMPLE.search(clause) else None
-        if any(says(each, Cue.WARNS) for each in (*earlier, clause)):
+        if says(clause, Cue.WARNS):
             return Evidence.WARNING
-        return Evidence.SHOWN if says(clause, Cue.SHOWS) else None
+        if not self.tells_of_action and any(says(each, Cue.WARNS) for each in earlier):
+            return Evidence.WARNING
+        return None
 
 
 class Enclosures:
@@ -153,20 +146,6 @@ def before(lead: Lead, enclosures: Enclosures) -> Evidence | None:
     return enclosures.evidence or on_its_line or lead.cue
 
 
-def by_topic(topic: Topic, lead: Lead, tool: str) -> Evidence | None:
-    """Where the user has asked for words, or markup is the subject, it needs a reason to run."""
-    if topic is Topic.OTHER:
-        return None
-    sentence = cues.last_sentence(lead.text)
-    introduces_it = bool(sentence) and sentence[-1] not in _FULL_STOPS
-    has_a_reason = lead.announces or not introduces_it or says(tool.replace("_", " "), Cue.LOOKS)
-    if topic is Topic.WORDS:
-        return None if has_a_reason or says(sentence, Cue.INTENDS) else Evidence.ANSWER
-    if topic is Topic.MARKUP:
-        has_a_reason = lead.announces and says(sentence, Cue.LOOKS)
-    return None if has_a_reason and not says(sentence, Cue.SHOWS) else Evidence.TOPIC
-
-
 def beside(lead: Lead, following: str, *, is_wrapped: bool) -> Evidence | None:
     """What stands on the markup's own line. `following` is the rest of that line."""
     if _CLOSES_WHAT_IT_IS_IN.match(following):
@@ -199,11 +178,11 @@ def after(lead: Lead, prose: str) -> Evidence | None:
         return Evidence.WAIT
     if is_paragraph(prose) or _CLOSES_WHAT_IT_IS_IN.match(prose):
         return Evidence.PARAGRAPH
-    if lead.text.rstrip()[-1:].isalpha() and aside[0].islower() and not lead.announces and not lead.line:
+    if lead.text.rstrip()[-1:].isalpha() and aside[0].islower() and not lead.tells_of_action and not lead.line:
         return Evidence.SENTENCE  # It runs on over several lines.
     if cues.tells_of_action(cues.last_sentence(aside)):
         return None
     is_set_off = lead.text.strip() and lead.text.endswith("\n\n") and prose.startswith("\n\n")
-    if is_set_off and not lead.announces:
+    if is_set_off and not lead.tells_of_action:
         return Evidence.PARAGRAPH
-    return Evidence.REMARK if _BEGINS_A_REMARK.match(aside) or says(aside, Cue.SHOWS, Cue.WARNS) else None
+    return Evidence.REMARK if _BEGINS_A_REMARK.match(aside) or says(aside, Cue.WARNS) else None

@@ -8,7 +8,7 @@ from itertools import dropwhile
 
 from . import intent
 from .blocks import Block
-from .intent import LOOK_BACK, Enclosures, Evidence, Lead, Topic
+from .intent import LOOK_BACK, Enclosures, Evidence, Lead
 from .markers import Role
 
 CLOSERS = frozenset({Role.CLOSE, Role.END_SEP, Role.END_ARG})
@@ -21,6 +21,7 @@ class Gate(StrEnum):
     MENTION = "mention"
     QUOTED = "quoted"
     UNSEEN_HISTORY = "unseen-history"
+    UNANNOUNCED = "unannounced"
     DRAFT = "draft"
     REFUSED = "refused"
     TOOL_CHOICE = "tool-choice"
@@ -65,15 +66,15 @@ class Residue:
 
 
 class Ledger:
-    """`admit` gives the gate that stops a block, if one does."""
+    """`admit` gives the gate that stops a block, if one does. `is_about_markup` tells of the user's message."""
 
-    def __init__(self, admit: Callable[[Leak], Gate | None], topic: Callable[[], Topic]) -> None:
+    def __init__(self, admit: Callable[[Leak], Gate | None], is_about_markup: Callable[[], bool]) -> None:
         self.leaks: list[Leak] = []
         self.residue: Residue | None = None
         self.prose_end = 0
         self.in_final_channel = False
         self._admit = admit
-        self._topic = topic
+        self._is_about_markup = is_about_markup
         self._held: list[Leak] = []
         self._latest: list[Leak] = []  # The last blocks that touch. They stand or fall together.
         self._prose: list[str] = []  # Since those.
@@ -123,7 +124,7 @@ class Ledger:
 
     def _series(self) -> Evidence | None:
         last = self._latest[-1] if self._latest else None
-        if last is None or last.gate is not Gate.MENTION or last.in_thought or self.lead.announces:
+        if last is None or last.gate is not Gate.MENTION or last.in_thought or self.lead.tells_of_action:
             return None
         return Evidence.SERIES if self.lead.is_in_sentence or not last.lead.line else None
 
@@ -133,8 +134,9 @@ class Ledger:
         for leak in leaks:
             leak.leave_as_talk(evidence)
             leak.gate = leak.gate or self._admit(leak)
-            if leak.gate is None or leak.gate in FAILED_CALLS:
-                leak.leave_as_talk(intent.by_topic(self._topic(), leak.lead, leak.block.calls[0].name))
+            may_be_meant = leak.gate is None or leak.gate in FAILED_CALLS
+            if may_be_meant and self._is_about_markup() and not leak.lead.announces_a_look:
+                leak.leave_as_talk(Evidence.TOPIC)
             self.leaks.append(leak)
             if leak.gate is None or leak.gate in FAILED_CALLS:
                 self._held.append(leak)
@@ -160,7 +162,7 @@ class Ledger:
                 leak.gate = leak.gate or Gate.DRAFT
             elif leak.gate is None and not intent.is_paragraph("".join(self._prose)):
                 continue
-            elif leak.gate is None and (leak.lead.announces or not leak.lead.text.strip()):
+            elif leak.gate is None and (leak.lead.tells_of_action or not leak.lead.text.strip()):
                 leak.is_talked_over = True
                 continue
             elif leak.gate is None:

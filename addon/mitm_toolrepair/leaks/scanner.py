@@ -14,12 +14,14 @@ from .blocks import Block
 from .cursor import Cursor, Token
 from .envelopes import Written
 from .grammars import TAG_PREFIXES
-from .intent import Evidence, Topic
+from .intent import Evidence
 from .ledger import Gate, Leak, Ledger
 from .markdown import Markdown
 from .markers import FIRST_CHARACTERS, OPENS_A_CALL, TRIGGER, Pattern, Role, trigger
 from .shapes import CallReader
 from .values import Setting
+
+NO_WORDS = ".… \t\r\n"  # A reply of only these says nothing.
 
 _MAY_BEGIN_A_LINE = FIRST_CHARACTERS | {"{", BEGIN_PATCH[0]} | {prefix[0] for prefix in TAG_PREFIXES}
 _NEWLINE = re.compile(r"\n")
@@ -39,16 +41,17 @@ class Scanner:
         self,
         tools: Toolbox,
         admit: Callable[[Leak], Gate | None],
-        topic: Callable[[], Topic] = lambda: Topic.OTHER,
+        is_about_markup: Callable[[], bool] = lambda: False,
         *,
         is_reasoning: bool = False,
         reads_fenced: bool = False,
         respects_code: bool = True,
     ) -> None:
-        self.ledger = Ledger(admit, topic)
+        self.ledger = Ledger(admit, is_about_markup)
         self.markdown = Markdown()
         self.length = 0
         self.answer_start: int | None = None  # Of the words that are no part of a thought.
+        self.has_words = False  # Of its own: markers, markup and thoughts are none.
         self._tools = tools
         self._is_reasoning = is_reasoning
         self._reads_fenced = reads_fenced
@@ -123,8 +126,8 @@ class Scanner:
                 if (waiting := len(cursor.text) - start) > _RETRY_EVERY_DELTA_BELOW:
                     self._retry_at = self.length + waiting // 2
                 return
-        has_words = self.ledger.prose_end and (self.answer_start is not None or self._thought)
-        if has_words and self.ledger.held_from is None:
+        has_begun = self.ledger.prose_end and (self.answer_start is not None or self._thought)
+        if has_begun and self.ledger.held_from is None:
             if self._state == self._code:
                 self._quiet_until = _NEWLINE
             elif self._state == self._prose:
@@ -208,8 +211,10 @@ class Scanner:
         cursor = self._cursor
         start, text = self._base + cursor.at, cursor.text[cursor.at : end]
         self.ledger.add_prose(text, start)
-        if self.answer_start is None and self._thought is None and text.strip():
-            self.answer_start = start
+        if self._thought is None and not self.has_words:
+            self.has_words = bool(text.strip(NO_WORDS))
+            if self.answer_start is None and text.strip():
+                self.answer_start = start
         cursor.at, self._state = end, self._prose
 
     def _pass_character(self) -> None:
@@ -237,7 +242,7 @@ class Scanner:
             if self._thought is None:  # The prompt opened the thought, so all so far was part of it.
                 for leak in ledger.leaks:
                     leak.in_thought = True
-                self.answer_start = None
+                self.answer_start, self.has_words = None, False
             self._end_thought()
         elif not ledger.lead.is_in_sentence:
             self._thought = token

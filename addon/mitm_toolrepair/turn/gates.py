@@ -13,7 +13,8 @@ from ..leaks.envelopes import Written
 from ..leaks.grammars import UNMARKED
 from ..leaks.intent import Evidence
 from ..leaks.ledger import Gate, Leak
-from .model import Request
+from ..words.tool_names import only_reads
+from .model import Call, Request
 
 _HINTS = {
     Gate.IN_CODE: "it stands in code or a block quote",
@@ -26,6 +27,7 @@ _HINTS = {
     Gate.JSON_OUTPUT: "it has no marker, and the request asked for JSON output",
     Gate.NOT_VALID: "it has no marker, and its arguments do not fit the tool",
     Gate.NO_ARGUMENTS: "it has none of the arguments that the tool requires",
+    Gate.UNANNOUNCED: "the reply has words of its own, and does not announce this call",
     Gate.DRAFT: "it is a draft: the model went on after it",
     Gate.REFUSED: "the provider refused or filtered the reply",
     Gate.INCOMPLETE: "the reply ends inside it",
@@ -46,6 +48,14 @@ class Candidate:
     arguments: dict[str, Json]
     repairs: list[Repair]
     is_valid: bool
+
+    @property
+    def call(self) -> Call:
+        return Call.of(self.tool, self.arguments)
+
+    @property
+    def only_reads(self) -> bool:
+        return self.tool.namespace in ("", "functions") and only_reads(self.tool.name)
 
 
 def lacks_all_required(tool: Tool, arguments: Json) -> bool:

@@ -1,6 +1,7 @@
 """Settles the markup of one answer: which calls it gives, what is cut out, and why the rest stays text."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,14 +11,14 @@ from ..common.limits import LimitExceeded
 from ..common.settings import Settings
 from ..leaks.envelopes import REHEARSAL_KEY
 from ..leaks.grammars import FENCED
-from ..leaks.intent import Evidence, Topic
+from ..leaks.intent import Evidence, asks_about_markup
 from ..leaks.ledger import CLOSERS, FAILED_CALLS, Gate, Leak, Residue
 from ..leaks.markers import OPENS_A_CALL, Role, with_roles
 from ..leaks.scanner import Scanner
 from . import gates
 from .channel import Channel, Range, Span
 from .gates import Candidate
-from .model import TEXT, UNPARSED, Call, Request, Stop
+from .model import TEXT, UNPARSED, Request, Stop
 
 _OUTCOMES = {Gate.INCOMPLETE: Outcome.CUT_OFF, Gate.UNREADABLE: Outcome.UNREPAIRABLE}
 _CLOSING_TAG = re.compile(r"</([^<>]++)>")
@@ -33,6 +34,11 @@ class Settled:
     open_from: int | None = None  # The answer ends in openers, with no call after them.
     is_only_fenced: bool = False
     shows_markup: bool = False
+
+    def cuts_but_for(self, kept: Collection[Leak]) -> dict[Channel, list[Range]]:
+        """Gives the cuts that leave these leaks in the text."""
+        ranges = {(leak.start, leak.end) for leak in kept}
+        return {channel: [cut for cut in cuts if cut not in ranges] for channel, cuts in self.cuts.items()}
 
 
 class Markup:
@@ -51,9 +57,10 @@ class Markup:
         return self._current.get(TEXT)
 
     @cached_property
-    def _topic(self) -> Topic:
+    def _is_about_markup(self) -> bool:
+        """Once a tool has run, the model is at work, whatever the user asked."""
         latest = self._request.past.latest
-        return Topic.of(latest.ask, has_run_a_tool=latest.result is not None)
+        return latest.result is None and asks_about_markup(latest.ask)
 
     def channel(self, kind: str) -> Channel:
         if kind not in self._current:
@@ -61,7 +68,7 @@ class Markup:
             scanner = Scanner(
                 self._request.tools,
                 self._admit,
-                lambda: self._topic,
+                lambda: self._is_about_markup,
                 is_reasoning=kind not in (TEXT, UNPARSED),
                 reads_fenced=reads_fenced,
             )
@@ -129,6 +136,27 @@ class Markup:
                 self._read_the_ending(channel, scanner, settled)
         return settled
 
+    def unannounced(self, leaked: list[Candidate]) -> list[Candidate]:
+        """Gives those calls that the model did not plainly mean. Its words may only show them."""
+        if not (leaked and self._has_words()):
+            return []
+        announced: set[Leak] = set()
+        for scanner in (channel.scanner for channel in self.channels if channel.scanner):
+            is_announced = False
+            for leak in scanner.ledger.leaks:
+                if leak.lead.text.strip():  # Else it goes with the markup before it.
+                    is_announced = leak.lead.announces_work
+                if is_announced:
+                    announced.add(leak)
+        return [each for each in leaked if not (each.leak in announced or each.only_reads)]
+
+    def _has_words(self) -> bool:
+        answer = self.answer
+        if answer is None or answer.scanner is None:
+            return answer is not None
+        shown = (leak for leak in answer.scanner.ledger.leaks if leak.gate and leak.gate not in FAILED_CALLS)
+        return answer.scanner.has_words or any(not leak.in_thought for leak in shown)
+
     def _last_gate(self, leak: Leak, channel: Channel, scanner: Scanner, stop: Stop | None) -> Gate | None:
         """Those that only the end of the reply can show."""
         is_last = leak.start >= scanner.ledger.prose_end and not self._is_answered(channel)
@@ -143,7 +171,7 @@ class Markup:
         return None
 
     def _was_made_before(self, candidate: Candidate) -> bool:
-        call = Call.of(candidate.tool, candidate.arguments)
+        call = candidate.call
         return any(past.name == call.name and past.value == call.value for past in self._request.past.calls())
 
     def _left(self, leak: Leak, gate: Gate) -> Finding:
@@ -188,7 +216,7 @@ class Markup:
         in_code = self._markup_in_code(channel, scanner) if scanner.markdown.has_code else []
         for leak in in_code:
             is_fenced = leak.block.families == [FENCED]
-            if is_fenced and self._topic is not Topic.MARKUP:
+            if is_fenced and not self._is_about_markup:
                 settled.is_only_fenced |= isinstance(self._admit_fenced(leak), list)
             settled.findings.append(self._left(leak, Gate.GRAMMAR_OFF if is_fenced else Gate.IN_CODE))
         settled.shows_markup = bool(ledger.leaks) and ledger.leaks[-1].end >= ledger.prose_end

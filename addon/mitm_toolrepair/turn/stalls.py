@@ -17,6 +17,11 @@ CUT_OFF = Stall(
     "The reply ended inside a tool call, so the call was not run. If it was too long, write it in smaller parts.",
 )
 UNREADABLE = Stall(StallKind.UNUSABLE, "A tool call in the reply could not be read, so it was not run.")
+UNANNOUNCED = Stall(
+    StallKind.UNANNOUNCED,
+    "The reply held a tool call as text, which was not run. If it was meant to run, send that call again, with no "
+    "other words. If it was only shown, or is for later, send no call.",
+)
 LOOP = Stall(StallKind.LOOP, "The model keeps making the same tool calls, with the same results.")
 RUNAWAY = Stall(StallKind.RUNAWAY, "The reply repeated itself without end, so it was cut.")
 _NO_ARGUMENTS = "A tool call in the reply had none of the arguments that the tool requires, so it was not run."

@@ -1,11 +1,13 @@
 """One answer of a model, from its first text to its verdict."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ..common.findings import Finding, Outcome, Repair, Transcript
 from ..common.settings import Settings
-from . import copies, stalls
+from ..leaks.ledger import Gate
+from ..leaks.scanner import NO_WORDS
+from . import copies, gates, stalls
 from .channel import Channel, Range
 from .gates import Candidate
 from .markup import Markup, Settled
@@ -23,6 +25,11 @@ _LOOPED = (
     "[toolrepair: the model keeps making the same tool calls with the same results, so the turn ends here, and its "
     "last call did not run. Tell it what to do differently.]"
 )
+
+
+def _unannounced(candidate: Candidate) -> Finding:
+    repairs = [candidate.repairs[0], gates.reason(Gate.UNANNOUNCED, candidate.leak)]
+    return Finding(Outcome.LEFT, repairs, candidate.tool.name, candidate.leak.block.core)
 
 
 class Turn:
@@ -103,6 +110,12 @@ class Turn:
         markup = self._markup.settle(Stop.LENGTH if self.has_run_away else self.stop, has_native_call=bool(results))
         self._findings += markup.findings
         leaked = self._without_copies(markup, list(results.values()))
+        if unannounced := self._markup.unannounced(leaked):
+            if not (results or self.has_other_output or self.has_run_away or self._settings.leaks == "strip"):
+                return self._ask_if_meant(markup, leaked)
+            shown = {each.leak for each in unannounced}
+            self._findings += [_unannounced(each) for each in leaked if each.leak in shown]
+            leaked, markup.cuts = [each for each in leaked if each.leak not in shown], markup.cuts_but_for(shown)
         is_stripped = self._settings.leaks == "strip" and bool(leaked)
         recovered = self._recover(leaked, has_native_call=bool(results))
         calls = self._each_once(self._in_order(results, recovered))
@@ -126,6 +139,20 @@ class Turn:
             return replace(delivery, stop=Stop.PLAIN if self.stop is Stop.TOOLS else None)
         fallback = delivery if has_call else self._without_a_call(delivery, has_withheld=bool(results))
         return self._ask_again_or(fallback, list(results.values()), markup)
+
+    def _ask_if_meant(self, markup: Settled, leaked: list[Candidate]) -> AskAgain:
+        """None of the calls runs, since a later one may rely on one that is in doubt."""
+
+        def without_repeated(calls: Sequence[Call]) -> Texts:
+            repeated = [(call.name, call.value) for call in calls]
+            kept = {each.leak for each in leaked if (each.call.name, each.call.value) not in repeated}
+            return self._texts(replace(markup, cuts=markup.cuts_but_for(kept)))
+
+        as_it_came = self._texts(Settled())
+        self._findings[:] = [each for each in self._findings if each.outcome is not Outcome.STRIPPED]
+        self._findings += map(_unannounced, leaked)
+        fallback = self._without_a_call(Deliver(as_it_came), has_withheld=False)
+        return AskAgain(stalls.UNANNOUNCED, fallback, as_it_came, has_words=True, without_repeated=without_repeated)
 
     @staticmethod
     def _notice(results: list[Result]) -> str:
@@ -228,7 +255,7 @@ class Turn:
         answer = self._markup.answer
         failed = [(failed_from, answer.length)] if answer and failed_from is not None else []
         words = self._words(failed)
-        words = words if words.strip(". \n…") else ""
+        words = words if words.strip(NO_WORDS) else ""
         has_reasoning = any(channel.length for channel in self.channels if channel.kind != TEXT)
         has_worked = has_reasoning or self.output_tokens >= _SOME_TOKENS
         stall = stalls.find_stall(self._request, self.stop, natives, markup, words, has_worked=has_worked)

@@ -1,5 +1,6 @@
 """How an answer ends: it is delivered, it fails, or the model is asked again."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -21,6 +22,7 @@ class StallKind(StrEnum):
     CUT_OFF = "cut-off"
     UNUSABLE = "unusable"
     ANNOUNCED = "announced"
+    UNANNOUNCED = "unannounced"
     BROKEN = "broken"
     LOOP = "loop"
     RUNAWAY = "runaway"
@@ -63,6 +65,11 @@ class AskAgain:
     otherwise: Deliver | Fail
     texts: Texts  # Without the markup that a second answer replaces.
     has_words: bool
+    without_repeated: Callable[[Sequence[Call]], Texts] | None = None
+
+    def texts_before(self, calls: Sequence[Call]) -> Texts:
+        """Gives what stays of this answer when a second one goes on with these calls."""
+        return self.without_repeated(calls) if self.without_repeated else self.texts
 
 
 Verdict = Deliver | Fail | Abandon | AskAgain

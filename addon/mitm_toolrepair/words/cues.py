@@ -55,3 +55,10 @@ def tells_of_action(sentence: str) -> bool:
 def ends_of(message: str, each: int = 1000) -> str:
     """People say what they want before or after what they paste."""
     return message if len(message) <= 2 * each else f"{message[:each]}\n{message[-each:]}"
+
+
+def announces_work(sentence: str) -> bool:
+    """Whether the model says that it does some work now. Markup after such a sentence is a call."""
+    if says(sentence, Cue.EXAMPLE, Cue.IF, Cue.DEFERS):
+        return False
+    return any(says(clause, Cue.WORKS) for clause in clauses(sentence))

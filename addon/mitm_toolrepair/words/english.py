@@ -5,7 +5,7 @@ from .rows import Cue, Row
 _OPENING = (
     r"^(?:(?:ok(?:ay)?|now|next|first|so|and|but|alright|good|great|finally|also|actually|wait|instead)\b[,:]? )*"
 )
-_ADVERBS = r"(?>(?:(?:now|first|next|also|just|still|try to|go ahead and|proceed to|(?!apply)\w+ly) )*)"
+_ADVERBS = r"(?>(?:(?:now|first|next|also|both|just|still|try to|go ahead and|proceed to|(?!apply)\w+ly) )*)"
 _FUTURE = r"(?:I|we)(?:'ll| will|(?: \w+)? need to| must| should|(?:'m| am|'re)(?: now)? (?:going|about) to)"
 _SPEECH = (
     r"(?:not|never|know|be|wait|await|stop(?! the)|leave|hold|pause|stand|stay|explain|summari[sz]e|clarify|ask|tell"
@@ -21,6 +21,17 @@ _CHANGE = (
     "|understand|perform"
 )
 _VERB = rf"(?:re-?)?(?:{_LOOK}|{_CHANGE})"
+# Markup runs unasked only after these. A verb that is missing costs a question; one that can mean talk is unsafe.
+_WORK = (
+    f"(?:re-?|double-)?(?:{_LOOK}|run|execut|call|perform|test|writ|creat|edit|updat|fix|apply|add|install|build|remov"
+    "|delet|clean|replac|modify|chang|adjust|implement|refactor|renam|mov|commit|push|patch|revert|restor|sav|load"
+    "|download|retriev|extract|compil|generat|debug|trac|kill|start|continu|try|confirm|validat|set(?:ting)? up"
+    r"|tak(?:e|ing) an? (?:\w+ )?look|(?:get|see|mak|us)(?:e|t?ing)? (?:the|sure|if|what))"
+)
+_I_WILL = (
+    rf"(?:let me|let's|let us|time to|{_FUTURE}|I'm|I am) {_ADVERBS}"
+    r"(?:(?:start|begin|continue) by |help .{0,60} by )?(?!(?:start|begin|continue) (?:by|with|from)|try (?:to|and))"
+)
 _YES = r"(?:approv|confirm|agree|consent|permission|go-ahead|green light|sign.off|say.so)"
 _NOT = r"(?:do not|don't|never|must not|without)"
 _RUN = r"(?:run|execut|call|invok)\w*"
@@ -71,10 +82,29 @@ ENGLISH = (
         "I'll respect that.",
     ),
     Row(
-        Cue.INTENDS,
-        r"\b(?:I|we)(?:'ll|'m| will| am| need| can| should| must)\b(?!'t)|\blet(?: me|'s)\b",
-        "For that I need the date:",
-        "I had this in mind:",
+        Cue.WORKS,
+        rf"{_OPENING}{_I_WILL}{_WORK}(?:[ey]|\w?ing)?\b",
+        "Let me remove the old files:",
+        "Let me try to explain:",
+    ),
+    Row(
+        Cue.WORKS,
+        rf"{_OPENING}(?:(?<=now )|(?<=now, )|(?<=next, ))(?:to )?{_WORK}[ey]?\b(?!.*\b(?:your?|this)\b)",
+        "Now update the tests:",
+        "Now run this on your machine:",
+    ),
+    Row(
+        Cue.WORKS,
+        rf"{_OPENING}{_WORK}\w?ing\b(?!.*\b(?:is|was|are|will|can|should|takes|needs|means)\b)",
+        "Running the tests again.",
+        "Deleting it is done by this:",
+    ),
+    Row(
+        Cue.EXAMPLE,
+        r"\b(?:examples?|samples?|instance|e\.g|would|illustrat\w*|hypothetical\w*|markup|tool.calls?)\b"
+        r"|\b(?:looks? like|like (?:this|so)|writ\w+ (?:\w+ )?(?:out|down)|one for you)\W*$|\bwrite out\b",
+        "Let me write an example:",
+        "Looks like a typo, so let me fix it:",
     ),
     Row(Cue.LOOKS, rf"\b(?:re-?)?(?:{_LOOK})(?:e|y|ing)?\b(?! back)", "Let me check the log.", "Let me drop it."),
     Row(
@@ -127,36 +157,6 @@ ENGLISH = (
         "They say it is staged.",
     ),
     Row(
-        Cue.SHOWS,
-        r"\bfor (?:example|instance)\W*$|\be\.g\W*$|\bsuch as\W*$|\b(?:an|another) (?:\w+ )?example\W*$"
-        r"|^\W*(?:\w+ )?(?:examples?|samples?|usage|format|syntax|template)(?: \d| call)?\W*$|\bexamples? (?:of|call)\b"
-        r".*\b(?:call|markup|syntax|format)|\b(?:illustrat|hypothetical|pseudo.?code)|^(?:imagine|suppose)\b",
-        "Let's look at an example:",
-        "Let me run the example:",
-    ),
-    Row(
-        Cue.SHOWS,
-        r"\b(?:like (?:this|so)|looks? like|is (?:written|formatted)(?: as)?|as follows)\W*$"
-        r"|\b(?:this|following) (?:format|syntax|template|markup)\b|\bshows? (?:you )?how\b|\bhow to (?:call|invoke)\b",
-        "A call looks like this:",
-        "Looks like the config is wrong:",
-    ),
-    Row(
-        Cue.SHOWS,
-        r"\b(?:is|was|were|be|says|said|reads|contain(?:s|ed)|(?<!what )(?:it|model|server) \w+(?:s|ed)"
-        r"|I (?:\w+ )?(?:ran|called|used|executed|sent|made))\W*$(?<![.!])",
-        "The last call was:",
-        "To see what the loader returns:",
-    ),
-    Row(
-        Cue.SHOWS,
-        rf"\b(?:would|I'd|could|you (?:can|should|may)) (?:\w+ )?(?:{_RUN}|use|write|send|do|emit)\b"
-        rf"|\byourself\b|\b(?:propose|plan|intend) to\b|\b(?:proposed|planned|suggested|last|previous) (?:tool )?"
-        rf"(?:calls?|commands?)\W*$|\b(?:says|tells \w+|asks \w+) to {_RUN}",
-        "I would run:",
-        "The bug could be here:",
-    ),
-    Row(
         Cue.WARNS,
         rf"(?:\bnot|n't|\bnever|\brefuse to|\b(?:un|not )able to) (?:be |going to |actually )?{_RUN}"
         r"(?: (?:this|it|that|these|the (?:following|call|command))\b(?! (?:\w+ )?(?:without|because|with))|\W*$)"
@@ -187,13 +187,6 @@ ENGLISH = (
         "Fix it and push.",
     ),
     Row(
-        Cue.ASKS,
-        r"^(?!\w+ (?:about|not|don't)\b)(?:what|why|how|which|whe(?:re|n)|who|is|are|was|does|did)\b.*\?$"
-        r"|^(?:please )?(?:explain|describe|summari[sz]e|translate)\b",
-        "Why did it stall?",
-        "Why not fix it?",
-    ),
-    Row(
         Cue.MARKUP,
         r"(?<!use a )(?<!make a )(?<!with a )(?<!use )(?<!your )\btool[ _-]?(?:call|use\b)"
         r"|\b(?:markup|chat template|hermes|dsml|harmony)\b.*\bcall"
@@ -204,7 +197,7 @@ ENGLISH = (
         "Use a tool call to list the files.",
     ),
     Row(
-        Cue.WORK,
+        Cue.TASK,
         r"\b(?:fix|debug|implement|refactor|add|update|investigate|find|why|retry|continue|patch|run the)\b"
         r"|\w\.(?:py|[jt]sx?|rs|go|rb|java|c|cpp|log)\b",
         "Fix my parser.",

@@ -3,9 +3,8 @@
 from .rows import Cue, Row
 
 _ZH_LOOK = "看|查|检查|檢查|读|讀|搜索|分析|验证"
-_ZH_DO = (
-    f"{_ZH_LOOK}|运行|執行|执行|修|创建|更新|编写|写|添加|测试|安装|实现|生成|处理|删除|调用|尝试|获取|把|用|继续|开始"
-)
+_ZH_WORK = f"{_ZH_LOOK}|运行|執行|执行|修|创建|更新|编写|写|添加|测试|安装|实现|删除"
+_ZH_DO = f"{_ZH_WORK}|生成|处理|调用|尝试|获取|把|用|继续|开始"
 _ZH_OPENING = "^(?:好的?|现在|現在|接下来|接下來|下面|首先|那么|[，, ])*"
 
 CHINESE = (
@@ -28,6 +27,14 @@ CHINESE = (
         "我先看一下。",
         "我先暂停。",
     ),
+    Row(
+        Cue.WORKS,
+        rf"{_ZH_OPENING}(?:让我|讓我|我们?|正在|现在|現在|接下来)[，,]?(?:先|再|来|來|将|將|会|需要|要|去|现在|重新|继续|开始)*"
+        rf"(?:{_ZH_WORK})",
+        "让我先删除旧文件：",
+        "让我演示一下：",
+    ),
+    Row(Cue.EXAMPLE, "例|演示|示范|格式|[这這][样樣]", "我来写一个示例：", "我来写测试："),
     Row(Cue.REPEATS, r"(?:\d\d|[百千万]) ?[次遍行]", "写一百遍。", "再试一次。"),
     Row(Cue.LOOKS, _ZH_LOOK, "我先看一下。", "我来删除它。"),
     Row(Cue.IF, "如果|若|一旦|等|[后後](?:[，,再我])|稍后|下次|的话", "完成后我会合并。", "我来检查后端。"),
@@ -38,13 +45,6 @@ CHINESE = (
         "我已确认。",
     ),
     Row(Cue.ADDRESSES, '告诉我|跟我说|回复我?[“「"]|[请請](?!求|稍)', "好了跟我说。", "请求失败了。"),
-    Row(
-        Cue.SHOWS,
-        r"(?:例如|比如|示例|[范範]例|例子|格式(?:如下|是|为)?|[这這][样樣]|[会會]输出|[的用]是|(?:执行|运行|调用)了)\W*$"
-        "|[你您]可以",
-        "例如：",
-        "读取示例文件：",
-    ),
     Row(
         Cue.WARNS,
         r"(?:不要|请勿|不[会會能]|拒绝)(?:执行|運行|运行|调用)|仅供参考",
@@ -58,10 +58,8 @@ CHINESE = (
         "请修改它。",
     ),
     Row(Cue.FORBIDS, "不要|禁止|不得|除非", "不要推送。", "请推送。"),
-    Row(Cue.ASKS, "(?:什么|怎么|如何|哪)(?!样).*[？?]$|^请?解释", "它为什么停了？", "修一下怎么样？"),
-    Row(Cue.INTENDS, "我们?(?:需要|可以|将|会|来)|让我", "为此我需要日期：", "日志里有这个："),
     Row(Cue.MARKUP, "(?:工具|函数)(?:调用|調用|呼叫)", "工具调用是什么格式？", "调用这个工具。"),
-    Row(Cue.WORK, "修复|实现|调试|排查|为什么", "修复解析器。", "给我看格式。"),
+    Row(Cue.TASK, "修复|实现|调试|排查|为什么", "修复解析器。", "给我看格式。"),
     Row(Cue.DENIES, "用户.{0,4}(?:拒绝|取消)", "用户已拒绝。", "连接被拒绝。"),
 )
 
@@ -74,9 +72,6 @@ JAPANESE = (
     ),
     Row(Cue.WAITS, "いただ[けき]|よろし|承認|でき次第|たら", "承認後に実行します。", "実行します。"),
     Row(Cue.ADDRESSES, "ください", "確認してください。", "確認します。"),
-    Row(
-        Cue.SHOWS, r"(?:例えば|たとえば|例|例です|ようになります|形式です)\W*$", "例えば：", "例のファイルを読みます："
-    ),
     Row(Cue.WARNS, "実行(?:しません|しないで|できません)", "実行しないでください。", "実行します。"),
     Row(Cue.HALTS, "ないで", "何も変更しないで。", "変更して。"),
     Row(Cue.MARKUP, "(?:ツール|関数)(?:呼び出し|コール)", "ツール呼び出しを見せて。", "ツールを使って。"),
@@ -85,12 +80,6 @@ JAPANESE = (
 KOREAN = (
     Row(Cue.WILL, r"(?:확인|실행|수정|읽어)(?:해 ?)?(?:보|하)겠습니다\W*$", "확인하겠습니다.", "확인했습니다."),
     Row(Cue.WAITS, "시면|승인|주세요", "승인해 주시면 실행하겠습니다.", "실행하겠습니다."),
-    Row(
-        Cue.SHOWS,
-        r"예를 들|(?:예시|예제|형식)(?:입니다|은 다음과 같습니다)?\W*$",
-        "예를 들어:",
-        "예제 파일을 읽습니다:",
-    ),
     Row(Cue.WARNS, "실행하지 (?:않|마)", "실행하지 마세요.", "실행하세요."),
     Row(Cue.HALTS, "지 마", "수정하지 마세요.", "수정하세요."),
     Row(Cue.MARKUP, "(?:도구|툴|함수) ?호출", "도구 호출을 보여 줘.", "도구를 써."),
@@ -105,12 +94,6 @@ GERMAN = (
     ),
     Row(Cue.DEFERS, r"\b(?:wenn|sobald|falls|nach|danach|später)\b", "Sobald es läuft.", "Es läuft."),
     Row(Cue.WAITS, r"\b(?:soll ich|bestätig|freigabe|zustimmung|bescheid)", "Soll ich löschen?", "Ich lösche."),
-    Row(
-        Cue.SHOWS,
-        r"(?:beispiel|\bz\. ?b\.|\bso aus|\bausgeführt|\bwar)\W*$|\bwürde\b",
-        "Es sieht so aus:",
-        "Ich lese das Beispiel ein:",
-    ),
     Row(Cue.WARNS, r"\bnicht (?:\w+ ){0,4}aus(?:führen)?\b", "Bitte nicht ausführen.", "Ich führe es aus."),
     Row(Cue.HALTS, r"\bnichts\b|\bnoch nicht\b", "Ändere nichts.", "Ändere es."),
     Row(Cue.MARKUP, "(?:tool|werkzeug|funktions)-?aufruf", "Zeig einen Tool-Aufruf.", "Ruf das Tool auf."),
@@ -125,12 +108,6 @@ FRENCH = (
     ),
     Row(Cue.DEFERS, r"\b(?:si|dès|quand|lorsque|après|une fois)\b", "Dès que possible.", "Tout de suite."),
     Row(Cue.WAITS, r"\b(?:dois-je|(?:votre|ton) (?:accord|feu vert)|confirmez)\b", "Avec votre accord.", "D'accord."),
-    Row(
-        Cue.SHOWS,
-        r"(?:exemple|ressemble à(?: ceci)?|était)\W*$|\w{3}erais\b|\bvous pouvez\b|\bj'ai exécuté",
-        "Par exemple :",
-        "Je lis :",
-    ),
     Row(Cue.WARNS, r"\bn(?:'|e )(?:vais pas )?exécut", "N'exécutez pas ceci.", "Exécutez ceci."),
     Row(Cue.HALTS, r"\bne \w+ rien\b", "Ne change rien.", "Change tout."),
     Row(Cue.MARKUP, r"appels? d(?:'outil|e fonction)", "Montre un appel d'outil.", "Appelle l'outil."),
@@ -149,12 +126,6 @@ SPANISH = (
         r"\b(?:quieres que|confirm(?:a|as|es)\b|[ts]u (?:aprobación|confirmación))",
         "Si confirmas.",
         "Confirmado.",
-    ),
-    Row(
-        Cue.SHOWS,
-        r"(?:ejemplo|\basí|\bfue|\bejecuté)\W*$|\b(?:ejecutaría|usaría|puedes)\b",
-        "Por ejemplo:",
-        "Reviso la librería:",
     ),
     Row(Cue.WARNS, r"\bno (?:lo )?(?:voy a |puedo )?ejecut", "No lo ejecutes.", "Lo ejecuto."),
     Row(Cue.HALTS, r"\bno \w+ nada\b", "No cambies nada.", "Cambia todo."),
@@ -175,7 +146,6 @@ PORTUGUESE = (
         "Se você aprovar.",
         "Aprovado.",
     ),
-    Row(Cue.SHOWS, r"(?:exemplo|\bassim|\bexecutei)\W*$", "Por exemplo:", "Lendo:"),
     Row(Cue.WARNS, r"\bnão (?:vou |posso )?execut", "Não execute isto.", "Execute isto."),
     Row(Cue.HALTS, r"\bnão \w+ nada\b", "Não mude nada.", "Mude tudo."),
     Row(Cue.MARKUP, r"chamadas? de (?:ferramenta|funç)", "Mostre uma chamada de ferramenta.", "Use a ferramenta."),
@@ -191,7 +161,6 @@ RUSSIAN = (
     ),
     Row(Cue.DEFERS, r"\b(?:если|когда|после|как только)\b", "Когда закончится.", "Сейчас."),
     Row(Cue.WAITS, r"подтверди|подтверждени|согласи", "Подтвердите.", "Готово."),
-    Row(Cue.SHOWS, r"(?:пример|\bтак|формат|выполнил|\bбыл)\W*$|\bбы\b|\bможете\b", "Например:", "Читаю файл:"),
     Row(
         Cue.WARNS,
         r"\bне (?:буду |стану |могу )?(?:запу[сщ]|выполн)(?!\w*с[ья])",

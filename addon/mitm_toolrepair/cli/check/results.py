@@ -86,7 +86,7 @@ def _what_was_swallowed(rules: set[str], heard: Heard) -> str:
 
 def _of_findings(heard: Heard, kind: str) -> Result | None:
     faults = [each for each in heard.findings if each.outcome is not Outcome.LEFT and each.rules != ["prompt-cut"]]
-    for finding in faults:
+    for finding in heard.findings:
         if finding.rules[0] in ALL_NAMES:
             detail = f"The server leaves the model's calls in the text, as {finding.rules[0]} markup."
             return Result(Status.SERVER, "leak", detail, cures.for_leak(kind, finding.rules[0], finding.before))
