@@ -297,7 +297,9 @@ def test_a_server_that_drops_tools(check):
         text = WRITERS["qwen hermes"](*good_call(received)) if "<tools>" in prompt else "I cannot."
         return counting(Answer(text), received, len(prompt) // 3)
 
-    assert ("dropped", "ok") in cells(check(server(script, PATHS[:1]), "--json"))
+    url = server(script, PATHS[:1])
+    assert "toolrepair_prompt_tools_models=all" in check(url).stdout
+    assert ("dropped", "ok") in cells(check(url, "--json", "--set", "toolrepair_prompt_tools_models=all"))
 
 
 @pytest.mark.parametrize(

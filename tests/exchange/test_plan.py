@@ -5,7 +5,7 @@ import random
 
 import pytest
 from rig.core import Driver, converse, play, through
-from rig.histories import Result, Said, history_key, request_with
+from rig.histories import Result, Said, history_key, next_turn, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, RESET, Answer, Refused, chat_chunk, chunks, events, framed, tool
 
 from mitm_toolrepair.exchange.job import Access
@@ -29,7 +29,7 @@ PROTECTED = {
 
 
 def instructed(ask="Hi.", **fields):
-    return request_with("chat", [Said("developer", "Be brief."), Said("user", ask)], **fields)
+    return next_turn("chat", request_with("chat", [Said("developer", "Be brief."), Said("user", ask)], **fields))
 
 
 def refusing(word, error):
@@ -45,6 +45,32 @@ def counts(script, bodies, api="chat"):
 def test_a_named_fault_of_form_is_learnt_for_the_model():
     bodies = [instructed(), instructed("Another task."), instructed(model="other")]
     assert counts(refusing("developer", NO_ROLE), bodies) == [2, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("word", "error"),
+    [
+        ("top_k", "Unknown parameter: 'top_k'"),
+        ("tools", "gemma3:1b does not support tools"),
+        ("image_url", "image input is not supported"),
+    ],
+)
+def test_a_fix_that_loses_something_is_learnt_for_the_conversation(word, error):
+    def body(ask):
+        return request_with("chat", [Said("user", [{"type": "text", "text": ask}, {"type": "image_url"}])], top_k=1)
+
+    bodies = [body("One."), next_turn("chat", body("One.")), next_turn("chat", body("Two.")), body("One.")]
+    assert counts(refusing(f'"{word}"', Refused(error)), bodies) == [2, 1, 2, 2]
+
+
+def test_a_harmless_fix_that_did_not_suffice_is_not_learnt_for_the_model():
+    def body(ask):
+        tools = [{"type": "web_search"}, {"type": "custom", "name": "apply_patch"}]
+        return request_with("responses", [Said("user", ask)]) | {"tools": tools}
+
+    memory, error = Memory(), Refused("Tool 'web_search' is not supported with reasoning.effort 'minimal'.")
+    converse(refusing("web_search", error), "responses", body=body("One."), memory=memory)
+    assert play(FINE, "responses", body=body("Two."), memory=memory).requests == [body("Two.")]
 
 
 def test_a_guess_is_learnt_for_the_conversation():
@@ -77,7 +103,8 @@ def test_a_vague_error_that_passes_teaches_nothing():
 def test_a_refused_value_takes_no_other():
     error = Refused("Unsupported value: 'reasoning_effort' does not support 'xhigh' with this model.")
     memory, script = Memory(), refusing("xhigh", error)
-    sent = [converse(script, reasoning_effort=effort, memory=memory).requests for effort in ("xhigh", "xhigh", "high")]
+    bodies = [instructed(reasoning_effort=effort) for effort in ("xhigh", "xhigh", "high")]
+    sent = [converse(script, body=body, memory=memory).requests for body in bodies]
     assert [[each.get("reasoning_effort") for each in requests] for requests in sent] == [
         ["xhigh", None],
         [None],
@@ -134,12 +161,12 @@ def test_without_a_cause_the_same_request_comes_first_and_lossy_fixes_last():
 
 
 def test_the_agents_own_retry_is_not_guessed_at_again():
-    assert counts(lambda _: VAGUE, [instructed()] * 2) == [3, 1]
+    assert counts(lambda _: VAGUE, [instructed()] * 2) == [4, 1]
 
 
 def test_the_same_request_is_guessed_at_again_after_two_minutes():
     memory = Memory()
-    assert [len(play(VAGUE, body=instructed(), memory=memory, now=now).requests) for now in (0.0, 200.0)] == [3, 3]
+    assert [len(play(VAGUE, body=instructed(), memory=memory, now=now).requests) for now in (0.0, 200.0)] == [4, 4]
 
 
 def test_one_error_that_was_sent_once_does_not_stop_the_next_from_being_mended():
@@ -187,7 +214,7 @@ def test_a_body_that_breaks_off_is_an_error_and_no_half_body():
 
 
 def test_if_nothing_works_the_agent_gets_the_first_error():
-    heard = converse([NO_ROLE, VAGUE, VAGUE], body=instructed())
+    heard = converse([NO_ROLE, VAGUE, VAGUE, VAGUE], body=instructed())
     assert (heard.status, heard.output, heard.outcomes) == (400, NO_ROLE.body, ["refused"])
 
 

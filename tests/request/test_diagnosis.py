@@ -4,6 +4,7 @@ import json
 
 import pytest
 from rig.core import converse, job_for
+from rig.histories import next_turn
 from rig.replies import Answer, Refused, request, tool
 
 from mitm_toolrepair.exchange.memory import Memory
@@ -189,6 +190,10 @@ def test_only_the_refused_field_goes(api, error, before, after):
         ("anthropic", '"thinking.type.adaptive" is not supported for this model.', {"thinking": {"type": "adaptive"}}),
         ("anthropic", "thread: Extra inputs are not permitted", {"thread": {"type": "create"}}),
         ("chat", "Unrecognized request argument supplied: provider", {"provider": {"zdr": True}}),
+        ("chat", "Unsupported value: 'service_tier' does not support 'flex'", {"service_tier": "flex"}),
+        ("anthropic", "service_tier: Extra inputs are not permitted", {"service_tier": "standard_only"}),
+        ("chat", "Unrecognized request argument supplied: provider", {"provider": {"max_price": {"prompt": 1}}}),
+        ("responses", "Unknown parameter: 'max_tool_calls'", {"max_tool_calls": 3}),
         ("chat", "Unsupported value: 'store' does not support false", {"store": False}),
         ("chat", "Unsupported value: 'max_tokens' does not support 7", {"max_tokens": 7}),
         (
@@ -211,10 +216,12 @@ def test_what_must_stay_is_not_dropped_even_by_name(api, error, fields):
 def test_a_field_that_is_unknown_is_learnt_with_any_value():
     memory = Memory()
     converse([Refused("Unknown parameter 'top_k' with value 1"), Answer("Fine.")], top_k=1, memory=memory)
-    assert converse([Answer("Fine.")], top_k=2, memory=memory).requests == [request("chat")]
+    later = next_turn("chat", request("chat"))
+    assert converse([Answer("Fine.")], body=later | {"top_k": 2}, memory=memory).requests == [later]
 
 
 def test_a_learnt_field_stays_where_it_holds_a_limit_on_the_users_data():
     memory, error = Memory(), Refused("Unrecognized request argument supplied: provider")
     assert len(converse([error, Answer("Fine.")], provider={"sort": "price"}, memory=memory).requests) == 2
-    assert converse([error], provider={"zdr": True}, memory=memory).requests[0]["provider"] == {"zdr": True}
+    later = next_turn("chat", request("chat", provider={"zdr": True}))
+    assert converse([error], body=later, memory=memory).requests[0]["provider"] == {"zdr": True}

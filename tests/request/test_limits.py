@@ -4,7 +4,7 @@ import json
 
 import pytest
 from rig.core import Driver, converse, events_in, play, through
-from rig.histories import Result, Said, request_with
+from rig.histories import Result, Said, history_key, next_turn, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, Refused, chunks, events, request
 
 from mitm_toolrepair.exchange.job import Access
@@ -86,8 +86,10 @@ def test_an_overflow_that_needs_no_other_words_keeps_its_bytes(api, error, setup
 def test_the_allowance_is_lowered_to_what_the_error_gives(words, most, is_learnt):
     memory = Memory()
     assert converse([Refused(words), FINE], max_tokens=32000, memory=memory).requests[1]["max_tokens"] == most
-    later = [play(FINE, max_tokens=asked, memory=memory).requests[0]["max_tokens"] for asked in (32000, 1000)]
+    bodies = [next_turn("chat", request("chat", max_tokens=asked)) for asked in (32000, 1000)]
+    later = [play(FINE, body=body, memory=memory).requests[0]["max_tokens"] for body in bodies]
     assert later == [most if is_learnt else 32000, 1000]
+    assert play(FINE, max_tokens=32000, said="Another task.", memory=memory).requests[0]["max_tokens"] == 32000
 
 
 @pytest.mark.parametrize("prompt", [64000, 70000])
@@ -150,8 +152,10 @@ def with_images(api, *pictures):
 def test_a_model_that_cannot_see_is_told_of_each_image(api, error):
     memory = Memory()
     converse([error, FINE], api, body=with_images(api, "ONE"), memory=memory)
-    sent = json.dumps(play(FINE, api, body=with_images(api, "TWO", "THREE"), memory=memory).requests)
-    assert "TWO" not in sent and "THREE" not in sent and sent.count("An image was left out") == 2
+    later = next_turn(api, with_images(api, "ONE"))
+    later[history_key(api)] += with_images(api, "TWO")[history_key(api)]
+    sent = json.dumps(play(FINE, api, body=later, memory=memory).requests)
+    assert "ONE" not in sent and "TWO" not in sent and sent.count("An image was left out") == 2
 
 
 @pytest.mark.parametrize(
@@ -167,6 +171,24 @@ def test_an_image_that_is_refused_takes_no_other(words, kept):
     names = ["OLD", "LARGEST", "NEW"]
     sent = json.dumps(converse([Refused(words), FINE], "anthropic", body=with_images("anthropic", *names)).requests[1])
     assert [name for name in names if name in sent] == kept
+
+
+@pytest.mark.parametrize(
+    ("words", "kept"),
+    [
+        ("image URLs are not currently supported, please use base64 encoded data instead", ["SVG", "RESULT"]),
+        ("The image type image/svg+xml is not supported", ["LINK", "RESULT"]),
+        ("Images are not supported in tool results", ["LINK", "SVG"]),
+        ("vision model only supports a single image per message", ["RESULT"]),
+        ("Unsupported parameter: 'image_url.detail'", ["LINK", "SVG", "RESULT"]),
+    ],
+)
+def test_an_error_about_one_kind_of_image_does_not_blind_the_model(words, kept):
+    body = with_images("chat", "https://example.test/LINK", "data:image/svg+xml;base64,SVG")
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,RESULT", "detail": "high"}}
+    body["messages"].append({"role": "tool", "tool_call_id": "c", "content": [image]})
+    sent = json.dumps(converse([Refused(words), FINE], body=body).requests[1])
+    assert [name for name in ("LINK", "SVG", "RESULT") if name in sent] == kept
 
 
 def test_an_overflow_that_counts_images_takes_none():
@@ -286,22 +308,19 @@ def counted(answer, count):
     return stream
 
 
-def dropping(sent):
-    prompt = json.dumps(sent["messages"])
-    return counted(Answer(LEAK if "<tools>" in prompt else "I cannot see files."), len(prompt) // 3)
+def test_tools_that_a_server_seems_to_drop_get_one_warning_and_nothing_else():
+    memory, bodies = Memory(), [described("chat", ask) for ask in ("Look.", "Again.")]
+    first, second = (converse([counted(FINE, 20)], body=body, memory=memory) for body in bodies)
+    assert (first.is_untouched, first.rules, second.rules) == (True, ["tools-dropped"], [])
+    assert first.requests + second.requests == bodies
+    assert "toolrepair_prompt_tools_models" in first.findings[0].repairs[0].hint
 
 
-def test_tools_that_a_server_drops_go_into_the_prompt():
-    memory = Memory()
-    first, second = (converse(dropping, body=described("chat", ask), memory=memory) for ask in ("Look.", "Again."))
-    assert (first.calls, len(first.requests), "tools-dropped" in first.rules) == ([LEAKED_CALL], 2, True)
-    assert (second.calls, len(second.requests), "tools-dropped" in second.rules) == ([LEAKED_CALL], 1, False)
-
-
-def test_a_count_that_does_not_grow_with_the_tools_in_the_prompt_teaches_nothing():
-    memory, body = Memory(), described("chat")
-    first, second = (play(counted(FINE, 20), body=body, memory=memory) for _ in range(2))
-    assert first.is_untouched and len(first.requests) == 2 and second.requests == [body]
+def test_a_count_that_fits_the_plain_functions_says_that_other_kinds_are_skipped():
+    body, stream = described("responses"), events("responses", FINE)
+    body["tools"][1:] = [{"type": "namespace", "name": "mcp__shop", "tools": body["tools"][1:]}]
+    stream[-1]["response"]["usage"]["input_tokens"] = 260
+    assert converse([stream], "responses", body=body).rules == ["tools-skipped"]
 
 
 @pytest.mark.parametrize(("before", "count"), [(CALL, 20), (None, 2), (None, 400), (None, 0)])
@@ -354,24 +373,11 @@ def test_a_recovered_ollama_call_has_an_id_and_an_index(stream):
     assert ([call["function"]["index"] for call in calls], len({call["id"] for call in calls})) == ([0, 1], 2)
 
 
-def test_a_model_whose_count_has_settled_it_is_not_tried_again_in_another_conversation():
-    for count in (20, 1500):  # The first is put to the test, and the second has room for the tools.
+def test_a_count_that_has_room_for_the_tools_settles_it_for_the_model():
+    for count, rules in ((1500, []), (0, ["tools-dropped"])):
         memory = Memory()
         play(counted(FINE, count), body=described("chat") | {"user": "u" * 5000}, memory=memory)
-        assert len(play(counted(FINE, 20), body=described("chat", "Again."), memory=memory).requests) == 1
-
-
-def test_a_reply_with_no_count_leaves_the_tools_to_be_checked():
-    memory = Memory()
-    play(counted(FINE, 0), body=described("chat"), memory=memory)
-    assert converse(dropping, body=described("chat"), memory=memory).calls == [LEAKED_CALL]
-
-
-def test_dropped_tools_are_not_looked_into_where_no_call_is_wanted():
-    filtered = counted(FINE, 20)
-    filtered[-2]["choices"][0]["finish_reason"] = "content_filter"
-    assert converse([filtered], body=described("chat")).is_untouched
-    assert converse([counted(FINE, 20)], body=described("chat") | {"tool_choice": "none"}).is_untouched
+        assert play(counted(FINE, 20), body=described("chat", "Again."), memory=memory).rules == rules
 
 
 @pytest.mark.parametrize("words", ["Image input is not supported", "'type' of tool must be 'function'"])

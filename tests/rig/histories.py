@@ -76,6 +76,12 @@ def history_key(api):
     return {"responses": "input", "gemini": "contents"}.get(api, "messages")
 
 
+def next_turn(api, body):
+    """The same conversation, after the model and the user have each spoken once more."""
+    later = request_with(api, [Said("assistant", "Well."), Said("user", "Go on.")])
+    return body | {history_key(api): body[history_key(api)] + later[history_key(api)]}
+
+
 def request_with(api, steps, tools=TOOLS, stream=True, **extra):
     history = [item for step in steps for item in _WRITERS[api](step)]
     return request(api, stream, tools, **extra) | {history_key(api): history}

@@ -15,7 +15,6 @@ from ..turn.model import Stop
 from ..turn.verdict import AskAgain, Stall, StallKind
 from ..wire.inflate import Corrupt
 from .attempt import Attempt
-from .drops import has_dropped_tools
 from .fates import Answered, Refused, Tried, Why, standing
 from .learning import has_helped
 from .plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS
@@ -24,10 +23,23 @@ from .relay import Unreadable
 _PAUSED = (
     f"{MOST_USELESS_QUESTIONS} questions in a row did not help, so `{{}}` is paused for {PAUSE_SECONDS // 60} minutes"
 )
-_PROMPT_CUT = (
-    "the server cut the prompt to {:,} tokens, so the model misses most of it. Raise its window: "
-    "OLLAMA_CONTEXT_LENGTH=65536 for `ollama serve`, or Context Length in LM Studio"
-)
+_DROPS = {
+    Seen.ONE_WINDOW: (
+        "prompt-cut",
+        "the server cut the prompt to {:,} tokens, so the model misses most of it. Raise its window: "
+        "OLLAMA_CONTEXT_LENGTH=65536 for `ollama serve`, or Context Length in LM Studio",
+    ),
+    Seen.NO_TOOLS: (
+        "tools-dropped",
+        "the server counted {:,} tokens, too few for the tools. If the model never calls one, try `toolrepair check`, "
+        "and name the model in toolrepair_prompt_tools_models",
+    ),
+    Seen.ONLY_FUNCTIONS: (
+        "tools-skipped",
+        "the server counted {:,} tokens, so it seems to skip namespaces and custom tools, and to show the model only "
+        "plain functions; `toolrepair check` tries it",
+    ),
+}
 
 
 def _is_for_the_model(edit: Edit) -> bool:
@@ -133,11 +145,10 @@ class Account:
         self.findings.append(Finding(Outcome.REFUSED, [*tried, error], before=diagnosis.text, status=status))
 
     def add_drops(self, tried: Sequence[Tried]) -> None:
-        if cut := [each.usage.input_tokens for each in tried if each.seen is Seen.ONE_WINDOW]:
-            self.add(Outcome.CUT_OFF, "prompt-cut", _PROMPT_CUT.format(cut[0]))
-        if has_dropped_tools(tried):
-            repair = Repair("tools-dropped", "the server drops the tools, so they go into the prompt from now on")
-            self.findings.append(Finding(Outcome.MENDED, [repair], status=200))
+        for seen, count in {each.seen: each.usage.input_tokens for each in tried}.items():
+            if seen in _DROPS:
+                rule, hint = _DROPS[seen]
+                self.add(Outcome.CUT_OFF, rule, hint.format(count))
 
     def add_overflow(self, diagnosis: Diagnosis) -> None:
         repair = Repair(

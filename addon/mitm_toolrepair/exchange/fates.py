@@ -21,7 +21,6 @@ class Why(Enum):
     UNCHANGED = auto()  # A vague error may pass by itself.
     GUESS = auto()
     QUESTION = auto()  # The last answer would have stopped the agent.
-    UNSEEN_TOOLS = auto()  # The server seems to have dropped them, so it has them in the prompt.
     RETRY = auto()  # The provider failed, in a way that may pass.
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from ..request.fixes import Scope
+from ..request.fixes import Cost, Scope
 from ..request.recipe import Edit
 from ..request.sizes import Seen
 from ..turn.verdict import Deliver, StallKind
-from .drops import IN_PROMPT, has_dropped_tools
 from .fates import Answered, Tried, Unread, Why, standing
 from .job import Job
 from .memory import Known
@@ -46,8 +45,13 @@ def _learn_fixes(known: Known, tried: Sequence[Tried]) -> None:
         return
     first, built = tried[0].ask.built, tried[accepted].ask.built
     new = [edit for edit in built.applied if edit not in first.recipe.edits]
-    known.model.add(edit for edit in new if edit.scope is Scope.MODEL)
-    known.conversation.add(edit for edit in new if edit.scope is Scope.CONVERSATION)
+    # Beside a fix that loses something, a harmless one may not have been needed.
+    needed_a_loss = any(edit.fix.cost is not Cost.HARMLESS for edit in new)
+    for edit in new:
+        if edit.scope is Scope.MODEL and not needed_a_loss:
+            known.model.add([edit])
+        elif edit.scope is not Scope.REQUEST:
+            known.conversation.add([edit])
     has_guessed = any(each.ask.why is Why.GUESS for each in tried[: accepted + 1])
     taken_back = [edit for edit in first.applied if edit not in built.recipe.edits]
     known.conversation.withdraw(taken_back)
@@ -58,12 +62,10 @@ def _learn_fixes(known: Known, tried: Sequence[Tried]) -> None:
 def _learn_drops(job: Job, known: Known, tried: Sequence[Tried]) -> None:
     model = known.model
     for each in tried:
-        is_proof = each.seen is Seen.ALL or each.ask.why is Why.UNSEEN_TOOLS
-        model.are_tools_checked |= isinstance(each.fate, Answered) and (each.fate.has_action or is_proof)
+        has_action = isinstance(each.fate, Answered) and each.fate.has_action
+        model.are_tools_checked |= has_action or each.seen in (Seen.ALL, Seen.NO_TOOLS, Seen.ONLY_FUNCTIONS)
         known.conversation.has_had_a_count |= bool(each.usage.input_tokens and job.request.tools)
         model.has_cut_a_prompt |= each.seen is Seen.ONE_WINDOW
-    if has_dropped_tools(tried):
-        model.add([IN_PROMPT])
 
 
 def has_helped(tried: Sequence[Tried]) -> bool:

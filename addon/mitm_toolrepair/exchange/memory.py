@@ -66,4 +66,7 @@ class Memory:
 
     def recall(self, job: Job) -> Known:
         source = job.endpoint, job.request.model
-        return Known(self._models(source), self._conversations((source, job.original.conversation_key)))
+        conversation = self._conversations((source, job.original.conversation_key))
+        if job.request.is_first_turn:  # A user who has cured the server often begins again with the same words.
+            conversation.edits, conversation.withdrawn = [], []
+        return Known(self._models(source), conversation)

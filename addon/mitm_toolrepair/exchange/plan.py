@@ -10,7 +10,7 @@ from ..request.notes import Note, on_loop
 from ..request.recipe import Builder, Recipe, build
 from ..turn.model import Stop
 from ..turn.verdict import Abandon, AskAgain, Deliver, Fail, StallKind
-from . import drops, questions
+from . import questions
 from .agent import HEAD, NOTHING, PROSE, REASONING, Delivered
 from .fates import Answered, Ask, Broke, Refused, Tried, Unreachable, Why, standing
 from .job import Access, Job
@@ -78,9 +78,7 @@ def _further(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivere
     has_shown_some = last.is_taken and delivered not in (NOTHING, HEAD)
     if isinstance(last.fate, Refused) and not (has_shown_some or last.ask.is_under_grammar):
         yield from mends(job, known, tried)
-    if delivered <= PROSE and (
-        ask := drops.with_tools_in_prompt(job, tried) or questions.next_question(job, known, tried)
-    ):
+    if delivered <= PROSE and (ask := questions.next_question(job, known, tried)):
         yield ask
     yield from _retries(job, known, tried, delivered)
 

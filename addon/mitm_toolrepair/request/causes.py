@@ -132,20 +132,26 @@ _CODEX_KIND = r"(?<![\w.])(?:custom(?:_tool_call|(?=['\"`]| tool))|namespace|web
 _CANNOT = (
     r"not (?:\w+ ){0,2}(?:support|accept|enabled|allowed|available|capable)|disabled|n['’]t support|unsupported|不支持"
 )
+# An error that names an image's source, type, count or place does not say that the model is blind.
+_ONE_AT_A_TIME = r"\b(?:one|single|multiple) image"
+_SOME_IMAGES = (
+    rf"\burls?\b|base64|uploaded|format|media.type|mime|\bimage/|animated|{_ONE_AT_A_TIME}"
+    r"|\brole\b|\btool.(?:result|message|output)"
+)
 
 # The first of these that shows is the only cause.
 LIMITS = _compiled(
     {
-        Cause.IMAGES: r"\A(?!.*(?:formats|image format|media.type|mime|uploaded|animated)).*(?:"
+        Cause.IMAGES: rf"\A(?!.*(?:{_SOME_IMAGES}|\bdetail\b)).*(?:"
         + near(
             r"image|vision|multi.?modal|图[片像]",
             rf"{_CANNOT}|no endpoints|unknown variant|only support|missing data",
             60,
         )
         + r"|not an? (?:multi.?modal|vision|vlm)|at most 0 image|text.only model|only\W+(?:support\w* )?text\b)",
-        Cause.ONE_IMAGE: r"\A(?!.*\btokens\b).*(?:"
-        + near("image", r"exceed|\btoo\b|at most|dimension|corrupt|could not|unable|failed|valid|format|media.type", 60)
-        + ")",
+        Cause.ONE_IMAGE: r"\A(?!.*\b(?:tokens|detail)\b).*(?:"
+        + near("image", rf"{_SOME_IMAGES}|exceed|\btoo\b|at most|dimension|corrupt|could not|unable|failed|valid", 60)
+        + f"|{_ONE_AT_A_TIME})",
         Cause.THINKING: rf"\A(?!.*(?:{_CHOICE}|\bwith (?!this)|\bwhen\b)).*"
         rf"(?:(?:{_CANNOT})\w* (?:extended )?(?:thinking|reasoning)\W*$"
         rf"|(?<![\w.'`\"])(?:thinking|reasoning)(?: mode)? (?:is )?(?:{_CANNOT}))",

@@ -46,7 +46,7 @@ def _holders(value: Json, keys: Keys = ()) -> Iterator[tuple[Keys, Object]]:
 
 def _may_go(case: Case, keys: Keys, holder: Object) -> bool:
     conversation, key = case.conversation, keys[-1]
-    limits = conversation.data_limits
+    limits = conversation.user_limits
     is_essential = key in _ESSENTIAL or key in conversation.essential_fields or holder.get("type") == key
     is_history = keys == (conversation.history_key,) or keys[0] in conversation.history_pointers
     is_kept_by_server = case.request.server_keeps_history and keys[0] == conversation.history_key

@@ -58,7 +58,7 @@ class Fix:
     answers: tuple[Cause, ...] = ()
     cost: Cost = Cost.HARMLESS
     reach: Reach = Reach.SETTINGS
-    scope: Scope = Scope.MODEL
+    widest_scope: Scope = Scope.MODEL
     aim: Callable[[Diagnosis, Case], Iterable[Hashable]] | None = None  # Finds the targets of one that takes them.
     rivals: tuple[str, ...] = ()  # It takes their place.
     guessed_in: tuple[Guess, ...] = ()
@@ -67,6 +67,13 @@ class Fix:
     is_ahead: Callable[[Settings, str], bool] = lambda _settings, _model: False
     suits: Callable[[Settings], bool] = lambda _: True
     logged_as: str = ""
+
+    @property
+    def scope(self) -> Scope:
+        """A fix that loses something is tried anew in each conversation, since the server may have been cured."""
+        if self.widest_scope is Scope.MODEL and self.cost is not Cost.HARMLESS:
+            return Scope.CONVERSATION
+        return self.widest_scope
 
     def is_guessed(self, guess: Guess, model: str) -> bool:
         return guess in self.guessed_in and bool(re.search(self.guessed_for, model, re.IGNORECASE))
@@ -203,7 +210,6 @@ FIXES = (
         (Cause.ONE_IMAGE,),
         Cost.LOSSY,
         Reach.JSON,
-        Scope.CONVERSATION,
         aim=images.refused,
     ),
     Fix(
@@ -212,7 +218,7 @@ FIXES = (
         "made the arguments of past calls JSON objects",
         (Cause.PAST_ARGUMENTS,),
         reach=Reach.HISTORY,
-        scope=Scope.CONVERSATION,
+        widest_scope=Scope.CONVERSATION,
         guessed_in=_EVERY_ROUND,
     ),
     Fix(
@@ -221,7 +227,7 @@ FIXES = (
         "put each result after its call, and said so where none was recorded",
         (Cause.PAIRING,),
         reach=Reach.HISTORY,
-        scope=Scope.CONVERSATION,
+        widest_scope=Scope.CONVERSATION,
         guessed_in=_EVERY_ROUND,
     ),
     Fix(
@@ -231,7 +237,6 @@ FIXES = (
         (Cause.PAIRING,),
         Cost.LOSSY,  # It may be the late result of a call that is still running.
         Reach.HISTORY,
-        Scope.CONVERSATION,
         guessed_in=_LOSSY_ROUNDS,
     ),
     Fix(
@@ -278,7 +283,6 @@ FIXES = (
         (Cause.FOREIGN_SIGNATURE,),
         Cost.LOSSY,
         Reach.HISTORY,
-        Scope.CONVERSATION,
         aim=reasoning.signatures,
         rivals=("reasoning-missing",),
     ),
@@ -351,7 +355,6 @@ FIXES = (
         (Cause.UNSIGNED_CALL,),
         Cost.LOSSY,
         Reach.BOTH,
-        Scope.CONVERSATION,
         rivals=("reasoning-missing",),
     ),
     Fix(
@@ -408,7 +411,7 @@ FIXES = (
         "asked for no more output tokens than the conversation leaves room for",
         (Cause.ROOM,),
         Cost.LOSSY,
-        scope=Scope.REQUEST,
+        widest_scope=Scope.REQUEST,
         aim=features.most_output,
     ),
     Fix(
@@ -427,7 +430,6 @@ FIXES = (
         (Cause.FLAG,),
         Cost.LAST_RESORT,
         Reach.HEADERS,
-        Scope.CONVERSATION,
         aim=features.newest_flags,
     ),
     Fix(
@@ -437,7 +439,6 @@ FIXES = (
         (Cause.LOOSE_ITEM,),
         Cost.LOSSY,
         Reach.JSON,
-        Scope.CONVERSATION,
         aim=reasoning.named_items,
     ),
     Fix(

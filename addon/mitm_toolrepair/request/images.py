@@ -14,7 +14,13 @@ _BLIND = "[An image was left out here, since this model cannot see images.]"
 _REFUSED = "[An image was left out here, since the server did not take it.]"
 _LISTS = ("content", "output", "parts", "images")
 _PATH = re.compile(r"(?:messages|input|contents)[.\[]\d[\w.\[\]]*")
-_MOST = re.compile(r"(?:at most|maximum of|up to|more than|limit(?: is| of|:)) (\d{1,4}) image", re.IGNORECASE)
+_MOST = re.compile(
+    r"(?:at most|maximum of|up to|more than|limit(?: is| of|:)) (\d{1,4}) image|\b(?:one|single|multiple) image",
+    re.IGNORECASE,
+)
+_URL = re.compile(r"\burls?\b", re.IGNORECASE)
+_IN_A_RESULT = re.compile(r"(?<!\.)\btool.(?:result|message|output)|\brole\W+tool", re.IGNORECASE)
+_TYPE = re.compile(r"\bimage/[\w+-]+")
 _SIZE = re.compile(r"exceed|large|big|dimension|size", re.IGNORECASE)
 
 
@@ -71,14 +77,30 @@ def leave_out_refused(case: Case) -> None:
     _leave_out(case, lambda image: hash(image.written) == case.target, _REFUSED)
 
 
+def _of_the_named_kind(message: str, images: list[_Image], history: list[Json]) -> list[_Image]:
+    """Gives the images that come by URL, have a type or stand in a tool's result, if the error speaks of that."""
+    if _URL.search(message):
+        return [image for image in images if '"http' in image.written]
+    if _IN_A_RESULT.search(message):
+        return [image for image in images if image.holder is not history[image.indexes[0]] or _is_result(image.holder)]
+    refused_type = _TYPE.findall(message)
+    return [image for image in images if len(refused_type) == 1 and refused_type[0] in image.written[:200]]
+
+
+def _is_result(item: Object) -> bool:
+    return item.get("role") == "tool" or "call_id" in item
+
+
 def refused(diagnosis: Diagnosis, case: Case) -> list[int]:
-    """The one that the error points to, or the oldest of too many. Failing that, the largest or the newest."""
-    images = _images(case.conversation)
-    places = [*diagnosis.places, *map(place_in, _PATH.findall(diagnosis.message))]
+    """Gives those that the error points to, or the oldest of too many. Failing that, the largest or the newest."""
+    images, message = _images(case.conversation), diagnosis.message
+    if most := _MOST.search(message):
+        return [hash(image.written) for image in images[: len(images) - int(most[1] or 1)]]
+    if of_a_kind := _of_the_named_kind(message, images, case.conversation.history):
+        return [hash(image.written) for image in of_a_kind]
+    places = [*diagnosis.places, *map(place_in, _PATH.findall(message))]
     paths = [tuple(step for step in place if isinstance(step, int)) for place in places]
-    if most := _MOST.search(diagnosis.message):
-        return [hash(image.written) for image in images[: len(images) - int(most[1])]]
     named = [image for image in images if any(path and image.indexes[: len(path)] == path for path in paths)] or images
-    if _SIZE.search(diagnosis.message):
+    if _SIZE.search(message):
         named.sort(key=lambda image: len(image.written))
     return [hash(image.written) for image in named[-1:]]

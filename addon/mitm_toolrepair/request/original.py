@@ -81,6 +81,7 @@ class Original:
             request.loop = find_loop(conversation)
         opening = (part.text for message in conversation.opening() for part in message.parts)
         key = hash(tuple(text for text in opening if not text.startswith(_CHANGES_EACH_TIME)))
+        request.is_first_turn = not (request.server_keeps_history or conversation.has_model_turn)
         return cls(
             api, body, request, key, len(conversation.history), last_place(conversation), api_of_body(parsed, api)
         )

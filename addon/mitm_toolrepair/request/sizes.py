@@ -1,12 +1,12 @@
 """Compares a request with the server's count of its tokens, which shows what the server dropped in silence."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from itertools import chain, islice
 
 from ..common.jsonio import as_dict, as_text, peek
-from ..wire.conversation import PartKind
+from ..wire.conversation import Declaration, PartKind
 from .original import Original
 
 # Tokenizers split text in this way before they look words up, so each piece is at least one token.
@@ -19,6 +19,7 @@ _WINDOW_STEP, _WINDOW_SLACK = 1024, 8
 class Seen(Enum):
     ALL = auto()
     NO_TOOLS = auto()  # The count is what the messages alone would give.
+    ONLY_FUNCTIONS = auto()  # It has room for the plain functions, and not for the other kinds of tool.
     ONE_WINDOW = auto()  # It is far too small, and as large as windows are.
     UNKNOWN = auto()  # Some servers leave out what was cached.
 
@@ -31,19 +32,25 @@ def _fewest_tokens(texts: Iterable[str], enough: int) -> int:
     return sum(1 for _ in islice(chain.from_iterable(map(_PIECE.finditer, texts)), enough))
 
 
+def _descriptions(tools: Iterable[Declaration]) -> Iterator[str]:
+    for tool in tools:
+        for node in (tool.holder, *as_dict(as_dict(tool.schema).get("properties")).values()):
+            yield as_text(as_dict(node).get("description"))
+
+
 def what_was_seen(original: Original, count: int) -> Seen:
     conversation = original.api.conversation(as_dict(peek(original.body)))
     tools = [tool for tool in conversation.declarations() if not (tool.is_deferred or tool.holder.get("defer_loading"))]
-    described = (
-        node for tool in tools for node in (tool.holder, *as_dict(as_dict(tool.schema).get("properties")).values())
-    )
-    enough = 2 * count + _FEWEST_TOOL_TOKENS  # Counting on could not change the answer.
-    of_tools = _fewest_tokens((as_text(as_dict(node).get("description")) for node in described), enough)
     texts = [part.text for kind in (PartKind.TEXT, PartKind.RESULT) for part in conversation.parts(kind)]
-    of_texts = _fewest_tokens(texts, enough)
+    enough = 2 * count + _FEWEST_TOOL_TOKENS  # Counting on could not change the answer.
+    of_texts, of_tools = _fewest_tokens(texts, enough), _fewest_tokens(_descriptions(tools), enough)
     if count >= of_texts + of_tools:
         return Seen.ALL if of_tools >= _FEWEST_TOOL_TOKENS else Seen.UNKNOWN
     if is_a_window(count):
         return Seen.ONE_WINDOW
-    fits_the_texts = 0.9 * of_texts <= count <= sum(map(len, texts)) / 2 + _TEMPLATE_TOKENS
-    return Seen.NO_TOOLS if fits_the_texts and of_tools >= _FEWEST_TOOL_TOKENS else Seen.UNKNOWN
+    if of_tools < _FEWEST_TOOL_TOKENS or count < 0.9 * of_texts:
+        return Seen.UNKNOWN
+    functions = [tool for tool in tools if not (tool.namespace or tool.is_free_text)]
+    if functions and count >= of_texts + _fewest_tokens(_descriptions(functions), enough):
+        return Seen.ONLY_FUNCTIONS
+    return Seen.NO_TOOLS if count <= sum(map(len, texts)) / 2 + _TEMPLATE_TOKENS else Seen.UNKNOWN

@@ -108,6 +108,7 @@ class Request:
     wants_json: bool = False
     is_stream: bool = False
     has_stop_sequences: bool = False
+    is_first_turn: bool = False
     server_keeps_history: bool = False
     server_runs_tools: bool = False  # Of the kind that may change something.
     loop: Loop | None = None

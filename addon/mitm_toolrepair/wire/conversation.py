@@ -100,7 +100,8 @@ class Conversation(ABC):
     history_key: ClassVar[str] = "messages"
     history_pointers: ClassVar[tuple[str, ...]] = ()  # They lead to a history that the server keeps.
     essential_fields: ClassVar[frozenset[str]] = frozenset()  # Without one, it would be another request.
-    data_limits: ClassVar[frozenset[str]] = frozenset()  # They limit where data goes, or what may be done with it.
+    # These limit what is spent, where data goes, or what may be done with it.
+    user_limits: ClassVar[frozenset[str]] = frozenset({"service_tier", "serviceTier", "max_price"})
     has_call_ids: ClassVar[bool] = True
     has_text_arguments: ClassVar[bool] = False  # A past call's arguments are a string of JSON, not an object.
     takes_bare_thoughts: ClassVar[bool] = False  # Reasoning needs no signature to be sent back.
@@ -148,6 +149,10 @@ class Conversation(ABC):
     def opening(self) -> Iterator[Message]:
         """What comes before the model's first turn. It reads no further."""
         return takewhile(lambda message: message.role in (SYSTEM, DEVELOPER, USER), self._read_messages())
+
+    @property
+    def has_model_turn(self) -> bool:
+        return any(message.role == ASSISTANT for message in self._read_messages())
 
     @property
     def history(self) -> list[Json]:

@@ -9,6 +9,7 @@ FOR_CRASH = "Read the server's log. A model or a prompt that is too large for th
 FOR_FAILURE = "Read the server's log. It may still be loading the model."
 FOR_MODEL = "Use a stronger model."
 FOR_THE_REST = "No setting is known for this. Try a newer version of the server, or report it with --markdown."
+FOR_DROPPED_TOOLS = "Or have toolrepair put them into the prompt: --set toolrepair_prompt_tools_models=all"
 REPAIRED = "toolrepair repairs this."
 
 # vLLM's parser for each grammar. Where it has several, the first whose pattern is in the markup.

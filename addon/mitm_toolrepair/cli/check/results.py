@@ -20,6 +20,7 @@ _SMALLEST_WINDOW = 1000  # A count below it is no real count.
 _OF_THE_PARSER = {"native-markup", "split-calls", "leaked-copy", "empty-arguments"}
 _OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key", "unusable"} - _OF_THE_PARSER
 _OF_BROKEN_MARKUP = {"unreadable", "incomplete", "cut-off"}  # No server's parser could have read it.
+_GUESSED_FROM_COUNTS = ("prompt-cut", "tools-dropped", "tools-skipped")
 _CURES = {Cause.ACCOUNT: cures.FOR_KEY, Cause.SERVER: cures.FOR_FAILURE}
 _NO_COUNT = "The server gives no count of a prompt's tokens, so a silent cut would not show."
 
@@ -85,7 +86,11 @@ def _what_was_swallowed(rules: set[str], heard: Heard) -> str:
 
 
 def _of_findings(heard: Heard, kind: str) -> Result | None:
-    faults = [each for each in heard.findings if each.outcome is not Outcome.LEFT and each.rules != ["prompt-cut"]]
+    faults = [
+        each
+        for each in heard.findings
+        if each.outcome is not Outcome.LEFT and each.rules[0] not in _GUESSED_FROM_COUNTS
+    ]
     for finding in heard.findings:
         if finding.rules[0] in ALL_NAMES:
             detail = f"The server leaves the model's calls in the text, as {finding.rules[0]} markup."
@@ -142,9 +147,9 @@ def _rules(findings: Iterable[Finding]) -> set[str]:
 def judge_both(probe: Probe, direct: Heard, repaired: Heard, kind: str) -> tuple[Result, Result]:
     """Directly, and through toolrepair. `kind` is that of the server."""
     before, after = _judge(probe, direct, kind), _judge(probe, repaired, kind)
-    if before == _NO_CALL and _rules(repaired.on_its_way) & {"tools-dropped", "tools-in-prompt"}:
+    if before == _NO_CALL and _rules([*direct.findings, *repaired.on_its_way]) & {"tools-dropped", "tools-in-prompt"}:
         detail = "The server drops the tools, and gives no error."
-        before = Result(Status.SERVER, "dropped", detail, cures.for_tools(kind))
+        before = Result(Status.SERVER, "dropped", detail, f"{cures.for_tools(kind)}\n{cures.FOR_DROPPED_TOOLS}")
     # What the agent then gets is often an error or a notice of toolrepair's, which is no second fault.
     unfixed = _rules(each for each in repaired.on_its_way if each.outcome in UNFIXED)
     has_stayed = after.word == "refused" or (not direct.error and bool(unfixed & _rules(direct.findings)))

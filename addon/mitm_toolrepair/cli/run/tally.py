@@ -12,7 +12,12 @@ from ...report.text import counted, printable
 
 _MOST_NAMES = 20
 _MOST_FINDINGS = 8
-_FOR_THE_USER = ("prompt-cut", "server-tools")  # The agent is worse off, and the console is hidden.
+_FOR_THE_USER = (
+    "prompt-cut",
+    "tools-dropped",
+    "tools-skipped",
+    "server-tools",
+)  # The agent is worse off, and the console is hidden.
 
 
 @dataclass

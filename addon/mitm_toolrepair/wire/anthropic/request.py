@@ -124,7 +124,7 @@ class AnthropicConversation(Conversation):
     essential_fields = frozenset(
         {"system", "input_schema", "input", "tool_use_id", "source", "signature", "data", "max_tokens", "format"}
     )
-    data_limits = frozenset({"inference_geo"})
+    user_limits = Conversation.user_limits | {"inference_geo", "max_uses"}
     history_pointers = ("thread", "previous_message_id")
     preamble_keys = ("system",)
     thinking_fields = (("thinking",), ("output_config", "effort"))

@@ -74,7 +74,14 @@ class ChatConversation(Conversation):
         {"function", "parameters", "arguments", "tool_calls", "tool_call_id", "response_format", "url", "images"}
         | {"format", "options"}
     )
-    data_limits = frozenset({"zdr", "data_collection", "only", "ignore", "allow_fallbacks", "prompt_cache_retention"})
+    user_limits = Conversation.user_limits | {
+        "zdr",
+        "data_collection",
+        "only",
+        "ignore",
+        "allow_fallbacks",
+        "prompt_cache_retention",
+    }
     thinking_fields = (("think",), ("thinking",), ("enable_thinking",), ("reasoning",), ("reasoning_effort",))
     thought_key: ClassVar[str] = "reasoning_content"
 

@@ -112,7 +112,7 @@ class GeminiConversation(Conversation):
         {"parts", "systemInstruction", "functionDeclarations", "functionCall", "functionResponse", "parameters", "args"}
         | {"response", "inlineData", "data", "generationConfig", "responseSchema", "responseJsonSchema", "toolConfig"}
     )
-    data_limits = frozenset({"safetySettings", "safety_settings"})
+    user_limits = Conversation.user_limits | {"safetySettings", "safety_settings"}
     history_pointers = ("cachedContent", "cached_content")
     has_call_ids = False
     signs_calls = True

@@ -118,7 +118,14 @@ class ResponsesConversation(Conversation):
         {"input", "instructions", "parameters", "arguments", "output", "call_id", "image_url", "max_output_tokens"}
         | {"format", "file_id", "file_data", "file_url"}
     )
-    data_limits = frozenset({"zdr", "data_collection", "prompt_cache_retention", "require_approval", "allowed_tools"})
+    user_limits = Conversation.user_limits | {
+        "zdr",
+        "data_collection",
+        "prompt_cache_retention",
+        "require_approval",
+        "allowed_tools",
+        "max_tool_calls",
+    }
     history_pointers = ("previous_response_id", "conversation")
     preamble_keys = ("instructions",)
     thinking_fields = (("reasoning",),)
