@@ -214,10 +214,19 @@ def test_rewrites_and_models_can_be_turned_off(tmp_path, provider):
         assert [hear("chat", proxy.post(model=name)).calls for name in ("Kimi", "glm")] == [[LEAKED_CALL], []]
 
 
-def test_a_responses_websocket_is_told_to_fall_back(proxy):
+@pytest.mark.parametrize(
+    ("client", "status"),
+    [
+        ({"originator": "codex_cli_rs"}, 426),
+        ({"user-agent": "pi (linux)"}, 426),
+        ({"user-agent": "OpenAI/Python"}, 403),
+    ],
+)
+def test_only_a_client_that_falls_back_has_its_websocket_refused(provider, proxy, client, status):
+    provider.script = Response([b"The provider's own answer."], status=403)
     connection = HTTPConnection("127.0.0.1", proxy.port)
-    connection.request("GET", "/v1/responses", headers={"connection": "upgrade", "upgrade": "websocket"})
-    assert connection.getresponse().status == 426
+    connection.request("GET", "/v1/responses", headers={"connection": "upgrade", "upgrade": "websocket"} | client)
+    assert connection.getresponse().status == status
     connection.close()
 
 

@@ -23,7 +23,6 @@ ERRORS = {
         "Please reduce the length of the messages or completion",
         "Current length is 9000 while limit is 8192",
         "`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 5000 `inputs` tokens and 1 `max_new_tokens`",
-        "Invalid 'messages[1].content': string too long. Expected a string with maximum length 1048576",
         "The prompt (length 9000) is longer than the maximum model length of 8192",
         "Prompt exceeds max length",
         "Total tokens of image and text exceed max message tokens",
@@ -73,6 +72,10 @@ def test_the_cause_of_an_error(cause, error):
 def test_the_requests_own_names_are_no_cause(name):
     words = f"gpt-4.5-quota: Invalid schema for function '{name}': In context=('api_key',), array schema missing items."
     assert Cause.SCHEMA_FORM in causes(words)
+
+
+def test_a_call_id_that_is_too_long_is_a_fault_of_form():
+    assert Cause.CALL_ID in causes("Invalid 'input[5].call_id': string too long. Expected maximum length 64")
 
 
 def test_the_prompt_that_an_error_quotes_is_no_cause():

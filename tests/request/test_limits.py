@@ -7,7 +7,7 @@ from rig.core import Driver, converse, events_in, play, through
 from rig.histories import Result, Said, history_key, next_turn, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, Refused, chunks, events, request
 
-from mitm_toolrepair.exchange.job import Access
+from mitm_toolrepair.exchange.job import Access, Client
 from mitm_toolrepair.exchange.memory import Memory
 
 FINE, CALL = Answer("Fine."), Answer(calls=[LEAKED_CALL])
@@ -22,13 +22,40 @@ CONTEXT = "This model's maximum context length is 65536 tokens."
         ("chat", True, 400, b'"code":"context_length_exceeded"'),
         ("anthropic", True, 400, b"prompt is too long"),
         ("responses", False, 400, b'"code":"context_length_exceeded"'),
-        ("responses", True, 200, b"event: response.failed"),
+        ("responses", True, 400, b'"code":"context_length_exceeded"'),
     ],
 )
 def test_an_overflow_is_told_in_the_formats_own_words(api, stream, told, words, status):
     heard = converse([Refused(TOO_LONG, status)], api, stream)
     assert (heard.status, heard.rules) == (told, ["overflow"])
     assert words in heard.output.replace(b'": "', b'":"') and TOO_LONG.encode() in heard.output
+
+
+@pytest.mark.parametrize("error", [TOO_LONG, {"error": {"message": "No.", "code": "context_length_exceeded"}}])
+def test_only_codex_gets_an_overflow_as_an_event(error):
+    codex, other = (converse([Refused(error)], "responses", client=each) for each in (Client.CODEX, Client.OTHER))
+    assert (codex.status, b"event: response.failed" in codex.output, other.status) == (200, True, 400)
+
+
+@pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
+@pytest.mark.parametrize(
+    "error",
+    [
+        Refused("Context size has been exceeded.", 500),
+        Refused("The input took too long to process."),
+        Refused("The prompt is too long to finish in time", 408),
+        Refused("Too many tokens, please wait before trying again.", 503),
+        Refused("You have reached your daily token limit."),
+        Refused("Request Header Or Cookie Too Large"),
+        Refused("Request Entity Too Large", 413),
+        Refused("Invalid 'input[3].content': array too long. Expected an array with maximum length 0"),
+        Refused("messages.2.name: input exceeds the maximum length"),
+        Refused({"error": {"message": "The input is too long.", "code": "string_above_max_length"}}),
+    ],
+)
+def test_what_is_not_proven_to_be_an_overflow_arrives_as_it_came(api, error):
+    heard = play(error, api, client=Client.CODEX)
+    assert (heard.status, heard.output) == (error.status, error.body)
 
 
 def test_an_overflow_after_the_head_is_told_in_an_event():

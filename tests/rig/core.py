@@ -8,7 +8,7 @@ from mitm_toolrepair.exchange.actions import Break, Finish, Open, Send
 from mitm_toolrepair.exchange.attempt import Head
 from mitm_toolrepair.exchange.exchange import Exchange
 from mitm_toolrepair.exchange.fates import Ask
-from mitm_toolrepair.exchange.job import Access, Job
+from mitm_toolrepair.exchange.job import Access, Client, Job
 from mitm_toolrepair.exchange.memory import Memory
 from mitm_toolrepair.exchange.observing import Observed
 from mitm_toolrepair.proxy.option_table import parse_settings
@@ -19,12 +19,22 @@ from . import replies
 from .replies import RESET, TOOLS, Answer, Refused
 
 
-def job_for(api="chat", stream=True, tools=TOOLS, options=None, access=Access.RESEND, now=0.0, flags="", **request):
+def job_for(
+    api="chat",
+    stream=True,
+    tools=TOOLS,
+    options=None,
+    access=Access.RESEND,
+    now=0.0,
+    flags="",
+    client=Client.OTHER,
+    **request,
+):
     settings = parse_settings({f"toolrepair_{name}": [value] for name, value in (options or {}).items()})
     body = json.dumps(request.pop("body", None) or replies.request(api, stream, tools, **request)).encode()
     path = replies.path_of(api, stream, request.get("model", "model")).partition("?")[0]
     access = Access.EDIT if settings.observe else access
-    return Job(Original.read(APIS[api], body, path, settings, flags), settings, "provider", access, now)
+    return Job(Original.read(APIS[api], body, path, settings, flags), settings, "provider", access, now, client=client)
 
 
 class Driver:

@@ -13,7 +13,7 @@ from .account import Account
 from .agent import NOTHING, Agent
 from .attempt import Attempt, Connection
 from .fates import Answered, Fate, Refused, Tried, Unreachable, Unread, Why
-from .job import Access, Job
+from .job import Access, Client, Job
 from .memory import Known
 from .plan import Error, mends
 from .reading import Progress
@@ -78,15 +78,23 @@ class Closing:
         api = self.job.original.api
         if Cause.OVERFLOW not in diagnosis.causes or not api.overflow_mark or not self.job.settings.rewrites:
             return False
-        status = 200 if api.streams_overflow and self.job.request.is_stream else 400
-        is_in_place = attempt.head.status == status or self.agent.delivered is not NOTHING
-        return not (is_in_place and api.overflow_mark in diagnosis.text)
+        if api.overflow_mark not in diagnosis.text:
+            return True
+        if self.agent.delivered is not NOTHING or (api.streams_overflow and attempt.head.status == 200):
+            return False
+        return self._needs_overflow_event or attempt.head.status != 400
+
+    @property
+    def _needs_overflow_event(self) -> bool:
+        """OpenAI's SDKs raise on the status and not on the event, and Codex does the reverse."""
+        job = self.job
+        return job.client is Client.CODEX and job.original.api.streams_overflow and job.request.is_stream
 
     def _tell_overflow(self, attempt: Attempt, diagnosis: Diagnosis) -> None:
         api, request = self.job.original.api, self.job.request
         error = api.overflow(diagnosis.message, diagnosis.counts.prompt, diagnosis.counts.window)
         self.account.add_overflow(diagnosis)
-        if api.streams_overflow and request.is_stream:
+        if self._needs_overflow_event:
             self.reply.fail_in_an_event(attempt, request, error)
         else:
             self.reply.fail(attempt, error, 400)

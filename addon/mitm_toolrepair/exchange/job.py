@@ -1,5 +1,6 @@
 """What an exchange is given."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -16,6 +17,26 @@ class Access(Enum):
     RESEND = auto()
 
 
+class Client(Enum):
+    """The agents that need treating in a way of their own."""
+
+    CODEX = auto()  # It sees an overflow only in an event.
+    PI = auto()
+    OTHER = auto()
+
+    @classmethod
+    def of(cls, headers: Mapping[str, str]) -> "Client":
+        name = (headers.get("originator") or headers.get("user-agent", "")).lower()
+        if name.startswith("codex"):
+            return cls.CODEX
+        return cls.PI if name.partition(" ")[0] == "pi" else cls.OTHER
+
+    @property
+    def falls_back_to_sse(self) -> bool:
+        """Whether it sends its request over HTTP when a WebSocket is refused."""
+        return self in (Client.CODEX, Client.PI)
+
+
 @dataclass(frozen=True)
 class Job:
     original: Original
@@ -24,6 +45,7 @@ class Job:
     access: Access = Access.RESEND
     began: float = 0
     keeps_bodies: bool = False
+    client: Client = Client.OTHER
 
     @property
     def request(self) -> Request:

@@ -13,7 +13,7 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 
 from .. import __version__
 from ..common.limits import LimitExceeded
-from ..exchange.job import Access, Job
+from ..exchange.job import Access, Client, Job
 from ..exchange.memory import Memory
 from ..leaks import markers
 from ..report import recent
@@ -133,8 +133,9 @@ class ToolRepair:
         is_local = request.scheme == "http" and is_loopback(request.host)
         if api is None or not self.settings.enabled or not (is_named or is_local):
             return
+        client = Client.of(request.headers)
         if request.headers.get("upgrade", "").lower() == "websocket":
-            if api.name == "responses" and flow.live and not self.settings.observe:
+            if client.falls_back_to_sse and flow.live and not self.settings.observe:
                 flow.response = http.Response.make(426, "toolrepair reads HTTP streams only; use SSE")
             return
         original = self._read(request, api)
@@ -144,7 +145,9 @@ class ToolRepair:
         if self.settings.covers(original.request.model):
             path = re.sub(r":\w+\Z", "", plain_path(request.path))  # Google's method says only whether it streams.
             endpoint = f"{request.host}:{request.port}{path}"
-            job = Job(original, self.settings, endpoint, self._access(flow), keeps_bodies=_flows_are_kept())
+            job = Job(
+                original, self.settings, endpoint, self._access(flow), keeps_bodies=_flows_are_kept(), client=client
+            )
             WAITING[flow.id] = live = Live(flow, job, _MEMORY, self._publisher.publish)
             live.prepare_request()
 

@@ -86,10 +86,21 @@ BY_CODE = _compiled(
     }
 )
 
-_SIZE = r"\b(?:prompt|inputs?|messages?|conversation|request|context)\b\W{0,3}(?:\w+\W+){0,3}?"
+_PROMPT = r"\b(?:prompt|inputs?|messages?|conversation|context)\b\W{0,3}(?:\w+\W+){0,3}?"
 _TOO_MUCH = (
-    r"too (?:long|large|many)|exceed\w* .{0,40}(?:limit|max|length|window|size|tokens)|longer than|over the limit"
+    r"(?<!took )(?<!taking )too (?:long|large|many)|exceed\w* .{0,40}(?:limit|max|length|window|size|tokens)"
+    r"|longer than|over the limit"
 )
+# These name the prompt's length or the window. They are proof of an overflow only with a fitting status or counts.
+OVERFLOW_WORDS = re.compile(
+    rf"context.(?:length|window|size|limit)|{_PROMPT}(?:{_TOO_MUCH})|(?:model|input) token (?:count|limit)"
+    r"|(?:input|prompt)\W+(?:length|tokens?)\b|max(?:imum)? (?:model|prompt|message) |reduce the length"
+    r"|current length|tokens \+|上下文|超长|超过.{0,12}长度|less than \d+ tokens|\bn_ctx"
+    r"|max_tokens must be at least 1, got -",
+    re.IGNORECASE | re.DOTALL,
+)
+# A limit on one field is a fault of form, although its path begins with `input` or `messages`.
+ONE_FIELD = re.compile(r"above_max_length|\b(?:string|array) too long|\b(?:input|messages|tools)(?:\[\d|\.\d)")
 
 # The first of these that shows is the only cause.
 BEYOND_MENDING = _compiled(
@@ -101,11 +112,7 @@ BEYOND_MENDING = _compiled(
         Cause.ACCOUNT: r"api.?key|authenticat|unauthori[sz]ed|credential|\bcredits?\b|billing|balance|quota|payment"
         r"|arrear|subscription|budget\b|usage limit|extra usage|organi[sz]ation|user location|your (?:account|plan)"
         r"|permission|data retention|余额|欠费",
-        Cause.RATE: r"rate.?limit|too many requests|tokens per m",
-        Cause.OVERFLOW: rf"context.(?:length|window|size|limit)|{_SIZE}(?:{_TOO_MUCH})|too many (?:\w+ )?tokens"
-        r"|token (?:count|limit)|(?:input|prompt)\W+(?:length|tokens?)\b|max(?:imum)? (?:model|prompt|message) "
-        r"|reduce the length|current length|max_new_tokens|content\W+string too long|上下文|超长|超过.{0,12}长度"
-        r"|less than \d+ tokens|\bn_ctx|more than max|max_tokens must be at least 1, got -",
+        Cause.RATE: r"rate.?limit|too many requests|tokens per m|throttl|please wait",
         Cause.MODEL: r"model\b[^\n]{0,80}(?:not (?:found|exist|available|loaded)|n['’]t exist|decommissioned)"
         r"|(?:unknown|invalid|no such|not a valid|unsupported) model|no models? loaded|模型不存在",
         Cause.POLICY: r"(?:content|usage).(?:polic|filter|management|exists risk)|safety system|flagged|moderation"
@@ -246,7 +253,7 @@ FAULTS_OF_FORM = _compiled(
         Cause.CHOICE_WITH_THINKING: near(_CHOICE, _THINKING),
         Cause.CHOICE_FORM: rf"\A(?!.*(?:{_THINKING})).*(?:{_CHOICE})",
         Cause.CHOICE: _CHOICE,
-        Cause.FIELD: rf"{UNSUPPORTED}|invalid.value|input should be ['\"]|must be one of",
+        Cause.FIELD: rf"{UNSUPPORTED}|invalid.value|input should be ['\"]|must be one of|(?:string|array) too long",
     }
 )
 

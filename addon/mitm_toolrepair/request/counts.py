@@ -8,7 +8,10 @@ _MARGIN = 64  # Servers count the same prompt a little differently at different 
 _COUNT = r"(?<![\w.-])(\d{1,3}(?:,\d{3})+|\d{4,9})(?![\w-])"
 _WINDOW = [
     re.compile(pattern + _COUNT, re.IGNORECASE)
-    for pattern in (r"\+[^<>+]{1,40}(?:>|<=)\D{0,30}?", r"(?:context|window|model.len|model token limit)\D{0,40}?")
+    for pattern in (
+        r"(?:\+[^<>+]{1,40}|\d tokens )(?:>|<=)\D{0,30}?",
+        r"(?:context|window|model.len|model token limit)\D{0,40}?",
+    )
 ]
 _BARE_TOTAL = re.compile(r"requested: \d+\)")  # Moonshot's, of the prompt and the allowance.
 _ALLOWANCE = re.compile(

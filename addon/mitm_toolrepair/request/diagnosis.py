@@ -26,6 +26,7 @@ _LABEL_KEYS = ("object", "@type", "provider_name", "model", "modelVersion", "rol
 _NOT_THE_CAUSE = ("input", "request_id", "id", "failed_generation", "user_id", "instructions", "tools", "output")
 _QUOTED_INPUT = re.compile(r"input_value=.*?(?:, input_type=\w+|\Z)", re.DOTALL)
 _ABOUT_THE_REQUEST = (400, 422)
+_MAY_TELL_OF_AN_OVERFLOW = (*_ABOUT_THE_REQUEST, 413)
 _MAY_NAME_A_FAULT = (*_ABOUT_THE_REQUEST, 200, 404, 405, 500, 501, 502)
 _LASTING_FAULTS = (501, 505)
 _STATUS_OF_TYPE = (("invalid_request|invalid_argument", 400), ("overload|server_error|api_error|unavailable", 503))
@@ -111,7 +112,16 @@ def _status_within(codes: list[str]) -> int:
     return next(iter(given + named), 200)
 
 
-def _causes(status: int, codes: str, message: str, text: str, original: Original) -> list[Cause]:
+def _is_overflow(status: int, words: str, text: str, counts: Counts) -> bool:
+    """Agents give up or compact on an overflow, so a timeout or a throttle must never pass for one."""
+    if not causes.OVERFLOW_WORDS.search(words):
+        return False
+    if counts.prompt and counts.window:
+        return True
+    return status in _MAY_TELL_OF_AN_OVERFLOW and not causes.ONE_FIELD.search(text)
+
+
+def _causes(status: int, codes: str, message: str, text: str, counts: Counts, original: Original) -> list[Cause]:
     if status in causes.BY_STATUS:
         return [causes.BY_STATUS[status]]
     if coded := [cause for cause, words in causes.BY_CODE.items() if words.search(codes)]:
@@ -124,10 +134,11 @@ def _causes(status: int, codes: str, message: str, text: str, original: Original
         return [Cause.AGENTS_STATE]
     own_words = _masked(message, _field_names(request))
     beyond = [cause for cause, words in causes.BEYOND_MENDING.items() if words.search(own_words)]
-    if set(beyond) <= {Cause.OVERFLOW, Cause.MODEL} and (  # Errors about a limit use these words too.
-        limits := [cause for cause, words in causes.LIMITS.items() if words.search(own_words)]
-    ):
-        return limits[:1]
+    if beyond in ([], [Cause.MODEL]):  # Errors about a limit speak of the model too.
+        if limits := [cause for cause, words in causes.LIMITS.items() if words.search(own_words)]:
+            return limits[:1]
+        if _is_overflow(status, own_words, text, counts):
+            return [Cause.OVERFLOW]
     if beyond:
         return beyond[:1]
     if status in _MAY_NAME_A_FAULT and (
@@ -157,8 +168,8 @@ def diagnose(
     text = "\n".join(value for _, value in fields)[:_MOST_TEXT]
     status = _status_within(codes) if status == 200 else status
     says_wait = bool({"retry-after", "retry-after-ms"} & headers.keys()) or headers.get("x-should-retry") == "false"
-    found = _causes(status, " ".join(codes), message, text, original)
     counts = read_counts(_masked(text, [original.request.model]), most_output or original.request.allowance)
+    found = _causes(status, " ".join(codes), message, text, counts, original)
     if found[0] in (Cause.OVERFLOW, Cause.VAGUE, Cause.UNKNOWN, Cause.SERVER, *causes.FAULTS_OF_FORM):
         found = [Cause.ALLOWANCE] if counts.limit else [Cause.ROOM, Cause.OVERFLOW] if counts.room else found
     return Diagnosis(status, tuple(found), message, text, places, says_wait, counts)

@@ -152,7 +152,7 @@ class Api(ABC):
     id_prefix: ClassVar[str | None] = None  # None where calls need no id.
     json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {}  # By the first byte of the body.
     overflow_mark: ClassVar[str] = ""  # What shows an overflow to its agents. Empty if none compacts on one.
-    streams_overflow: ClassVar[bool] = False  # They look for it in an event, and not in a status.
+    streams_overflow: ClassVar[bool] = False  # An overflow may also come as an event.
     streams_arguments: ClassVar[bool] = False  # A call comes in pieces.
     tells_breaks: ClassVar[bool] = False  # Its agents retry after an error event, and crash on a broken connection.
     binds_reasoning: ClassVar[bool] = False  # A signature holds only after the very messages that it was made after.
