@@ -4,7 +4,7 @@ import json
 
 import pytest
 from rig.core import Driver, converse, hear, play
-from rig.histories import Result, Said, history_key, request_with
+from rig.histories import Result, Said, history_key, next_turn, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, chunks, tool
 
 from mitm_toolrepair.exchange.job import Access
@@ -89,15 +89,37 @@ def test_a_loop_that_nothing_breaks_ends_with_a_message(api, stream):
         return play(answer, api, stream, body=request_with(api, steps([(TEST, "No.")], times), stream=stream))
 
     again = Answer(calls=[TEST])
-    ended = turn(8, again)
-    assert (turn(7, again).calls, turn(8, CALL).calls, ended.calls) == ([TEST], [LEAKED_CALL], [])
+    ended = turn(20, again)
+    assert (turn(19, again).calls, turn(20, CALL).calls, ended.calls) == ([TEST], [LEAKED_CALL], [])
     assert "toolrepair: the model keeps making the same tool calls" in ended.text and ended.outcomes == ["stalled"]
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [(TEST, "1 failed in 0.{n}s"), (("bash", {"command": f"{'cd work; ' * 40}\nsleep 5; make"}), "No.")],
+)
+def test_a_turn_is_not_ended_while_results_differ_at_all_or_a_round_sleeps(turn):
+    assert converse([Answer(calls=[turn[0]])], body=request_with("chat", steps([turn], 40))).calls == [turn[0]]
+
+
+def test_the_note_lets_a_model_go_on_that_polls():
+    told = play(CALL, body=request_with("chat", steps([(TEST, "No.")], 4))).requests[0]["messages"][-1]["content"]
+    assert "or were asked to repeat this, go on" in told
+
+
+def test_a_note_is_not_given_to_a_twin_with_the_same_opening_and_the_same_last_result():
+    memory, looping = Memory(), request_with("chat", steps([(TEST, "")], 4))
+    healthy = request_with("chat", steps([(("bash", {"command": f"touch {n}"}), "") for n in range(4)], 1))
+    told = play(CALL, body=looping, memory=memory).requests
+    assert play(CALL, body=healthy, memory=memory).requests == [healthy]
+    later = play(CALL, body=next_turn("chat", looping), memory=memory).requests
+    assert later[0]["messages"][:-2] == told[0]["messages"]
 
 
 def test_a_whole_loop_costs_no_further_request():
     memory, again = Memory(), Answer(calls=[TEST])
-    turns = [play(again, body=request_with("chat", steps([(TEST, "No.")], n)), memory=memory) for n in range(9)]
-    assert [(len(each.calls), len(each.requests)) for each in turns] == [(1, 1)] * 8 + [(0, 1)]
+    turns = [play(again, body=request_with("chat", steps([(TEST, "No.")], n)), memory=memory) for n in range(21)]
+    assert [(len(each.calls), len(each.requests)) for each in turns] == [(1, 1)] * 20 + [(0, 1)]
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -113,7 +135,7 @@ def test_a_loop_that_was_long_before_toolrepair_saw_it_is_told_once(api):
 
 
 def test_a_model_that_cannot_be_told_is_not_stopped():
-    body = request_with("chat", steps([(TEST, "No.")], 9))
+    body = request_with("chat", steps([(TEST, "No.")], 21))
     assert play(Answer(calls=[TEST]), body=body, access=Access.READ).is_untouched
 
 
@@ -141,6 +163,7 @@ def test_a_runaway_that_nothing_cures_ends_with_a_message_and_is_not_read_to_its
     ("answer", "ask"),
     [
         (Answer("0,0,0\n" * 1800, step=200), "A grid."),
+        (Answer("```json\n" + "[0, 0, 0],\n" * 9000, step=200), "A grid."),
         (Answer("All work and no play. " * 999, step=200), "Write it 999 times."),
         (Answer("".join(f"{n},0,0\n" for n in range(5000)), step=200), "A grid."),
         (Answer(calls=[("write", {"path": "a", "content": "0,0\n" * 9999})], step=200), "A grid."),
@@ -148,6 +171,10 @@ def test_a_runaway_that_nothing_cures_ends_with_a_message_and_is_not_read_to_its
 )
 def test_repetition_that_is_meant_stays(answer, ask):
     assert converse([answer], said=ask).is_untouched
+
+
+def test_a_runaway_in_a_fence_is_cut_when_it_is_ten_times_as_long():
+    assert converse([Answer("```\n" + "[0, 0, 0],\n" * 14000, step=200), CALL]).rules == ["runaway"]
 
 
 def test_the_content_of_a_leaked_call_is_no_runaway():
@@ -158,7 +185,11 @@ def test_the_content_of_a_leaked_call_is_no_runaway():
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize(
     "answer",
-    [Answer(LEAK * 3, stop="length"), Answer(f"{LEAK}\n" * 900, step=200), Answer(calls=[LEAKED_CALL] * 60)],
+    [
+        Answer(LEAK * 3, stop="length"),
+        Answer(f"{LEAK}\n" * 900, step=200),
+        Answer(calls=[LEAKED_CALL] * 60, stop="length"),
+    ],
 )
 def test_a_call_that_a_reply_repeats_runs_once(api, answer):
     assert play(answer, api).calls == [LEAKED_CALL]
@@ -168,7 +199,7 @@ def test_a_call_that_a_reply_repeats_runs_once(api, answer):
 @pytest.mark.parametrize("pause", [0.0, 0.1])
 def test_endless_calls_are_cut_and_each_runs_once(api, pause):
     cycle = [("read", {"path": "a"}), ("bash", {"command": "make all"})]
-    steps = chunks(api, Answer("Well.", calls=cycle * 100, stop="length"))
+    steps = chunks(api, Answer("Well.", calls=cycle * 200, stop="length"))
     driver, output = Driver(api), b""
     while not driver.is_finished:
         output += driver.feed(steps.pop(0)) + driver.wait(pause)
@@ -182,9 +213,14 @@ def test_many_calls_are_not_cut_while_new_ones_come(api):
     assert play(Answer(calls=calls), api).is_untouched
 
 
-def test_a_few_copies_of_a_call_are_meant_and_so_are_many_that_were_asked_for():
-    assert len(play(Answer(calls=[TEST] * 3)).calls) == 3
-    assert len(play(Answer(calls=[TEST] * 20), said="Run it 20 times.").calls) == 20
+@pytest.mark.parametrize("api", APIS)
+def test_a_reply_that_ended_normally_keeps_all_its_calls(api):
+    assert play(Answer(calls=[TEST] * 60), api).is_untouched
+    assert play(f"{LEAK}\n" * 20, api).calls == [LEAKED_CALL] * 20
+
+
+def test_copies_that_were_asked_for_stay_although_the_reply_was_cut_off():
+    assert len(play(Answer(calls=[TEST] * 20, stop="length"), said="Run it 20 times.").calls) == 20
 
 
 def test_screenshots_that_differ_are_progress():
@@ -197,4 +233,4 @@ def test_screenshots_that_differ_are_progress():
 def test_the_call_that_ends_a_loop_does_not_stream():
     write = ("write", {"path": "a", "content": "Some words. " * 99})
     slow = tuple(step for piece in chunks("chat", Answer(calls=[write])) for step in (piece, 0.1))
-    assert play(slow, body=request_with("chat", steps([(write, "No.")], 8))).calls == []
+    assert play(slow, body=request_with("chat", steps([(write, "No.")], 20))).calls == []

@@ -210,6 +210,11 @@ def test_some_failures_are_sent_once(api, failure, fields):
     assert converse([failure], api, **fields).is_error
 
 
+@pytest.mark.parametrize(("seconds", "requests"), [(9, 3), (11, 1)])
+def test_a_slow_failure_is_the_agents_to_retry(seconds, requests):
+    assert len(play((seconds, RESET), stream=False).requests) == requests
+
+
 def test_the_agents_tries_are_not_multiplied():
     memory = Memory()
     assert [len(play(BUSY, memory=memory, now=now).requests) for now in (0, 100, 200, 300)] == [3, 1, 1, 1]

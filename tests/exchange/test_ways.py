@@ -70,11 +70,11 @@ def test_a_required_text_that_the_grammar_left_empty_gives_no_call(content, is_t
     assert (ways(heard), bool(heard.calls)) == (["same", "grammar"], is_taken)
 
 
-@pytest.mark.parametrize(("tokens", "way"), [(30, "grammar"), (1, "note")])
-def test_an_empty_reply_that_cost_tokens_held_a_call(tokens, way):
+@pytest.mark.parametrize(("tokens", "further"), [(30, ["grammar"]), (3, ["note"]), (1, [])])
+def test_an_empty_reply_that_cost_tokens_held_a_call_and_one_token_is_a_chosen_silence(tokens, further):
     empty = events("chat", Answer())
     empty[-2]["usage"]["completion_tokens"] = tokens
-    assert ways(converse([empty, empty, CALL])) == ["same", way]
+    assert ways(converse([empty, empty, CALL])) == ["same", *further]
 
 
 def test_the_grammar_takes_every_tool_and_no_call_unless_one_is_forced():

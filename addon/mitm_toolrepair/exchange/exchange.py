@@ -43,7 +43,7 @@ class Exchange:
         self._closing = Closing(job, self.attempts, self._tried, self._agent, self._reply, self.account)
         self._rest: Rest | None = None  # None until the reply is settled.
         self._flow: tuple[Relay, Entry] | None = None  # While nothing but text comes, for a short cut.
-        self._now = self._last_input = self._last_output = job.began
+        self._now = self._asked_at = self._last_input = self._last_output = job.began
 
     def start(self) -> list[Action]:
         try:
@@ -216,6 +216,7 @@ class Exchange:
 
     def _ask(self, ask: Ask) -> None:
         self.attempts.append(Attempt(len(self.attempts), ask, self.job))
+        self._asked_at = self._now + ask.delay
         self._agent.actions.append(ask)
 
     def _record(self, attempt: Attempt, fate: Fate) -> None:
@@ -224,7 +225,7 @@ class Exchange:
         if is_taken and relay and isinstance(fate, Answered):
             calls = fate.verdict.calls if isinstance(fate.verdict, Deliver) else []
             self._reply.take(attempt, relay, calls).verdict = fate.verdict
-        tried = Tried(attempt.ask, fate, is_taken)
+        tried = Tried(attempt.ask, fate, is_taken, seconds=self._now - self._asked_at)
         if relay:
             reading = relay.reading
             tried = replace(

@@ -86,6 +86,7 @@ class Tried:
     usage: Usage = field(default_factory=Usage)
     ran_tool: bool = False  # The server has run one of its own.
     may_sign: bool = False  # Its reasoning is of a kind that the provider signs at its end.
+    seconds: float = 0  # That it took.
     seen: Seen = Seen.UNKNOWN  # Of the request, by the server's count of its tokens.
 
     @property

@@ -21,8 +21,9 @@ def learn(job: Job, known: Known, tried: Sequence[Tried], decision: Decision, no
     _learn_drops(job, known, tried)
     known.model.refuses_grammar |= any(map(refuses_grammar, tried))
     conversation = known.conversation
-    conversation.notes = tried[-1].ask.built.recipe.notes[-_MOST_NOTES:]
-    conversation.owed_note = decision.owed_note if isinstance(decision, Error) else ""
+    owed = job.original.note(decision.owed_note) if isinstance(decision, Error) and decision.owed_note else ()
+    notes = {note.place: note for note in (*owed, *tried[-1].ask.built.recipe.notes)}
+    conversation.notes = tuple(({note.place: note for note in conversation.notes} | notes).values())[-_MOST_NOTES:]
     if isinstance(decision, Error):
         conversation.failures += 1
     elif isinstance(decision, Deliver) and not decision.notice:

@@ -46,7 +46,6 @@ class OfConversation(Lessons):
     last_defeat: tuple[int, float] = (-1, 0)  # The length of a request that stayed refused, and when.
     has_had_a_count: bool = False  # Of its prompt's tokens. Later ones say no more about its tools.
     notes: tuple[Note, ...] = ()
-    owed_note: str = ""  # On a reply that ended in an error, for the agent's retry.
 
 
 @dataclass(frozen=True)

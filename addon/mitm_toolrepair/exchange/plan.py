@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from ..request import mending
 from ..request.causes import Cause
-from ..request.notes import Note, on_loop
+from ..request.notes import Note, belonging_to, on_loop
 from ..request.recipe import Builder, Recipe, build
 from ..turn.model import Stop
 from ..turn.verdict import Abandon, AskAgain, Deliver, Fail, StallKind
@@ -20,6 +20,7 @@ MOST_REQUESTS = 5
 MOST_USELESS_QUESTIONS = 3  # In a row, before their kind is paused.
 PAUSE_SECONDS = 600
 _RETRY_DELAYS = (0.5, 2.0)
+_QUICK_FAILURE_SECONDS = 10  # After a slower one, a second try could outlast the agent's patience.
 MOST_FAILURES = 2  # In a row, that the agent is told to retry. It would go on for ever.
 _DEFEAT_SECONDS = 120  # For so long, the same request again is the agent's own retry.
 
@@ -66,11 +67,11 @@ def _first_recipe(job: Job, known: Known) -> Recipe:
 
 
 def _notes(job: Job, known: Known) -> tuple[Note, ...]:
-    request, place, earlier = job.request, job.original.end, known.conversation.notes
-    text = on_loop(request.loop) if request.loop and not request.loop.is_hopeless else known.conversation.owed_note
-    if not (text and place) or request.server_keeps_history:
+    notes, loop = known.conversation.notes, job.request.loop
+    earlier = belonging_to(job.original.conversation(), notes) if notes else ()
+    if loop is None or loop.is_hopeless:
         return earlier
-    return (*(note for note in earlier if note.place != place), Note(text, place))
+    return tuple({note.place: note for note in (*job.original.note(on_loop(loop)), *earlier)}.values())
 
 
 def _further(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivered) -> Iterator[Ask]:
@@ -137,7 +138,7 @@ def _retries(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivere
     if has_answer or is_in_the_way or may_have_effects or StallKind.BROKEN not in job.settings.ask_again:
         return
     count = sum(each.ask.why is Why.RETRY for each in tried)
-    if count == len(_RETRY_DELAYS) or _is_retry(job, known):
+    if count == len(_RETRY_DELAYS) or last.seconds > _QUICK_FAILURE_SECONDS or _is_retry(job, known):
         return
     recipe = questions.plain_recipe(tried)
     if not (isinstance(last.fate, Refused) and last.fate.diagnosis.causes[0] is Cause.PARSER):

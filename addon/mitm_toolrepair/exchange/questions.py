@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..common.jsonio import as_dict
 from ..request import grammar
-from ..request.notes import Note, on_loop
+from ..request.notes import on_loop
 from ..request.question import Question
 from ..request.recipe import Recipe, build
 from ..turn.model import Stop
@@ -56,16 +56,17 @@ def _has_room(job: Job, known: Known, tried: Sequence[Tried], stall: Stall) -> b
     is_a_guess = any(each and each.kind in _ASKED_ONCE for each in asked)
     spent = [isinstance(each.fate, Answered) and each.fate.stop is Stop.LENGTH for each in tried]
     is_costly = any(spent[:-1])  # One more request may follow a reply that used up its allowance.
-    has_room = len(asked) < _MOST_QUESTIONS and not (is_a_guess or is_costly)
+    # A model that wrote only its last token has chosen silence: no server has swallowed a call.
+    is_chosen_silence = stall.kind is StallKind.EMPTY and any(each.usage.output_tokens == 1 for each in tried)
+    has_room = len(asked) < (1 if is_chosen_silence else _MOST_QUESTIONS) and not (is_a_guess or is_costly)
     return has_room and not job.request.past.latest.is_prefilled
 
 
 def _last_warning(job: Job, recipe: Recipe, stall: Stall) -> Ask | None:
     """For a loop that was long before toolrepair saw it, so that the model has not been told."""
-    loop, place = job.request.loop, job.original.end
-    if recipe.notes or not (loop and place):
+    if recipe.notes or job.request.loop is None:
         return None
-    noted = replace(recipe, notes=(Note(on_loop(loop), place),))
+    noted = replace(recipe, notes=job.original.note(on_loop(job.request.loop)))
     return Ask(build(job.original, noted), Why.QUESTION, stall, waits_for_call=True)
 
 

@@ -17,7 +17,7 @@ _TICKS_OR_PARAGRAPH_END = re.compile(r"\n[ \t\r]*+(?:\n|```|~~~)|`++")
 class Markdown:
     def __init__(self) -> None:
         self.has_code = False
-        self._fence = ""
+        self.fence = ""
         self._fence_indent = 0
         self._open_ticks = 0
         self._after_blank = False
@@ -32,15 +32,15 @@ class Markdown:
             raise Incomplete
         indent, mark = len(start[1].expandtabs(4)), start[3] or ""
         is_blank = not mark and not start[2] and cursor.text[start.end() : start.end() + 1] in "\r\n"
-        if self._fence:
-            could_close = mark.startswith(self._fence) and not start[2] and indent < self._fence_indent + 4
+        if self.fence:
+            could_close = mark.startswith(self.fence) and not start[2] and indent < self._fence_indent + 4
             if could_close and self._rest_matches(cursor, start.end(), _LANGUAGE) == "":
-                self._fence = ""
+                self.fence = ""
             is_code = True
         elif mark.startswith("~") or (
             mark.startswith("`") and self._rest_matches(cursor, start.end(), _INFO) is not None
         ):
-            self._fence, self._fence_indent, self._open_ticks = mark, indent + len(start[2]), 0
+            self.fence, self._fence_indent, self._open_ticks = mark, indent + len(start[2]), 0
             is_code = True
         else:
             if not is_blank:
@@ -71,7 +71,7 @@ class Markdown:
         if after.at_end or len(run[0]) == self._open_ticks:
             self._open_ticks = 0
         elif len(run[0]) >= 3 and self._rest_matches(cursor, run.end(), _LANGUAGE) is not None:
-            self._fence, self._fence_indent, self._open_ticks = run[0], 0, 0  # Models open fences mid-line too.
+            self.fence, self._fence_indent, self._open_ticks = run[0], 0, 0  # Models open fences mid-line too.
         elif not self._open_ticks:
             self._open_ticks = len(run[0])
         cursor.at = run.end()

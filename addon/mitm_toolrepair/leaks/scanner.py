@@ -92,6 +92,10 @@ class Scanner:
         ledger = self.ledger
         return not (ledger.prose_end or ledger.leaks or ledger.residue) and self._undecided_from is None
 
+    def is_in_fence(self) -> bool:
+        self._scan()  # Text that holds nothing back may not have been read yet.
+        return bool(self.markdown.fence)
+
     def feed(self, text: str) -> None:
         self._arrived.append(text)
         self.length += len(text)

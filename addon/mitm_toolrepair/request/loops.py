@@ -4,14 +4,15 @@ import re
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from ..common.jsonio import Json, as_text, loads_or, strings_in
+from ..common.jsonio import Json, as_text, dumps, loads_or
 from ..turn.model import Loop
 from ..wire.conversation import ASSISTANT, Conversation, Message, Part, PartKind, words_of_the_user
 
 _FEWEST_REPEATS = 4
 _LONGEST_CYCLE = 5
 _ITEMS_AT_FIRST = 20  # Most often these settle it.
-_ITEMS = 200  # Of the history's end, which hold enough repeats of the longest cycle.
+_ITEMS_OF_A_LOOP = 60
+_ITEMS = 500  # Of the history's end, which hold enough repeats of the longest cycle.
 
 _TIMES_AND_IDS = re.compile(
     r"\b\d[\d.,]{0,20} ?(?:[nµum]?s|secs?|seconds?|m|mins?|minutes?)(?![a-z])"
@@ -38,10 +39,14 @@ class _Step:
         return has_same_form and all(map(_is_same, self.results, other.results))
 
     @property
+    def texts(self) -> list[str]:
+        return [result.text for result in self.results]
+
+    @property
     def is_patient(self) -> bool:
         return (
             any(_PATIENT_TOOL.search(name) for name, _ in self.calls)
-            or any(_PATIENT_CALL.search(text[:200]) for text in strings_in([value for _, value in self.calls]))
+            or any(_PATIENT_CALL.search(dumps(value).replace("\\n", " ")) for _, value in self.calls)
             or any(_NOT_YET.search(result.text[:300]) for result in self.results)
         )
 
@@ -72,8 +77,10 @@ def _longest_run(steps: list[_Step]) -> Loop | None:
     for size in range(1, _LONGEST_CYCLE + 1):
         alike = next((n for n in range(size, len(steps)) if not steps[n].repeats(steps[n - size])), len(steps))
         if alike // size >= _FEWEST_REPEATS and steps[size - 1].calls:
-            is_patient = any(step.is_patient for step in steps[:size])
-            return None if is_patient else Loop(alike // size, tuple(steps[size - 1].calls))
+            if any(step.is_patient for step in steps[:size]):
+                return None
+            identical = next((n for n in range(size, alike) if steps[n].texts != steps[n - size].texts), alike)
+            return Loop(alike // size, identical // size, tuple(steps[size - 1].calls))
     return None
 
 
@@ -81,5 +88,10 @@ def find_loop(conversation: Conversation) -> Loop | None:
     latest = _steps(conversation.excerpt(-_ITEMS_AT_FIRST).messages)
     if len(latest) > _LONGEST_CYCLE + 1 and not any(map(latest[0].repeats, latest[1 : _LONGEST_CYCLE + 1])):
         return None
-    loop = _longest_run(latest)
-    return loop if loop and loop.is_hopeless else _longest_run(_steps(conversation.excerpt(-_ITEMS).messages))
+    return _longest_run(_steps(conversation.excerpt(-_ITEMS).messages))
+
+
+def has_had_a_loop(messages: list[Message]) -> bool:
+    """Whether the history has a loop anywhere, so that the model was given a note there."""
+    ends = [place for place, message in enumerate(messages) if message.role == ASSISTANT]
+    return any(_longest_run(_steps(messages[max(end - _ITEMS_OF_A_LOOP, 0) : end])) for end in ends)

@@ -5,19 +5,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..turn.model import Loop
-from ..wire.conversation import TOOL, USER, Conversation, Part, PartKind
+from ..wire.conversation import ASSISTANT, TOOL, USER, Conversation, Part, PartKind
 
 FROM_TOOLREPAIR = "[Automatic note, not from the user]"
 _LOOP = (
-    "You have made the same tool calls {repeats} times, with the same results. Another try will not change them. "
-    "Take a different step, or tell the user what stands in the way. If you are waiting for something, sleep first."
+    "You have made the same tool calls {repeats} times, with much the same results. If you are waiting for something "
+    "to change, or were asked to repeat this, go on. Otherwise take a different step, or tell the user what stands "
+    "in the way."
 )
 _LAST_ITEMS = 4  # Agents may add a few of their own after the last result.
+_ITEMS_IN_A_FINGERPRINT = 12
 
 
 class Place(NamedTuple):
     item: int  # Its index in the history.
-    fingerprint: int  # The agent may have rewritten its history since.
+    fingerprint: int  # Of the items that lead up to it, since sub-agents may share an opening and a last result.
 
 
 class Note(NamedTuple):
@@ -29,24 +31,32 @@ def on_loop(loop: Loop) -> str:
     return _LOOP.format(repeats=loop.repeats)
 
 
-def _fingerprint(item: Conversation) -> int:
-    return hash(tuple(part.text for message in item.messages for part in message.parts))
+def _place_of(index: int, conversation: Conversation) -> Place:
+    messages = conversation.excerpt(max(index + 1 - _ITEMS_IN_A_FINGERPRINT, 0), index + 1).messages
+    parts = [part for message in messages if message.role in (USER, ASSISTANT, TOOL) for part in message.parts]
+    return Place(index, hash(tuple((part.text, part.id, part.name, repr(part.arguments)) for part in parts)))
 
 
 def last_place(conversation: Conversation) -> Place | None:
-    """The last item from the user or a tool."""
+    """Gives the place of the last item from the user or a tool."""
     for index in reversed(range(len(conversation.history))[-_LAST_ITEMS:]):
-        item = conversation.excerpt(index, index + 1)
-        if item.messages and item.messages[-1].role in (USER, TOOL):
-            return Place(index, _fingerprint(item))
+        messages = conversation.excerpt(index, index + 1).messages
+        if messages and messages[-1].role in (USER, TOOL):
+            return _place_of(index, conversation)
     return None
 
 
-def add_notes(conversation: Conversation, notes: Sequence[Note]) -> bool:
-    """Says whether any had its place."""
-    items = {note: conversation.excerpt(note.place.item, note.place.item + 1) for note in notes}
-    placed = {note: item for note, item in items.items() if _fingerprint(item) == note.place.fingerprint}
-    for note, item in placed.items():
+def belonging_to(conversation: Conversation, notes: Sequence[Note]) -> tuple[Note, ...]:
+    """Gives the notes that this very history has earned."""
+    length = len(conversation.history)
+    return tuple(
+        note for note in notes if note.place.item < length and note.place == _place_of(note.place.item, conversation)
+    )
+
+
+def add_notes(conversation: Conversation, notes: Sequence[Note]) -> None:
+    for note in notes:
+        item = conversation.excerpt(note.place.item, note.place.item + 1)
         message, text = item.messages[-1], f"{FROM_TOOLREPAIR} {note.text}"
         if message.role == TOOL:  # Some templates refuse a user's turn after a result.
             message.parts = [replace(message.parts[0], text=f"{message.parts[0].text}\n\n{text}")]
@@ -54,4 +64,3 @@ def add_notes(conversation: Conversation, notes: Sequence[Note]) -> bool:
             message.parts = [*message.parts, Part(PartKind.TEXT, text)]
         item.save()
         conversation.history[note.place.item] = item.history[0]
-    return bool(placed)

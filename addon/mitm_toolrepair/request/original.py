@@ -16,7 +16,7 @@ from ..wire.conversation import ASSISTANT, TOOL, Conversation, PartKind, words_o
 from ..wire.formats import api_of_body
 from ..wire.fragments import as_json_text
 from .loops import find_loop
-from .notes import Place, last_place
+from .notes import Note, last_place
 
 _WRITTEN_AS_IT_IS = re.compile(r"[\w.:-]+", re.ASCII)
 _CHANGES_EACH_TIME = "x-anthropic-billing-header"  # Claude Code's, at the top of its system prompt.
@@ -67,7 +67,6 @@ class Original:
     request: Request
     conversation_key: int = 0
     length: int = 0  # Of its history.
-    end: Place | None = None  # Where a note would go.
     body_api: Api | None = None  # The format that its body is in, if any. `api` is that of its path.
 
     @classmethod
@@ -82,6 +81,13 @@ class Original:
         opening = (part.text for message in conversation.opening() for part in message.parts)
         key = hash(tuple(text for text in opening if not text.startswith(_CHANGES_EACH_TIME)))
         request.is_first_turn = not (request.server_keeps_history or conversation.has_model_turn)
-        return cls(
-            api, body, request, key, len(conversation.history), last_place(conversation), api_of_body(parsed, api)
-        )
+        return cls(api, body, request, key, len(conversation.history), api_of_body(parsed, api))
+
+    def conversation(self) -> Conversation:
+        """Reads the body anew, since a parsed history takes several times the memory."""
+        return self.api.conversation(as_dict(peek(self.body)))
+
+    def note(self, text: str) -> tuple[Note, ...]:
+        """Gives a note for the end of this history, if it has a place for one."""
+        place = None if self.request.server_keeps_history else last_place(self.conversation())
+        return (Note(text, place),) if place else ()

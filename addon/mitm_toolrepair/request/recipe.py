@@ -89,7 +89,6 @@ class Builder:
         """`notes` are those of every recipe that it is given."""
         self.original = original
         self._notes = notes
-        self._with_notes = b""  # The agent's request, if any has its place in it.
         self._idle: set[Edit] = set()  # They leave the agent's request as it is.
 
     @cached_property
@@ -97,14 +96,14 @@ class Builder:
         whole = as_dict(loads_or(self.original.body))
         conversation = self.original.api.conversation(whole)
         conversation.flags = list(self.original.request.flags)
-        if add_notes(conversation, self._notes) and not self._with_notes:
-            self._with_notes = dumps(whole).encode()
+        add_notes(conversation, self._notes)
         return whole, conversation
 
     def _unedited(self, recipe: Recipe) -> Built:
-        if self._notes and self._copy and self._with_notes:
-            return Built(recipe, self._with_notes, hash((self._with_notes, None)))
-        return Built(recipe, self.original.body)
+        if not self._notes:
+            return Built(recipe, self.original.body)
+        body = dumps(self._copy[0]).encode()
+        return Built(recipe, body, hash((body, None)))
 
     @property
     def conversation(self) -> Conversation:

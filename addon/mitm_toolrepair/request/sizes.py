@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from itertools import chain, islice
 
-from ..common.jsonio import as_dict, as_text, peek
+from ..common.jsonio import as_dict, as_text
 from ..wire.conversation import Declaration, PartKind
 from .original import Original
 
@@ -39,7 +39,7 @@ def _descriptions(tools: Iterable[Declaration]) -> Iterator[str]:
 
 
 def what_was_seen(original: Original, count: int) -> Seen:
-    conversation = original.api.conversation(as_dict(peek(original.body)))
+    conversation = original.conversation()
     tools = [tool for tool in conversation.declarations() if not (tool.is_deferred or tool.holder.get("defer_loading"))]
     texts = [part.text for kind in (PartKind.TEXT, PartKind.RESULT) for part in conversation.parts(kind)]
     enough = 2 * count + _FEWEST_TOOL_TOKENS  # Counting on could not change the answer.

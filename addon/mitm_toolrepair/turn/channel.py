@@ -46,6 +46,14 @@ class Channel:
             except LimitExceeded as error:
                 self._give_up(error)
 
+    def is_in_fence(self) -> bool:
+        if self.scanner:
+            try:
+                return self.scanner.is_in_fence()
+            except LimitExceeded as error:
+                self._give_up(error)
+        return False
+
     def _give_up(self, error: LimitExceeded) -> None:
         """This text flows on as it came. The rest of the reply is still read, so its calls are still checked."""
         self.scanner, self.held_from, self.limit = None, None, str(error)

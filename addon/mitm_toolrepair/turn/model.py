@@ -11,7 +11,7 @@ from ..leaks.quotations import Quotations
 
 TEXT = "text"  # The channel of the answer. Any other holds reasoning.
 UNPARSED = "unparsed"  # But for this one, in which a server quotes a call that it could not parse.
-_MOST_REPEATS = 8  # Of a loop, before the turn is ended.
+_MOST_IDENTICAL_ROUNDS = 20  # Of a loop, before the turn is ended.
 
 Renamed = Mapping[str, tuple[str, str]]  # For each name that a mended request gave a tool, its own namespace and name.
 
@@ -68,12 +68,13 @@ class Latest:
 class Loop:
     """The conversation ends in the same few turns, with the same results, over and over."""
 
-    repeats: int
+    repeats: int  # Times and ids in the results may differ.
+    identical_repeats: int  # The results are the same byte for byte.
     next_calls: tuple[tuple[str, Json], ...]  # The names and arguments with which it would go on.
 
     @property
     def is_hopeless(self) -> bool:
-        return self.repeats >= _MOST_REPEATS
+        return self.identical_repeats >= _MOST_IDENTICAL_ROUNDS
 
     def holds(self, call: Call) -> bool:
         return (call.name, call.value) in self.next_calls

@@ -14,9 +14,9 @@ from .verdict import StallKind
 # So many characters must be one passage over and over. An answer may hold a grid or a table; reasoning has no such use.
 _IN_ANSWER, _IN_REASONING = 12_000, 8_000
 _FEWEST_REPEATS = 4
-_MOST_COPIES = 8  # Of one call in a reply that has an end.
-_MOST_COPIES_IF_CUT = 2
-_FEWEST_STALE_CALLS = 30  # In a row, none of which is new, before a reply is taken to have no end.
+_IN_A_FENCE = 10 * _IN_ANSWER  # Data is regular by nature.
+_MOST_COPIES = 2  # Of one call, in a reply that was cut off.
+_FEWEST_STALE_CALLS = 200  # In a row, none of which is new, before a reply is taken to have no end.
 
 
 def _repetition(text: str, size: int) -> Range | None:
@@ -51,17 +51,20 @@ class Runaways:
             return
         is_in_a_call = channel.scanner.undecided > size // 2
         cut = None if is_in_a_call else _repetition(channel.text, size)
-        if cut and not (channel.kind == TEXT and self._was_asked_for):
-            self.found[channel] = cut
+        if cut is None:
+            return
+        if channel.kind == TEXT and (self._was_asked_for or (cut[1] - cut[0] < _IN_A_FENCE and channel.is_in_fence())):
+            return
+        self.found[channel] = cut
 
     def look_at_calls(self, finished: Sequence[Call]) -> None:
         self.next_look_at_calls += self.next_look_at_calls // 2
         written = list(map(str, finished))
         is_stale = set(written[-_FEWEST_STALE_CALLS:]) <= set(written[:-_FEWEST_STALE_CALLS])
-        self.has_endless_calls = is_stale and self.are_copies(finished, is_cut=True)
+        self.has_endless_calls = is_stale and self.are_copies(finished)
 
-    def are_copies(self, calls: Sequence[Call], *, is_cut: bool) -> bool:
-        most = _MOST_COPIES_IF_CUT if is_cut else _MOST_COPIES
-        if not self._is_on or len(calls) <= most:
+    def are_copies(self, calls: Sequence[Call]) -> bool:
+        """For a reply that was cut off. One that ended normally means all its calls."""
+        if not self._is_on or len(calls) <= _MOST_COPIES:
             return False
-        return max(Counter(map(str, calls)).values()) > most and not self._was_asked_for
+        return max(Counter(map(str, calls)).values()) > _MOST_COPIES and not self._was_asked_for

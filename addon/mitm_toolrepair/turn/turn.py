@@ -164,7 +164,8 @@ class Turn:
 
     def _each_once(self, calls: list[Call]) -> list[Call]:
         sent = self.natives.sent
-        if not self._runaways.are_copies([*sent, *calls], is_cut=self.has_run_away or self.stop is Stop.LENGTH):
+        is_cut = self.has_run_away or self.stop is Stop.LENGTH
+        if not (is_cut and self._runaways.are_copies([*sent, *calls])):
             return calls
         firsts: dict[str, Call] = {}
         for call in (*sent, *calls):
