@@ -276,7 +276,7 @@ def test_signed_reasoning_keeps_its_order_and_what_was_signed_after_the_note_is_
 
 
 @pytest.mark.parametrize("stream", [True, False])
-def test_a_second_responses_answer_keeps_its_own_ids_and_items(stream):
+def test_a_second_responses_answer_keeps_its_items(stream):
     second = json.dumps(events("responses", Answer("Searching."), stream))
     second = json.loads(second.replace('"m1"', '"m2"').replace('"r1"', '"r2"'))
     search = {"type": "tool_search_call", "id": "ts1", "execution": "client", "arguments": {}}
@@ -285,7 +285,52 @@ def test_a_second_responses_answer_keeps_its_own_ids_and_items(stream):
     output = through(driver, chunks("responses", Answer(ANNOUNCEMENT), stream)) + driver.begin()
     output += through(driver, framed("responses", second) if stream else [json.dumps(second).encode()])
     response = events_in("responses", output)[-1]["response"] if stream else json.loads(output)
-    assert (response["id"], [item["id"] for item in response["output"]]) == ("r2", ["m1", "m2", "ts1"])
+    assert (response["id"], [item["id"] for item in response["output"]]) == (
+        "r1" if stream else "r2",
+        ["m1", "m2", "ts1"],
+    )
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize(("script", "stored", "added"), [([ANNOUNCEMENT, CALL], "r2", 0), ([LEAK], "r1", 1)])
+def test_a_client_can_go_on_from_a_response_that_was_joined_or_repaired(stream, script, stored, added):
+    memory = Memory()
+    output = converse(script, "responses", stream, memory=memory).output
+    response = events_in("responses", output)[-1]["response"] if stream else json.loads(output)
+    call = {key: value for key, value in response["output"][-1].items() if key != "id"}
+    result = {"type": "function_call_output", "call_id": call["call_id"], "output": "A"}
+    (sent,) = play("Done.", "responses", previous_response_id=response["id"], input=[result], memory=memory).requests
+    assert (sent["previous_response_id"], sent["input"]) == (stored, [call] * added + [result])
+
+
+def test_after_signed_reasoning_a_later_answers_is_left_out():
+    first, second = Answer(reasoning="First."), Answer(reasoning="Second.", calls=[LEAKED_CALL])
+    heard = converse([signed("anthropic", first, "S1"), signed("anthropic", second, "S2")], "anthropic")
+    assert heard.requests[0] == heard.requests[1]
+    assert (heard.calls, b"S1" in heard.output, b"S2" in heard.output) == ([LEAKED_CALL], True, False)
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize(("form", "is_kept"), [("anthropic-claude-v1", False), ("google-gemini-v1", True)])
+def test_a_later_answers_reasoning_details_are_left_out_unless_its_call_needs_them(stream, form, is_kept):
+    def detailed(answer, signature):
+        details = json.dumps([{"text": "Hm.", "signature": signature, "format": form}])
+        written = json.dumps(events("chat", answer, stream))
+        return json.loads(written.replace('"role":', f'"reasoning_details": {details}, "role":'))
+
+    heard = converse([detailed(Answer(ANNOUNCEMENT), "S1"), detailed(CALL, "S2")], stream=stream)
+    assert (heard.calls, b"S1" in heard.output, b"S2" in heard.output) == ([LEAKED_CALL], True, is_kept)
+
+
+@pytest.mark.parametrize(("repeats", "is_mended"), [(4, True), (3, False)])
+def test_a_signature_that_a_loops_note_has_spoilt_is_mended(repeats, is_mended):
+    steps = [Said("user", "Go.")]
+    for n in range(repeats):
+        steps += [Said("assistant", "", ((f"c{n}", "now", {}),)), Result(f"c{n}", "now", "1")]
+    steps += [Said("assistant", "Done.", thought="Signed after the note."), Said("user", "More.")]
+    error = Refused("messages.9.content.0: this `thinking` block is bound to a different conversation")
+    heard = converse([error, CALL], "anthropic", body=request_with("anthropic", steps))
+    assert (heard.is_error, "Signed after" in json.dumps(heard.requests[-1])) == (not is_mended, not is_mended)
 
 
 def test_reasoning_that_has_lost_its_call_does_not_spoil_the_next_request():

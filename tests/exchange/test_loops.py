@@ -187,7 +187,7 @@ def test_the_content_of_a_leaked_call_is_no_runaway():
     "answer",
     [
         Answer(LEAK * 3, stop="length"),
-        Answer(f"{LEAK}\n" * 900, step=200),
+        Answer(f"{LEAK}\n" * 900, stop="length", step=200),
         Answer(calls=[LEAKED_CALL] * 60, stop="length"),
     ],
 )

@@ -244,7 +244,7 @@ def test_a_history_that_the_server_keeps_is_sent_once_as_it_is(api, pointer, ans
 def test_an_error_after_the_opening_event_is_a_refusal_too(api):
     error = {"type": "error", "error": {"message": NO_RESULT.message}}
     heard = converse([[events(api, FINE)[0], error], FINE], api, body=request_with(api, [HI, CALLED, HI]))
-    assert heard.output == b"".join(chunks(api, FINE))
+    assert heard.output == b"".join(chunks(api, Answer("Fine.", number=2)))
 
 
 def test_geminis_missing_signature_is_a_refusal_too():

@@ -259,12 +259,12 @@ def test_a_long_call_does_not_overtake_markup_that_is_held():
     assert b"line 10" not in early and hear("chat", whole).calls == [LEAKED_CALL, WRITE]
 
 
-def test_a_long_call_is_held_after_reasoning_that_was_signed_for_a_note():
+def test_a_long_call_streams_without_the_reasoning_that_was_signed_for_a_note():
     stream = events("anthropic", Answer(reasoning="Hm.", calls=[WRITE]))
     mark = {"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": "S2"}}
     slow = tuple(step for piece in framed("anthropic", [*stream[:3], mark, *stream[3:]]) for step in (piece, 0.1))
     heard = converse(["Let me write the file.", slow], "anthropic")
-    assert heard.calls == [WRITE] and b"S2" not in heard.output
+    assert heard.calls == [WRITE] and b"S2" not in heard.output and heard.output.count(b"input_json_delta") > 5
 
 
 def test_a_fault_in_toolrepair_does_not_send_a_long_call_twice(monkeypatch):

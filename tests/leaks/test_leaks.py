@@ -115,6 +115,7 @@ def test_mangled_markup_gives_its_call(markup):
         "<parameter=key>\nhas no closer",
         "<parameter>\n<id>1</id>\n</parameter>",
         "<li>&amp; &lt;</li>",
+        "  </parameter>\n  <id>1</id>",
         '{"a": 1}',
         "null",
         "",
@@ -143,6 +144,34 @@ def test_a_value_with_two_well_formed_readings_gives_no_call():
 def test_a_values_closer_in_later_prose_shows_that_the_value_was_cut_short():
     markup = "<function=bash>\n<parameter=command>\nrm -rf a\n</parameter>\n</function>"
     assert play(f"{markup}<|im_end|> b/c <tool_call></parameter>").calls == []
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        *(
+            f"</parameter>\n{broken}60000</parameter>"
+            for broken in ("<parameter=", "<parameter>", "<parametr=timeout>")
+        ),
+        *(
+            f"</parameter>\n{broken}60000</parameter>"
+            for broken in ("timeout>", "timeout: ", "<timeout>", "<=timeout>")
+        ),
+        "</parameter><parameter=60000</parameter>",
+        "\n<parameter=60000</parameter>",
+    ],
+)
+def test_a_broken_field_does_not_end_up_in_the_value_before_it(rest):
+    for step in (1, 9999):
+        broken = Answer(f"<function=bash>\n<parameter=command>npm test{rest}\n</function>", step=step)
+        assert converse([broken, Answer(calls=[LS])]).calls == [LS]
+
+
+def test_a_broken_key_does_not_end_up_in_the_value_before_it():
+    broken = (
+        "<tool_call>bash<arg_key>command</arg_key><arg_value>npm test</arg_value><arg_value>5</arg_value></tool_call>"
+    )
+    assert converse([broken, Answer(calls=[LS])]).calls == [LS]
 
 
 def test_a_missing_closer_is_supplied_where_the_next_key_shows_the_end():

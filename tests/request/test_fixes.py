@@ -14,6 +14,7 @@ from mitm_toolrepair.request.case import Case
 from mitm_toolrepair.request.fields import Field
 from mitm_toolrepair.request.fixes import FIXES
 from mitm_toolrepair.wire import formats
+from mitm_toolrepair.wire.api import Stored
 
 HI, ASK, FINE = Said("user", "Hi."), Said("user", "And now?"), Answer("Fine.")
 NAMED = {"type": "function", "function": {"name": "read"}}
@@ -216,7 +217,12 @@ def random_turns(chance):
 def fixed(fix, api, body):
     wire, copy = formats.APIS[api], json.loads(json.dumps(body))
     conversation = wire.conversation(copy)
-    targets = {"stray-fields": Field(("seed",)), "signature-foreign": {hash("S")}, "loose-item": "rs_1"}
+    targets = {
+        "stored-response": Stored("a", "b", ()),
+        "stray-fields": Field(("seed",)),
+        "signature-foreign": {hash("S")},
+        "loose-item": "rs_1",
+    }
     targets |= dict.fromkeys(("server-tools", "thinking-off"), Field(("seed",))) | {"output-limit": 9, "output-room": 9}
     fix.apply(Case(conversation, wire.request(body, "/v1beta/models/kimi:generateContent"), targets.get(fix.name)))
     conversation.save()

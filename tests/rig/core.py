@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mitm_toolrepair.exchange.actions import Break, Finish, Open, Send
 from mitm_toolrepair.exchange.attempt import Head
@@ -134,7 +134,7 @@ def through(driver, chunks):
     return bytes(output) + driver.close()
 
 
-def _chunks(answer, api, stream):
+def _chunks(answer, api, stream, number):
     if isinstance(answer, Refused):
         return [answer.body]
     if isinstance(answer, tuple):
@@ -143,7 +143,7 @@ def _chunks(answer, api, stream):
         return replies.framed(api, answer)
     if isinstance(answer, dict):
         return [json.dumps(answer).encode()]
-    return replies.chunks(api, answer if isinstance(answer, Answer) else Answer(answer), stream)
+    return replies.chunks(api, replace(answer if isinstance(answer, Answer) else Answer(answer), number=number), stream)
 
 
 def play(answer, api="chat", stream=True, **setup):
@@ -160,7 +160,7 @@ def converse(script, api="chat", stream=True, **setup):
     output, sent = b"", []
     while driver.is_waiting:
         answer = script(json.loads(driver.requests[-1])) if callable(script) else script[len(sent)]
-        sent.append(_chunks(answer, api, stream))
+        sent.append(_chunks(answer, api, stream, len(sent) + 1))
         head = (answer.status, answer.headers) if isinstance(answer, Refused) else ()
         output += driver.begin(*head) + through(driver, sent[-1])
     assert driver.is_finished or driver.is_broken
@@ -259,6 +259,7 @@ def _responses_body(heard, body):
 
 
 def _responses_stream(heard, events):
+    assert len({event["response"].get("id") for event in events if "response" in event}) == 1
     events = [event for event in events if event["type"] != "response.in_progress"]
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
     ids, streamed, done = [], [], {}

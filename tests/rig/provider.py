@@ -6,7 +6,7 @@ import socket
 import ssl
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -169,6 +169,8 @@ class Provider(ThreadingHTTPServer):
     def answer(self, received):
         self.received.append(received)
         script = self.script(received) if callable(self.script) else self.script
+        if isinstance(script, replies.Answer):
+            script = replace(script, number=len(self.received))
         return script if isinstance(script, Response) else respond(received, script)
 
     def __exit__(self, *_):

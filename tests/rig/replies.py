@@ -31,6 +31,7 @@ class Answer:
     calls: list = field(default_factory=list)  # Pairs of a name and its arguments: an object, or raw text.
     stop: str = ""  # stop, tools or length; by default the one that fits.
     step: int = 7  # Characters in each event.
+    number: int = 1  # In its id. A provider gives each of its answers another.
 
     def __post_init__(self):
         self.stop = self.stop or ("tools" if self.calls else "stop")
@@ -192,7 +193,12 @@ def _ollama(answer, stream):
 def events(api, answer, stream=True):
     """The events of a stream, or the one object of a body."""
     writers = {"chat": _chat, "anthropic": _anthropic, "responses": _responses, "gemini": _gemini, "ollama": _ollama}
-    return writers[api](answer, stream)
+    written = writers[api](answer, stream)
+    for event in written if isinstance(written, list) else [written]:
+        for holder in (event, event.get("message"), event.get("response")) if isinstance(event, dict) else ():
+            if holder and "id" in holder:
+                holder["id"] = f"{holder['id'][0]}{answer.number}"
+    return written
 
 
 def framed(api, stream_events):

@@ -15,7 +15,7 @@ from .closing import Closing
 from .drops import seen_by
 from .fates import Answered, Ask, Fate, Silent, Tried, Unreachable, Unread, Why
 from .job import Job
-from .learning import learn, learn_loose_items
+from .learning import learn, learn_from_writer
 from .memory import Memory
 from .plan import MOST_FAILURES, Error, PassOn, plan
 from .questions import is_better
@@ -246,7 +246,8 @@ class Exchange:
         match decision:
             case Deliver():
                 self._rest = self._closing.deliver(decision)
-                learn_loose_items(self._known, self._reply.loose_ids)
+                assert self._reply.source
+                learn_from_writer(self.job, self._known, self._reply.source.writer)
             case PassOn(number):
                 self._rest = self._closing.pass_on(self.attempts[number], self._known)
             case Error():

@@ -6,6 +6,7 @@ from ..request.fixes import Cost, Scope
 from ..request.recipe import Edit
 from ..request.sizes import Seen
 from ..turn.verdict import Deliver, StallKind
+from ..wire.api import Writer
 from .fates import Answered, Tried, Unread, Why, standing
 from .job import Job
 from .memory import Known
@@ -35,8 +36,11 @@ def learn(job: Job, known: Known, tried: Sequence[Tried], decision: Decision, no
         conversation.last_defeat = -1, now
 
 
-def learn_loose_items(known: Known, ids: Sequence[str]) -> None:
-    known.conversation.add(Edit("loose-item", item_id) for item_id in ids)
+def learn_from_writer(job: Job, known: Known, writer: Writer) -> None:
+    """The agent's next request may refer to things that only toolrepair has made."""
+    known.conversation.add(Edit("loose-item", item_id) for item_id in writer.loose_ids)
+    if writer.stored and job.request.server_stores_reply:
+        known.model.remember(writer.stored)
 
 
 def _learn_fixes(known: Known, tried: Sequence[Tried]) -> None:

@@ -8,11 +8,13 @@ from functools import lru_cache
 from ..request.notes import Note
 from ..request.recipe import Edit
 from ..turn.verdict import StallKind
+from ..wire.api import Stored
 from .job import Job
 
 _MOST_MODELS = 256
 _MOST_CONVERSATIONS = 1024
 _MOST_EDITS = 64
+_MOST_STORED = 256
 
 
 @dataclass
@@ -38,6 +40,12 @@ class OfModel(Lessons):
     refuses_grammar: bool = False
     are_tools_checked: bool = False  # It is known whether they reach the model.
     has_cut_a_prompt: bool = False
+    stored: dict[str, Stored] = field(default_factory=dict)  # By the id that the agent has, oldest first.
+
+    def remember(self, stored: Stored) -> None:
+        self.stored[stored.agents_id] = stored
+        if len(self.stored) > _MOST_STORED:
+            del self.stored[next(iter(self.stored))]
 
 
 @dataclass

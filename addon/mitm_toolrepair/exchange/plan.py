@@ -6,8 +6,9 @@ from itertools import pairwise
 
 from ..request import mending
 from ..request.causes import Cause
+from ..request.fixes import Scope
 from ..request.notes import Note, belonging_to, on_loop
-from ..request.recipe import Builder, Recipe, build
+from ..request.recipe import Builder, Edit, Recipe, build
 from ..turn.model import Stop
 from ..turn.verdict import Abandon, AskAgain, Deliver, Fail, StallKind
 from . import questions
@@ -63,6 +64,8 @@ def _first_recipe(job: Job, known: Known) -> Recipe:
     model, conversation, fixes = known.model, known.conversation, mending.allowed(job.settings)
     usual = [edit for edit in mending.edits_ahead(job.settings, job.request.model) if edit not in model.withdrawn]
     edits = [edit for edit in (*usual, *model.edits) if edit not in conversation.withdrawn] + conversation.edits
+    if stored := model.stored.get(job.request.previous_response):
+        edits.append(Edit("stored-response", stored, Scope.REQUEST))
     return Recipe(notes=_notes(job, known)).plus(edit for edit in edits if edit.fix in fixes)
 
 

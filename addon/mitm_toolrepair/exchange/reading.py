@@ -74,6 +74,10 @@ class Reading:
         )
 
     @property
+    def is_signed(self) -> bool:
+        return bool(self.signed_parts)
+
+    @property
     def may_sign(self) -> bool:
         kinds = {channel.kind for channel in self.turn.channels}
         return bool(self.signed_parts or kinds & self.reader.signed_channels)

@@ -71,10 +71,6 @@ class Reply:
         """Whether the format tells of a broken connection in an event."""
         return self._has_written and self._api.tells_breaks
 
-    @property
-    def loose_ids(self) -> list[str]:
-        return self.source.writer.loose_ids if self.source else []
-
     def take(self, attempt: Attempt, relay: Relay, calls: Sequence[Call] = ()) -> Source:
         """Goes on with this attempt. It replaces one that has no text, and of which the agent has had nothing."""
         old, reading = self.source, relay.reading
@@ -83,10 +79,13 @@ class Reply:
         texts = old.texts_before(calls) if old else {}
         if old is None or not (self._has_written or old.is_sequel or joined(texts).strip()):
             self.source = Source(attempt, relay, self._api.writer(reading.request, reading.framing))
+            self.source.writer.omits_signed_reasoning = self._is_signed_for_a_note(attempt, relay)
             return self.source
         if type(reading.framing) is not type(old.relay.reading.framing):
             raise ValueError("one reply cannot be both a stream and a body")
         self._send(old, join(old.writer.pause(self._steps(old, texts), old.relay.empty_parts(texts))))
+        # A signature holds only after what it was made after, and the agent has the earlier one's reasoning there.
+        old.writer.omits_signed_reasoning |= old.relay.reading.is_signed or self._is_signed_for_a_note(attempt, relay)
         earlier = Transcript(old.earlier.reasoning + joined(texts, reasoning=True), self._text(old, texts))
         self.source, self._owes_gap = Source(attempt, relay, old.writer, earlier), bool(earlier.text.strip())
         return self.source
@@ -116,8 +115,6 @@ class Reply:
         """For a call that takes long: those before it, and as much of it as no repair can change."""
         reading, called = relay.reading, relay.reading.calls_so_far()
         natives = reading.turn.natives
-        if self._binds_to_a_note(attempt) and reading.signed_parts:
-            return
         for each in (each for each in called if natives.by_key[each.part].stage is not Stage.SENT):
             is_last = each is called[-1]
             send = natives.send_start if is_last else natives.send_finished
@@ -157,9 +154,9 @@ class Reply:
         notice = _GAP + delivery.notice if delivery.notice and text.strip() else delivery.notice
         steps = self._steps(source, delivery.texts)
         is_rewritten = delivery.changes_calls or relay.reading.must_rewrite_calls
-        ending = Ending(held_calls if is_rewritten else None, delivery.stop, notice, others, self._unbound(source))
+        ending = Ending(held_calls if is_rewritten else None, delivery.stop, notice, others)
         if is_rewritten or any(step.cuts for step in steps):
-            ending = replace(ending, dropped_parts=ending.dropped_parts | relay.empty_parts(delivery.texts))
+            ending = replace(ending, dropped_parts=relay.empty_parts(delivery.texts))
         is_whole = relay.reading.progress is not Progress.RAN_AWAY
         output = join(source.writer.close(steps, ending)) + (
             relay.unframed if is_whole and not source.is_sequel else b""
@@ -198,12 +195,10 @@ class Reply:
             self._agent.open(source.attempt.number)
             self._agent.send(data, _SHOWS[bearing])
 
-    def _unbound(self, source: Source) -> frozenset[int]:
-        """Reasoning that is signed for a history with toolrepair's note, which the agent will never send."""
-        return frozenset(source.relay.reading.signed_parts if self._binds_to_a_note(source.attempt) else ())
-
-    def _binds_to_a_note(self, attempt: Attempt) -> bool:
-        return self._api.binds_reasoning and attempt.ask.built.recipe.question is not None
+    def _is_signed_for_a_note(self, attempt: Attempt, relay: Relay) -> bool:
+        """The agent will never send the history that such reasoning is signed for."""
+        has_note = attempt.ask.built.recipe.question is not None
+        return has_note and self._api.binds_reasoning and relay.reading.is_signed
 
     def _steps(self, source: Source, texts: Texts) -> list[Step]:
         steps = source.relay.cut_down(texts)

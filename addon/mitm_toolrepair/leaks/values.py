@@ -19,6 +19,7 @@ from .markers import MARKERS, OPENS_A_CALL, Marker, Role, with_roles
 _NAME_OR_NOTHING = re.compile(r"(?:\s*\n)?[\w.:-]*+\s*+")
 _FIRST_BREAK = re.compile(r"[ \t]*+\r?\n")
 _ROOT = re.compile(r"\s*+(?:<[?!][^<>]*+>\s*+)*+<([\w:.-]++)[^<>]*+(?<!/)>")
+_START_OF_A_FIELD = re.compile(r"""(?:(?P<bracket><)(?!/)|(?:\w+=)?)["']?(?P<name>[^\s<>="':]*+)""")
 _LAST_TAG = re.compile(r"</([^<>\n]*+)>?\s*+\Z")
 
 
@@ -52,11 +53,19 @@ def own_closers(opener: Marker) -> tuple[Marker, ...]:
     return tuple(marker for marker in MARKERS if marker.template in templates)
 
 
+def _tag_of(opener: Token, text: str) -> str:
+    """Gives the start that an opener shares with every other of its family, such as `<parameter`."""
+    return re.split(r"[\s=>]", text[opener.start : opener.end].strip(), maxsplit=1)[0]
+
+
 def read_value(cursor: Cursor, opener: Token, around: Surroundings) -> str:
     """The text of the value that starts here. The cursor moves past its closer, if it has one."""
     end = _Search(cursor, opener, around).run()
     text = cursor.text[cursor.at : end.value]
     cursor.at = end.closer
+    last_line = text.rstrip().rpartition("\n")[2].lstrip()
+    if "\n" in text.strip() and last_line.startswith(_tag_of(opener, cursor.text)) and ">" not in last_line:
+        raise Malformed  # This value has lost its closer, and the next one's opener is broken.
     if end.closer == end.value:
         return _without_broken_closer(text, opener, cursor.text)
     has_lost_its_bracket = cursor.text[end.value] not in "<]"
@@ -69,6 +78,7 @@ class _Search:
         self._start = cursor.at
         self._around = around
         self._own = own_closers(opener.marker)
+        self._tag = _tag_of(opener, cursor.text)
         self._doubtful: _End | None = None  # It stands if no sure end comes.
         self._has_rival = False  # The whole call is well formed with it, so a later end could as well be an orphan.
         self._holds_a_call = False
@@ -134,6 +144,8 @@ class _Search:
         if following:
             return end if self._around.is_new_field(following.name) or not closes_inner_tag else None
         if not self._closes_the_call(ahead):
+            if not closes_inner_tag and self._begins_a_broken_field(ahead):
+                raise Malformed
             return None
         run = closers_at(ahead)
         is_balanced = not closes_inner_tag or (self._is_whole(run) and not run.count(Role.END_ARG))
@@ -163,6 +175,19 @@ class _Search:
         if self._closes_the_call(ahead) and closers_at(ahead).sequel in (Sequel.NOTHING, Sequel.MARKUP):
             self._doubtful = end
         return None
+
+    def _begins_a_broken_field(self, cursor: Cursor) -> bool:
+        """Whether what follows a closer is a field that cannot be read, and so no more of this value."""
+        ahead = cursor.fork().skip_space()
+        closer = with_roles(Role.END_ARG, also=self._own).search(ahead.text, ahead.at)
+        if closer is None:
+            return False
+        rest = ahead.text[ahead.at : closer.start()]
+        start = _START_OF_A_FIELD.match(rest)
+        if start is None:
+            return False
+        is_left_open = bool(start["bracket"]) and f"</{start['name']}" not in rest
+        return is_left_open or rest.startswith(self._tag) or self._around.is_new_field(start["name"])
 
     def _closes_the_call(self, cursor: Cursor) -> bool:
         has_sep = any(opener.role is Role.SEP for opener in self._around.openers)

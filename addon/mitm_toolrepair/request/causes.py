@@ -14,6 +14,7 @@ class Cause(StrEnum):
     POLICY = "the content"
     OVERFLOW = "the length of the conversation"
     AGENTS_STATE = "a state that only the agent can rebuild"
+    MOVED_SIGNATURE = "reasoning that was signed for another history"  # Unless toolrepair's note was the difference.
     SERVER = "nothing: the fault is its own"
     PARSER = "the model's call, which it could not parse"
     UNKNOWN = "something that toolrepair does not know"
@@ -118,7 +119,8 @@ BEYOND_MENDING = _compiled(
         Cause.POLICY: r"(?:content|usage).(?:polic|filter|management|exists risk)|safety system|flagged|moderation"
         r"|inappropriate|sensitive content|敏感|违规",
         # Claude Code cures these itself, and loses less than a fix would.
-        Cause.AGENTS_STATE: r"thinking.{0,80}(?:cannot be modified|different conversation)",
+        Cause.AGENTS_STATE: r"thinking.{0,80}cannot be modified",
+        Cause.MOVED_SIGNATURE: r"(?:thinking|signature).{0,80}different conversation",
     }
 )
 

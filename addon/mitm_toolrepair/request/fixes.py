@@ -280,7 +280,7 @@ FIXES = (
         "signature-foreign",
         reasoning.drop_signatures,
         "left out reasoning and signatures that the provider cannot verify",
-        (Cause.FOREIGN_SIGNATURE,),
+        (Cause.FOREIGN_SIGNATURE, Cause.MOVED_SIGNATURE),
         Cost.LOSSY,
         Reach.HISTORY,
         aim=reasoning.signatures,
@@ -440,6 +440,12 @@ FIXES = (
         Cost.LOSSY,
         Reach.JSON,
         aim=reasoning.named_items,
+    ),
+    Fix(
+        "stored-response",
+        history.go_on_from_stored,
+        "went on from the response that the server has stored, and sent the calls that it does not have",
+        reach=Reach.JSON,
     ),
     Fix(
         "stray-fields",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ..arguments.lenient import read_one
-from ..common.jsonio import dumps, encode
+from ..common.jsonio import dicts, dumps, encode, loads
 from ..turn.ids import Ids
 from ..wire.conversation import ASSISTANT, TOOL, USER, Message, Part, PartKind
 from ..wire.fragments import is_object
@@ -164,3 +164,14 @@ def trained_ids(case: Case) -> None:
         return call.id if is_good else ids.new(call.name, f"{call.id} {position}")
 
     _map_ids(case, new_id)
+
+
+def go_on_from_stored(case: Case) -> None:
+    """A server takes a result only for a call that it has stored, or that comes before the result."""
+    body, stored = case.conversation.body, case.target
+    body["previous_response_id"] = stored.servers_id
+    items = dicts(body.get("input"))
+    answered = {item.get("call_id") for item in items if "output" in item}
+    given = {item.get("call_id") for item in items if "output" not in item}
+    if missing := [call for call in map(loads, stored.calls) if call["call_id"] in answered - given]:
+        body["input"] = missing + items

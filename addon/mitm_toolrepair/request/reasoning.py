@@ -7,7 +7,10 @@ from dataclasses import replace
 from ..common.jsonio import dicts
 from ..wire.conversation import ASSISTANT, USER, Message, Part, PartKind
 from .case import Case
+from .causes import Cause
 from .diagnosis import Diagnosis
+from .loops import has_had_a_loop
+from .notes import FROM_TOOLREPAIR
 
 SKIP_SIGNATURE = "skip_thought_signature_validator"  # Google's documented stand-in.
 _NO_SUMMARY = "[A summary of the earlier conversation was left out here, since this provider cannot decrypt it.]"
@@ -53,9 +56,14 @@ def supply_signatures(case: Case) -> None:
             message.parts[message.parts.index(first)] = replace(first, signature=first.signature or SKIP_SIGNATURE)
 
 
-def signatures(_diagnosis: Diagnosis, case: Case) -> list[frozenset[int]]:
-    """Those that the request has now. Any that come later are this provider's own."""
-    parts = (part for message in case.conversation.messages for part in message.parts)
+def signatures(diagnosis: Diagnosis, case: Case) -> list[frozenset[int]]:
+    """Gives those that the request has now. Any that come later are this provider's own."""
+    messages = case.conversation.messages
+    parts = [part for message in messages for part in message.parts]
+    if Cause.MOVED_SIGNATURE in diagnosis.causes:
+        has_a_note = any(FROM_TOOLREPAIR in part.text for part in parts)
+        if not (has_a_note or has_had_a_loop(messages)):  # A loop's note is gone once the proxy has restarted.
+            return []
     return [frozenset(hash(part.signature) for part in parts if part.signature or part.kind is PartKind.THOUGHT)]
 
 

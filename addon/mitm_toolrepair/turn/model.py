@@ -111,6 +111,8 @@ class Request:
     has_stop_sequences: bool = False
     is_first_turn: bool = False
     server_keeps_history: bool = False
+    server_stores_reply: bool = False
+    previous_response: str = ""  # The id of the stored reply that it goes on from.
     server_runs_tools: bool = False  # Of the kind that may change something.
     loop: Loop | None = None
     past: Past = field(default_factory=Past)

@@ -60,6 +60,15 @@ class Ending:
         return bool(present)
 
 
+@dataclass(frozen=True)
+class Stored:
+    """How the response that a server has stored differs from the one that the agent got."""
+
+    agents_id: str
+    servers_id: str
+    calls: tuple[str, ...]  # The agent has these, and the server does not. Each is an item, as JSON.
+
+
 class Reader(ABC):
     signed_channels: ClassVar[frozenset[str]] = frozenset()  # A signature may follow their reasoning.
 
@@ -88,6 +97,8 @@ class Writer(ABC):
     def __init__(self, request: Request) -> None:
         self.request = request
         self.loose_ids: list[str] = []  # Of items that the agent has, and that the server would not take back.
+        self.stored: Stored | None = None
+        self.omits_signed_reasoning = False  # That of the attempt which is being written.
 
     def forward(self, step: Step) -> bytes:
         """A step that nothing holds."""
@@ -137,7 +148,7 @@ class BodyWriter(Writer):
 
     def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
         (step,) = steps
-        if ending.is_empty and not (step.cuts or self._earlier):
+        if ending.is_empty and not (step.cuts or self._earlier or self.omits_signed_reasoning):
             return [step.frame]
         body = step.edited()
         self.edit(body, self._earlier, ending)

@@ -33,6 +33,7 @@ from ..fragments import as_json_text, is_object, join_arguments
 PROSE = ("text", "thinking")
 
 _THINKING, _REDACTED = "thinking", "redacted_thinking"
+REASONING = (_THINKING, _REDACTED)
 _INPUT_KEYS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _OWNERS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "thinking"}
 

@@ -8,7 +8,7 @@ from ...turn.model import Call, Request, Stop
 from ..api import BodyWriter, Ending, Step, Writer, call_parts
 from ..events import CallPiece, Closed, Continued, Object, Opened, Text
 from ..framing import Frame, join, sse
-from .reader import PROSE, is_call
+from .reader import PROSE, REASONING, is_call
 
 _REASONS = {Stop.TOOLS: "tool_use", Stop.PLAIN: "end_turn"}
 
@@ -29,10 +29,12 @@ def _event(kind: str, **fields: Json) -> Frame:
 
 class AnthropicBodyWriter(BodyWriter):
     def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
-        return [block for block in _blocks(body, dropped_parts) if not is_call(block)]
+        return [block for block in self._blocks(body, dropped_parts) if not is_call(block)]
 
     def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None:
-        kept = [block for block in _blocks(body, ending.dropped_parts) if ending.calls is None or not is_call(block)]
+        kept = [
+            block for block in self._blocks(body, ending.dropped_parts) if ending.calls is None or not is_call(block)
+        ]
         calls = [_tool_use(call, call.value if call.arguments else {}) for call in ending.calls or []]
         blocks = [*earlier, *kept, {"type": "text", "text": ending.notice}, *calls]
         body["content"] = [block for block in blocks if not _is_empty(block)]
@@ -40,9 +42,9 @@ class AnthropicBodyWriter(BodyWriter):
             body["stop_reason"] = _REASONS[ending.stop]
         ending.add_usage(body.get("usage"), "output_tokens")
 
-
-def _blocks(body: Object, dropped_parts: frozenset[int]) -> list[Object]:
-    return [block for part, block in numbered(body.get("content")) if part not in dropped_parts]
+    def _blocks(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
+        blocks = [block for part, block in numbered(body.get("content")) if part not in dropped_parts]
+        return [block for block in blocks if not (self.omits_signed_reasoning and block.get("type") in REASONING)]
 
 
 class StreamWriter(Writer):
@@ -84,10 +86,10 @@ class StreamWriter(Writer):
             parts = [each for each in step.events if isinstance(each, Opened | Continued | Closed | Text | CallPiece)]
             if not parts:  # The reader found no block for it.
                 return [] if step.events else [frame]
-            if parts[0].part in dropped or (
-                kind == "content_block_delta" and step.cuts and not any(step.cuts.values())
-            ):
-                self._starts |= {each.part: each.body for each in parts if isinstance(each, Opened)}
+            self._starts |= {each.part: each.body for each in parts if isinstance(each, Opened)}
+            is_reasoning = self._starts.get(parts[0].part, {}).get("type") in REASONING
+            is_emptied = kind == "content_block_delta" and step.cuts and not any(step.cuts.values())
+            if parts[0].part in dropped or is_emptied or (is_reasoning and self.omits_signed_reasoning):
                 return []
             return [*self._missing_start(), *self._write_block(step, frame, event, parts[0])]
         if kind == "message_delta":
@@ -102,8 +104,6 @@ class StreamWriter(Writer):
     def _write_block(
         self, step: Step, frame: Frame, event: Object, about: Opened | Continued | Closed | Text | CallPiece
     ) -> Iterator[Frame]:
-        if isinstance(about, Opened):
-            self._starts[about.part] = about.body
         if about.part != self._open_part:
             if not isinstance(about, Opened | Text):
                 return

@@ -26,7 +26,7 @@ from ..fragments import as_json_text
 from .deltas import SCRAMBLED, Assembler
 
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
-_SIGNATURES = ("reasoning_details", "thinking_blocks", "reasoning_opaque")
+SIGNATURES = ("reasoning_details", "thinking_blocks", "reasoning_opaque")
 _OTHER_OUTPUT = ("refusal", "audio", "images", "executed_tools")
 
 
@@ -40,7 +40,7 @@ def _is_signed(value: Json) -> bool:
 
 def _read_message(message: Object, at: Path) -> Iterator[Event]:
     """All but the calls."""
-    if any(message.get(key) and _is_signed(message[key]) for key in _SIGNATURES):
+    if any(message.get(key) and _is_signed(message[key]) for key in SIGNATURES):
         yield Signed(_REASONING)
     for key in _REASONING:
         yield from text_at(message, (*at, key), key)

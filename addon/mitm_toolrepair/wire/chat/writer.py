@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...common.jsonio import Json, as_dict, dicts
+from ...common.jsonio import Json, as_dict, as_text, dicts
 from ...turn.model import Call, Request, Stop
 from ..api import BodyWriter, Ending, Step, Writer
 from ..events import CallPiece, Ended, Object, Stopped, Text
 from ..framing import Frame, sse
-from .reader import stop_of
+from .reader import SIGNATURES, stop_of
 
 _FINISHES = {Stop.TOOLS: "tool_calls", Stop.PLAIN: "stop"}
 _HEAD_KEYS = ("id", "object", "created", "model")
@@ -45,6 +45,14 @@ def without_calls(message: Json) -> Object:
     return {key: value for key, value in as_dict(message).items() if key != "tool_calls"}
 
 
+def _remove_signatures(message: Object) -> bool:
+    """Says whether it had any. Google's belongs to a call and not to the reasoning, and the call needs it."""
+    removed = [message.pop(key, None) for key in SIGNATURES]
+    if of_calls := [each for each in dicts(removed[0]) if as_text(each.get("format")).startswith("google")]:
+        message["reasoning_details"] = of_calls
+    return any(removed)
+
+
 class ChatBodyWriter(BodyWriter):
     def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
         return [without_calls(entry.get("message")) for entry in dicts(body.get("choices"))]
@@ -53,6 +61,8 @@ class ChatBodyWriter(BodyWriter):
         entries = dicts(body.get("choices"))
         for entry in entries:
             entry["message"] = as_dict(entry.get("message")) or {"role": "assistant"}
+            if self.omits_signed_reasoning:
+                _remove_signatures(entry["message"])
             if ending.stop:
                 entry["finish_reason"] = _FINISHES[ending.stop]
         entries[0]["message"] = joined_messages(*earlier, entries[0]["message"])
@@ -91,11 +101,14 @@ class StreamWriter(Writer):
             self._head = {"object": "chat.completion.chunk"} | {key: event[key] for key in _HEAD_KEYS if key in event}
         if not self._began_elsewhere:
             return False
-        roles = [as_dict(entry.get("delta")).pop("role", None) for entry in entries]
+        deltas = [as_dict(entry.get("delta")) for entry in entries]
+        removed = [delta.pop("role", None) for delta in deltas]
+        if self.omits_signed_reasoning:
+            removed += map(_remove_signatures, deltas)
         if "id" in event and event["id"] != self._head.get("id", event["id"]):
             event["id"] = self._head["id"]
             return True
-        return any(roles)
+        return any(removed)
 
     def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
         worded = [step for step in steps if any(isinstance(event, Text) for event in step.events)]

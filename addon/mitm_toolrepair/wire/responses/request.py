@@ -74,6 +74,8 @@ def read_request(body: Object) -> Request:
         wants_json=asks_for_json(as_dict(body.get("text")).get("format")),
         is_stream=bool(body.get("stream")),
         server_keeps_history=bool(body.get("previous_response_id") or body.get("conversation")),
+        server_stores_reply=body.get("store") is not False,
+        previous_response=as_text(body.get("previous_response_id")),
         server_runs_tools=has_mcp_server(body.get("tools")),
     )
 

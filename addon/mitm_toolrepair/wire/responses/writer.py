@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from ...common.jsonio import as_dict, as_text, dicts, dumps, numbered
+from ...common.jsonio import Json, as_dict, as_text, dicts, dumps, numbered
 from ...turn.model import Call, Request
-from ..api import BodyWriter, Ending, Step, Writer, call_parts
+from ..api import BodyWriter, Ending, Step, Stored, Writer, call_parts
 from ..events import CallPiece, Closed, Continued, Object, Opened, Text
 from ..framing import Frame, join, sse
 from .items import (
@@ -64,6 +64,14 @@ def _loose_ids(kept: Sequence[Object], added: Sequence[Object], ending: Ending) 
     return [as_text(item.get("id")) for item in (*unpaired, *notices)]
 
 
+def _stored(agents_id: Json, servers_id: Json, ending: Ending) -> Stored | None:
+    made = [call for call in ending.calls or [] if as_dict(call.original).get("call_id") != call.id]
+    if agents_id == servers_id and not made:
+        return None
+    items = ({key: value for key, value in call_item(call).items() if key != "id"} for call in made)
+    return Stored(as_text(agents_id), as_text(servers_id), tuple(map(dumps, items)))
+
+
 class ResponsesBodyWriter(BodyWriter):
     def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
         kept = [item for item in dicts(body.get("output")) if not (_is_call(item) or _is_empty(item))]
@@ -74,6 +82,7 @@ class ResponsesBodyWriter(BodyWriter):
         kept = [*earlier, *_with_free_ids((item for item in own if not _is_empty(item)), earlier)]
         added = _with_free_ids(new_items(ending), kept)
         self.loose_ids += _loose_ids(kept, added, ending)
+        self.stored = _stored(body.get("id"), body.get("id"), ending)
         body["output"] = kept + added
         _end_response(body, ending)
 
@@ -147,12 +156,12 @@ class StreamWriter(Writer):
         dropped = ending.dropped_parts
         if ending.calls is not None:
             dropped |= _calls_in(steps) - self._by_part.keys()
-        if not any(step.edited().get("type") in ENDS for step in steps):
-            steps = [*steps, self._own_end()]
         frames: list[Frame] = []
         for step in steps:
             is_end = step.edited().get("type") in ENDS
             frames += self._write_end(step, ending, dropped) if is_end else self._write(step, dropped)
+        if not any(step.edited().get("type") in ENDS for step in steps):
+            frames += self._write_end(self._own_end(), ending, dropped)
         return frames
 
     def _own_end(self) -> Step:
@@ -267,7 +276,6 @@ class StreamWriter(Writer):
                 item.body = last_forms[part]
 
     def _write_end(self, step: Step, ending: Ending, dropped: frozenset[int]) -> Iterator[Frame]:
-        """It keeps the id of its own attempt, under which the server has the calls."""
         event = step.edited()
         response = as_dict(event.get("response"))
         is_left_open = response.get("status") == "incomplete" and ending.is_empty
@@ -278,6 +286,10 @@ class StreamWriter(Writer):
             yield from self._write_whole(body)
         is_edited = self._is_changed or not ending.is_empty or bool(self._output and not dicts(response.get("output")))
         if is_edited:
+            servers_id = response.get("id")
+            if self._is_continued and self._response:  # OpenAI's SDKs raise on a second id.
+                response["id"] = self._response.get("id")
+            self.stored = _stored(response.get("id"), servers_id, ending)
             response["output"] = self._bodies
             _end_response(response, ending)
         frame = step.frame
