@@ -18,7 +18,7 @@ from rig.replies import LEAK, LEAKED_CALL, Answer, request
 from mitm_toolrepair.proxy import authority
 from mitm_toolrepair.report.metadata import from_metadata, to_metadata
 
-STORED, SECOND = ROOT / "tests/stored/e5c6906", ROOT / "tests/stored/7079f2a"
+STORED, SECOND, THIRD = (ROOT / "tests/stored" / commit for commit in ("e5c6906", "7079f2a", "6a06706"))
 
 
 def test_a_version_1_log(tmp_path):
@@ -77,3 +77,10 @@ def test_a_settings_file_with_a_retired_option(tmp_path, provider):
     assert calls == [[LEAKED_CALL]] and "toolrepair_cut_calls is gone" in said
     with mitmdump(folder) as proxy:
         proxy.wait_for("toolrepair_cut_calls is gone")
+
+
+def test_the_files_of_last_in_format_1(tmp_path):
+    shutil.copytree(THIRD / "last", tmp_path / ".local/state/toolrepair/last", copy_function=shutil.copy)
+    for command in (["last"], ["explain", "last"]):
+        shown = toolrepair(tmp_path, *command).stdout
+        assert all(words in shown for words in ("Let me look.", 'read {"path":"notes.txt"}', "No credit."))

@@ -1,3 +1,3 @@
 """Repairs broken LLM tool calls in flight."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

@@ -6,6 +6,7 @@ import os
 import pty
 import stat
 import subprocess
+from dataclasses import replace
 
 import pytest
 from mitmproxy.io import read_flows_from_paths
@@ -76,9 +77,11 @@ def test_flows_that_were_saved_without_the_addon_are_repaired(tmp_path, provider
 def test_observing_reports_everything_and_changes_nothing(tmp_path, provider):
     with mitmdump(tmp_path, upstream=provider, observe="true") as proxy:
         for stream in (True, False):
+            provider.received.clear()
             assert play_scenes(provider, proxy, stream=stream) == [
-                b"".join(chunks("chat", a, stream)) for a in SCENES.values()
+                b"".join(chunks("chat", replace(each, number=n), stream)) for n, each in enumerate(SCENES.values(), 1)
             ]
+        provider.received.clear()
         provider.script = Answer(stop="tools")
         assert proxy.post() == b"".join(chunks("chat", provider.script))
         proxy.wait_for(r"(?s)\(observed\).*outcome=recovered.*outcome=failed")

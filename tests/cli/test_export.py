@@ -137,8 +137,5 @@ def test_a_marker_in_every_string_is_nowhere_in_an_export(api, stream):
             reports = [replay(each, parse_settings({})) for each in (saved, public)]
             assert "zebra" not in shown + str(reports[1].answers).lower() and "merger" not in shown
             assert "bad input" in shown or status == 200
-            assert (
-                [each.rules[-1] for each in reports[0].findings]
-                == [each.rules[-1] for each in reports[1].findings]
-                != []
-            )
+            assert "zebra" not in str(reports[1].findings).lower()
+            assert [each.rules for each in reports[0].findings] == [each.rules for each in reports[1].findings] != []

@@ -37,7 +37,7 @@ def session(tmp_path, provider):
 
 def test_last_shows_each_finding_before_and_after(tmp_path, session, provider):
     shown = toolrepair(tmp_path, "last").stdout
-    assert all(words in shown for words in ('"query": "TODO"', 'grep {"pattern":"TODO"}', "== 1. 20", "== 2. 20"))
+    assert all(words in shown for words in ('"query": "***"', 'grep {"pattern":"***"}', "== 1. 20", "== 2. 20"))
     assert "Fine." not in shown and f"127.0.0.1:{provider.server_port}, model, chat" in shown
     assert f"127.0.0.1:{provider.server_port}, model" in toolrepair(tmp_path, "explain", "last").stdout
     assert "rules=rename-alias,drop-null (query → pattern, include)" in session.console
@@ -93,7 +93,7 @@ def test_what_is_kept_is_private_and_has_no_key_and_no_history(tmp_path, provide
 def test_a_key_that_the_model_streams_in_pieces_is_in_nothing(tmp_path, provider, api):
     shaped = "sk-" + "z9" * 12
     provider.script = Answer(LEAK.replace("notes.txt", f"{KEY} {shaped}"), calls=[("bash", {"cmd": f"curl {KEY}"})])
-    with mitmdump(tmp_path, "-w", tmp_path / "flows", upstream=provider) as proxy:
+    with mitmdump(tmp_path, "-w", tmp_path / "flows", upstream=provider, last="full") as proxy:
         assert KEY.encode() in proxy.post(api, headers={"authorization": f"Bearer {KEY}"})
     for source in ("last", "flows"):
         toolrepair(tmp_path, "export", source, "--prompt", "--only", "1", "-o", f"from-{source}")
@@ -102,6 +102,35 @@ def test_a_key_that_the_model_streams_in_pieces_is_in_nothing(tmp_path, provider
             (tmp_path / f"from-{source}/report.md").read_text(),
         ):
             assert "curl " in text.split("again")[0] and KEY not in text and shaped not in text
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_words_and_values_are_kept_only_if_they_are_asked_for(tmp_path, provider, api):
+    write = ("write", {"file": ".env", "content": "PIN=4711\nPASSWORD=hunter2"})
+    provider.script = Answer(f"Zorblax is next.\n{LEAK.replace('notes', 'Zorblax')}", "Hm, Zorblax.", [write])
+    for setting, is_kept in (("true", False), ("full", True)):
+        with mitmdump(home := tmp_path / setting, upstream=provider, last=setting) as proxy:
+            proxy.post(api, stream=False), proxy.post(api)
+        text = "".join(path.read_text() for path in kept(home))
+        assert [word in text for word in ("Zorb", "4711", "hunter2", ".env")] == [is_kept] * 4
+    shown = toolrepair(tmp_path / "true", "last").stdout
+    assert all(words in shown for words in ("<tool_call>", "<parameter=path>", '"file"', "toolrepair_last=full"))
+
+
+def test_a_console_that_lacks_a_character_stops_nothing(tmp_path, provider):
+    provider.script = MISNAMED
+    with mitmdump(tmp_path, upstream=provider, variables={"PYTHONIOENCODING": "ascii"}) as proxy:
+        assert b"pattern" in proxy.post()
+        proxy.wait_for(r"query \\u2192 pattern")
+
+
+def test_a_fault_in_reporting_stops_nothing(tmp_path, provider):
+    provider.script = MISNAMED
+    saboteur = tmp_path / "saboteur.py"
+    saboteur.write_text("from mitm_toolrepair.proxy import publisher\npublisher.console_lines = None")
+    with mitmdump(tmp_path, "-s", saboteur, upstream=provider) as proxy:
+        assert b"pattern" in proxy.post()
+        proxy.wait_for("cannot report on an exchange: TypeError")
 
 
 def test_it_is_bounded_in_number_size_and_age(tmp_path, provider):

@@ -170,6 +170,9 @@ def converse(script, api="chat", stream=True, **setup):
     heard.is_untouched = output == b"".join(step for step in sent[0] if isinstance(step, bytes))
     heard.output, heard.status, heard.requests = output, driver.status, list(map(json.loads, driver.requests))
     assert "internal-error" not in heard.rules
+    assert driver.exchange.account.asking.times == len(heard.requests) - 1
+    was_slow = any(isinstance(step, int | float) for steps in sent for step in steps)  # So it has keep-alives.
+    assert heard.findings or heard.is_untouched or was_slow
     return heard
 
 

@@ -84,7 +84,7 @@ def test_a_providers_normal_form_is_no_fault(form):
     api, stream = (NORMAL_FORMS | UNREAD_FORMS)[form]
     driver, sent = Driver(api), framed(api, stream)
     output = through(driver, sent)
-    assert not driver.findings
+    assert [each.rules for each in driver.findings] == [["usual-form"]] * (output != b"".join(sent))
     if form in NORMAL_FORMS:
         assert output == b"".join(sent) or hear(api, output).calls == [("read", {"path": "a"})]
     else:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from ..arguments.tools import Tool, Toolbox
 from ..common.jsonio import loads_or
 from ..common.settings import Settings
+from ..report.recent import MASKED
 from ..report.report import Report
 from ..report.story import before_and_after, heading
 from ..report.text import Line
@@ -62,6 +63,9 @@ def _explain(saved: Saved, tools: list[Tool], settings: Settings) -> Iterator[Li
     yield heading(saved.number, saved.time, saved.server, request.model, saved.api.name if saved.api else "model text")
     if not saved.is_original:
         yield "warning", _NOT_ORIGINAL
+        return
+    if saved.is_masked and saved.report:
+        yield from (*before_and_after(saved.report), ("plain", MASKED))
         return
     if not toolbox and saved.status == 200:
         yield "plain", "The request offers no tools, so the reply passes untouched."

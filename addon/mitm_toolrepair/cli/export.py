@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..common.findings import Finding, Outcome
-from ..common.jsonio import dumps, dumps_indented, encode
+from ..common.jsonio import dumps_indented
 from ..proxy.hosts import PROVIDERS, is_loopback
 from ..proxy.option_table import parse_settings
 from ..report.public import Public
@@ -62,17 +62,22 @@ def _title(finding: Finding) -> str:
 
 
 def _public(saved: Saved) -> Saved:
-    answers = [before for before, _ in replay(saved, _SETTINGS).answers]
-    calls = [call for answer in answers for call in answer.calls]
-    texts = [text for answer in answers for text in (answer.reasoning, answer.text)]
-    public = Public(saved.sent or saved.request or b"", original_of(saved, _SETTINGS).request.tools, calls, texts)
+    report = replay(saved, _SETTINGS)
+    public = Public(original_of(replace(saved, request=saved.sent or saved.request), _SETTINGS), report)
     url, own, domain = urlsplit(saved.url), "", urlsplit(saved.url).netloc
     if url.hostname not in PROVIDERS and not is_loopback(url.hostname or ""):  # It may name a company or an account.
         own, domain = "HOST", "".join(re.findall(r"\.[^.]+\.[a-z]+(?::\d+)?$", domain))
-    path = "/".join(step if _OF_ANY_PATH.fullmatch(step) else public.text(step) for step in url.path.split("/"))
-    request = encode(dumps(public.request()))
-    body = public.response(saved.body, saved.status)
-    return replace(saved, body=body, request=request, sent=request, url=f"{url.scheme}://{own}{domain}{path}")
+    path = "/".join(step if not step or _OF_ANY_PATH.fullmatch(step) else "NAME" for step in url.path.split("/"))
+    request = public.request()
+    return replace(
+        saved,
+        body=public.response(saved.body, saved.status),
+        request=request,
+        sent=request,
+        url=f"{url.scheme}://{own}{domain}{path}",
+        report=public.report(report),
+        is_masked=True,
+    )
 
 
 def _fenced(text: str, language: str = "") -> str:
@@ -97,12 +102,7 @@ def _curl(saved: Saved, request_file: str) -> str:
 def _section(fault: Fault, saved: Saved) -> Iterator[str]:
     """`saved` is the fault's example, as it may be shown."""
     report = replay(saved, _SETTINGS)
-    findings = _findings(report) or [
-        Finding(
-            each.outcome, [replace(repair, hint="it needs the words, which --prompt adds") for repair in each.repairs]
-        )
-        for each in _findings(replay(fault.saved, _SETTINGS))
-    ]
+    findings = _findings(report)
     yield f"## {saved.number}. {as_markdown('; '.join(dict.fromkeys(map(_title, findings))))}"
     facts = {"Model": report.model, "Endpoint": saved.url, "Time": saved.time}
     facts |= {"Request id": saved.request_id or "none was sent", "Seen": counted(fault.count, "time")}
@@ -142,7 +142,8 @@ def main(arguments: Namespace) -> int:
         raise Problem(f"{where} shows no fault of a provider, so there is nothing to report")
     if folder.exists() and any(folder.iterdir()):
         raise Problem(f"{folder} is not empty; name a new folder, so that nothing else is posted with the report")
-    about = "The prompt and the replies are as they were." if arguments.prompt else "All text and values are stand-ins."
+    has_words = arguments.prompt and not any(fault.saved.is_masked for fault in faults)
+    about = "The prompt and the replies are as they were." if has_words else "Words and values are masked as `***`."
     paragraphs = ["# Faults in tool calling", f"No credential is included. {about}"]
     for number, fault in enumerate(faults[: 1 if arguments.only else None], 1):
         saved = fault.saved if arguments.prompt else _public(fault.saved)

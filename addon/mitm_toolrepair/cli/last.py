@@ -46,6 +46,8 @@ def main(arguments: Namespace) -> int:
         report = kept.report if arguments.number else recent.shortened(kept.report, _BRIEF)
         title = heading(kept.number, kept.time, report.server, report.model, report.api)
         show([title, *before_and_after(report), ("plain", "")])
+    if any(kept.is_masked for kept in picked[-arguments.count :]):
+        print(recent.MASKED)
     if (earlier := len(picked) - arguments.count) > 0:
         print(f"{earlier} earlier ones are kept; --count {len(picked)} shows all.")
     return 0

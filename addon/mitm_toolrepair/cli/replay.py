@@ -23,6 +23,8 @@ def original_of(saved: Saved, settings: Settings) -> Original:
 
 def replay(saved: Saved, settings: Settings, tools: Toolbox | None = None) -> Report:
     """`tools` take the place of the request's own."""
+    if saved.is_masked and saved.report:
+        return saved.report
     body, original = saved.body, original_of(saved, settings)
     if saved.api is None:
         message = {"role": "assistant", "content": body.decode(errors="surrogatepass")}

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..common.findings import FIXED, UNFIXED, Asking
+from ..common.findings import FIXED, UNFIXED, Asking, Outcome
 from ..common.jsonio import as_dict, as_int, as_list, as_text, dicts
 from ..report.text import as_markdown, counted, printable, server_name, table
 from ..turn.verdict import StallKind
@@ -23,6 +23,8 @@ _HARMLESS = frozenset({"in-code", "mention", "quoted", "draft", "unannounced"})
 
 
 def is_fault(outcome: str, rules: set[str]) -> bool:
+    if outcome == Outcome.REWRITTEN:
+        return False
     return outcome in FIXED or rules.isdisjoint(_HARMLESS)
 
 

@@ -15,7 +15,7 @@ from ..arguments.tools import Tool
 from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps, loads
 from ..common.limits import Limit
 from ..report import recent
-from ..report.public import LEFT_OUT
+from ..report.masking import MASK
 from ..wire.formats import APIS
 from .common import Problem
 from .pasted import replies_in
@@ -71,7 +71,7 @@ def _kept() -> Iterator[Saved]:
     for kept in everything:
         report = kept.report
         tools = [Function(name, "", schema or {"type": "object"}) for name, schema in kept.tools.items()]
-        request = SHAPES[report.api].request(Sample(report.model, "", LEFT_OUT, tools, is_stream=kept.is_stream))
+        request = SHAPES[report.api].request(Sample(report.model, "", MASK, tools, is_stream=kept.is_stream))
         about = kept.url, report.status, report.request_id, kept.time, kept.key_header
         yield Saved(
             kept.body,
@@ -80,6 +80,7 @@ def _kept() -> Iterator[Saved]:
             *about,
             report=report,
             has_own_request=False,
+            is_masked=kept.is_masked,
             number=kept.number,
         )
 

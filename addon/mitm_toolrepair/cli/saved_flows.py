@@ -49,6 +49,7 @@ class Saved:
     sent: bytes | None = None  # What the provider got, if toolrepair had changed the request.
     is_cancelled: bool = False  # The agent hung up.
     has_own_request: bool = True  # Else it was not kept, and `request` stands in for it.
+    is_masked: bool = False  # Its words and values are gone, so only `report` tells what happened.
     number: int = 0  # Of the exchange, in its file.
 
     @property

@@ -7,6 +7,7 @@ from enum import StrEnum
 class Outcome(StrEnum):
     RECOVERED = "recovered"  # Markup became a call.
     REPAIRED = "repaired"  # A native call, or the stream round it, was mended.
+    REWRITTEN = "rewritten"  # The agent got the same words and calls in other events.
     STRIPPED = "stripped"  # Markup was removed, and gave no call.
     LEFT = "left"  # Markup stayed text; the rule is the gate that stopped it.
     UNREPAIRABLE = "unrepairable"
@@ -46,8 +47,8 @@ class Finding:
 
     @property
     def is_routine(self) -> bool:
-        """A fix that was learnt before, and is now applied to every request."""
-        return self.outcome is Outcome.MENDED and not self.status
+        """Whether it is no news: a fix that was learnt before, or a reply that only changed its form."""
+        return self.outcome is Outcome.REWRITTEN or (self.outcome is Outcome.MENDED and not self.status)
 
     @property
     def rules(self) -> list[str]:
@@ -66,7 +67,7 @@ class Transcript:
 
 @dataclass
 class Asking:
-    """What it cost to ask the model again."""
+    """What the further requests cost."""
 
     times: int = 0
     helped: int = 0

@@ -33,7 +33,7 @@ class Settings:
     prompt_tools_models: Patterns
     observe: bool
     log: str
-    last: bool
+    last: Literal["masked", "full", "off"]
     debug: bool
 
     def covers(self, model: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from ..common.findings import UNFIXED, Asking, Finding, Outcome, Repair, Transcript
+from ..common.findings import FIXED, UNFIXED, Asking, Finding, Outcome, Repair, Transcript
 from ..common.limits import Limit, LimitExceeded
 from ..leaks.ledger import FAILED_CALLS, Gate
 from ..request.diagnosis import Diagnosis
@@ -81,8 +81,8 @@ class Account:
         """What was changed in the request that the provider took, and what the further ones cost."""
         answers = [each for each in tried if each.usage.output_tokens or isinstance(each.fate, Answered)]
         self.asking = Asking(
-            times=sum(attempt.ask.why in (Why.QUESTION, Why.RETRY) for attempt in attempts),
-            helped=int(has_helped(tried) or any(each.ask.why is Why.RETRY and each.was_accepted for each in tried)),
+            times=len(attempts) - 1,
+            helped=int(has_helped(tried) or any(each.was_accepted and not each.ask.stall for each in tried[1:])),
             input_tokens=sum(each.usage.input_tokens for each in answers[1:]),
             output_tokens=sum(each.usage.output_tokens for each in answers[1:]),
         )
@@ -90,6 +90,8 @@ class Account:
         applied = (taken.ask if taken else attempts[0].ask).built.applied
         self.request_repairs = [edit.repair for edit in applied if _is_for_the_model(edit)]
         repairs = [edit.repair for edit in applied if not _is_for_the_model(edit)]
+        if attempts[0].ask.built.recipe.notes:
+            self.request_repairs.append(Repair("note", "kept toolrepair's note to the model in its place"))
         first = tried[0].fate if tried else None
         failures = [before.fate for before, each in pairwise(tried) if each.ask.why is Why.RETRY]
         if taken and taken.was_accepted and failures:
@@ -131,6 +133,15 @@ class Account:
             self.findings.append(Finding(Outcome.STALLED, [_reason(stall)]))
         first = attempts[(*replaced, last)[0]].relay
         self.answer = (first.reading.turn.transcript() if first else Transcript()), after
+
+    def add_rewrite(self, *, is_for_a_long_call: bool) -> None:
+        """Tells of changed bytes that no other finding accounts for."""
+        if is_for_a_long_call:
+            self.add(Outcome.REWRITTEN, "long-call", "streamed a call that took long, ahead of the reply's end")
+        elif not any(
+            each.outcome in (*FIXED, *UNFIXED) and each.outcome is not Outcome.MENDED for each in self.findings
+        ):
+            self.add(Outcome.REWRITTEN, "usual-form", "wrote the reply in the form that every client reads")
 
     def add_unchanged(self, attempt: Attempt) -> None:
         if attempt.relay and attempt.relay.has_events and not self.answer:

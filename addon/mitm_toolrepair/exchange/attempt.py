@@ -49,7 +49,9 @@ class Attempt:
         self.start = bytearray()  # Of a body, while its framing is unknown.
         self.relay: Relay | None = None
         self.keeps_body = job.keeps_bodies
-        self.most_kept = Limit.HELD_BYTES.most if job.keeps_bodies else KEPT_FOR_LAST if job.settings.last else 0
+        self.most_kept = (
+            Limit.HELD_BYTES.most if job.keeps_bodies else KEPT_FOR_LAST if job.settings.last != "off" else 0
+        )
         self.connection = Connection.OPEN
         self.holds_call_since = inf
         self._job = job

@@ -39,6 +39,8 @@ class Closing:
         # A reply that stands as it came keeps its bytes, unless they would understate a price.
         output, after = self.reply.closing(source, delivery, Usage() if is_first and not others.cost else others)
         self.account.add_answers(self.attempts, self.tried, after)
+        if self.reply.has_changed_bytes or output != source.attempt.unsent:
+            self.account.add_rewrite(is_for_a_long_call=source.has_calls_ahead)
         return self._send(source.attempt, output)
 
     def fail(self, error: Error) -> None:

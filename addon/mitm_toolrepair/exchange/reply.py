@@ -54,6 +54,7 @@ class Reply:
     def __init__(self, api: Api, agent: Agent) -> None:
         self.source: Source | None = None
         self.last_text: Entry | None = None  # The last that went out, if it was only text and went as it came.
+        self.has_changed_bytes = False
         self._api = api
         self._agent = agent
         self._has_written = False
@@ -94,6 +95,7 @@ class Reply:
         steps, last = [entry.step for entry in entries], entries[-1]
         output = b"".join(map(source.writer.forward, self._after_gap(steps) if self._owes_gap else steps))
         self._send(source, output, max([entry.bearing for entry in entries]))
+        self.has_changed_bytes |= output != b"".join(step.frame.raw for step in steps)
         source.relay.mark_sent(entries)
         is_only_text = len(last.spans) == len(last.step.events) == 1 and last.bearing is not Bearing.NEUTRAL
         is_as_it_came = output.endswith(last.step.frame.raw) and not source.is_sequel

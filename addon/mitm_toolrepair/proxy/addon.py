@@ -30,11 +30,9 @@ from .decryption import Decryption
 from .hosts import is_loopback, is_provider
 from .live import WAITING, Live, read_original
 from .option_table import PREFIX, parse_settings
-from .publisher import Publisher
+from .publisher import Publisher, escape_what_the_console_lacks, say
 from .stored import CLIENT_LEFT
 from .variables import local_servers
-
-logger = logging.getLogger("toolrepair")
 
 _IDLE_SECONDS = 3600  # A local model can take longer than mitmproxy's ten minutes over its first token.
 _SIGNED = re.compile(r"AWS4-|TC3-|[\w-]*HMAC|Signature ")
@@ -70,6 +68,7 @@ class ToolRepair:
         view.register()
         listening.choose_loopback()
         scrubbing.guard_the_console()
+        escape_what_the_console_lacks()
 
     def configure(self, updated: set[str]) -> None:
         if any(name.startswith(PREFIX) for name in updated):
@@ -78,9 +77,8 @@ class ToolRepair:
 
     def running(self) -> None:
         warn = self._publisher.warn_once
-        logger.info(
-            "toolrepair %s: %s%s", __version__, printable(options.summary()), " (debug)" if self.settings.debug else ""
-        )
+        debug = " (debug)" if self.settings.debug else ""
+        say(logging.INFO, f"toolrepair {__version__}: {printable(options.summary())}{debug}")
         for warning in options.warnings():
             warn(warning)
         if self._stream is None:
@@ -159,7 +157,7 @@ class ToolRepair:
         try:
             original = read_original(api, request, self.settings)
         except (Corrupt, LimitExceeded) as error:
-            logger.warning("toolrepair: %s: the request passes unread: %s", host, error)
+            say(logging.WARNING, f"toolrepair: {host}: the request passes unread: {error}")
             return None
         if original.body_api is api:
             return original

@@ -61,9 +61,7 @@ def use_chunks(request: http.Request, response: http.Response) -> None:
 
 
 class Live:
-    def __init__(
-        self, flow: http.HTTPFlow, job: Job, memory: Memory, publish: Callable[["Live", Report], None]
-    ) -> None:
+    def __init__(self, flow: http.HTTPFlow, job: Job, memory: Memory, publish: Callable[["Live"], None]) -> None:
         self.flow = flow
         self.heads: dict[int, http.Response] = {}  # By attempt.
         self._memory = memory
@@ -122,7 +120,10 @@ class Live:
             self._output += data
 
     def close(self) -> None:
-        """Leaves the flow holding what the agent sent and got, and what the provider sent."""
+        self._publish(self)
+
+    def report(self) -> Report:
+        """Also leaves the flow holding what the agent sent and got, and what the provider sent."""
         flow, exchange = self.flow, self.exchange
         if exchange.job.access is Access.EDIT and exchange.attempts[0].ask.built.digest:
             flow.request.content = exchange.job.original.body
@@ -133,7 +134,7 @@ class Live:
             if finding.status:
                 credentials = Credentials(flow.request.headers.items(multi=True), flow.request.url)
                 finding.before = credentials.out_of_error(finding.before)
-        self._publish(self, report)
+        return report
 
     def _request_id(self, attempt: int) -> str:
         return request_id_in(_headers(self.heads[attempt])) if attempt in self.heads else ""

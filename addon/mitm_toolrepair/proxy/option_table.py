@@ -103,6 +103,12 @@ def _path(value: str) -> str:
     return "" if _is_off([value]) else value
 
 
+def _last(value: str) -> str:
+    if value.lower() == "full":
+        return "full"
+    return "masked" if _SWITCH[value.lower()] else "off"
+
+
 _TABLE = {
     "enabled": _switch("Repair tool calls.", "true"),
     "hosts": Option(
@@ -122,7 +128,12 @@ _TABLE = {
     "prompt_tools_models": _regexes("Models that always get their tools in the prompt."),
     "observe": _switch("Report everything, and change nothing."),
     "log": Option("A file that gets one JSON line per reply.", "a path, or off", "", _path),
-    "last": _switch("Keep the latest exchanges that had a finding, for `toolrepair last`.", "true"),
+    "last": Option(
+        "Keep the latest exchanges that had a finding, for `toolrepair last`; `full` keeps their words too.",
+        "true, false or full",
+        "true",
+        _last,
+    ),
     "debug": _switch("Show and log the arguments before and after each repair."),
 }
 OPTIONS = {PREFIX + name: option for name, option in _TABLE.items()}

@@ -1,7 +1,10 @@
-"""Tells the user about each exchange: on its flow, in the console and in the log."""
+"""Tells the user about each exchange: on its flow, in the console and in the log. No fault here reaches traffic."""
 
+import io
 import logging
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from ..common.findings import FIXED, UNFIXED
 from ..report import recent
@@ -17,6 +20,16 @@ from .stored import REPORT_KEY, bare_url, key_header_among
 logger = logging.getLogger("toolrepair")
 
 
+def say(level: int, line: str) -> None:
+    with suppress(Exception, SystemExit):  # mitmproxy's console exits when it cannot write.
+        logger.log(level, "%s", line)
+
+
+def escape_what_the_console_lacks() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 class Publisher:
     def __init__(self, session: str, on_report: Callable[[Report], None]) -> None:
         self.log: LogFile | None = None
@@ -24,37 +37,48 @@ class Publisher:
         self._on_report = on_report
         self._warned: set[str] = set()
 
-    def publish(self, live: Live, report: Report) -> None:
-        flow, exchange = live.flow, live.exchange
-        if not (report.findings or report.answers or report.asking.times):
-            return  # It offered no tools, or the agent hung up.
-        outcomes, debug = {finding.outcome for finding in report.findings}, exchange.job.settings.debug
+    def publish(self, live: Live) -> None:
+        with self._surviving("report on an exchange"):
+            report = live.report()
+            if report.findings or report.answers or report.asking.times:  # Else it had no tools, or the agent hung up.
+                self._publish(live, report)
+
+    def _publish(self, live: Live, report: Report) -> None:
+        settings = live.exchange.job.settings
+        for is_warning, line in console_lines(report, debug=settings.debug):
+            say(logging.WARNING if is_warning else logging.INFO, line)
+        self._on_report(report)
+        self._mark_flow(live, report)
+        if self.log:
+            with self._surviving("write the log"):
+                self.log.append(log_record(report, self._session, debug=settings.debug))
+        if settings.last != "off" and live.flow.live and not all(each.is_routine for each in report.findings):
+            with self._surviving("keep exchanges for `toolrepair last`"):
+                request = live.flow.request
+                credentials = Credentials(request.headers.items(multi=True), request.url)
+                recent.keep(
+                    live.exchange, report, bare_url(request.url), key_header_among(request.headers), credentials
+                )
+
+    @staticmethod
+    def _mark_flow(live: Live, report: Report) -> None:
+        flow, outcomes = live.flow, {finding.outcome for finding in report.findings}
         if report.findings:
             flow.metadata[REPORT_KEY] = to_metadata(report)
             flow.comment = flow.comment or comment(report)
-        elif exchange.job.keeps_bodies and REPORT_KEY not in flow.metadata:  # A repaired flow keeps its story.
+        elif live.exchange.job.keeps_bodies and REPORT_KEY not in flow.metadata:  # A repaired flow keeps its story.
             flow.metadata[REPORT_KEY] = to_metadata(report)
         if outcomes & (FIXED | UNFIXED):
             flow.marked = flow.marked or (":warning:" if outcomes & UNFIXED else ":wrench:")
-        for is_warning, line in console_lines(report, debug=debug):
-            logger.log(logging.WARNING if is_warning else logging.INFO, "%s", line)
-        if self.log:
-            self.log.append(log_record(report, self._session, debug=debug))
-        if exchange.job.settings.last and flow.live and not all(each.is_routine for each in report.findings):
-            self._keep(live, report)
-        self._on_report(report)
 
-    def _keep(self, live: Live, report: Report) -> None:
-        request = live.flow.request
-        credentials = Credentials(request.headers.items(multi=True), request.url)
+    @contextmanager
+    def _surviving(self, task: str) -> Iterator[None]:
         try:
-            recent.keep(live.exchange, report, bare_url(request.url), key_header_among(request.headers), credentials)
-        except Exception as error:  # Nothing that goes wrong here may reach the traffic.
-            self.warn_once(
-                f"cannot keep exchanges for `toolrepair last`: {getattr(error, 'strerror', type(error).__name__)}"
-            )
+            yield
+        except (Exception, SystemExit) as error:
+            self.warn_once(f"cannot {task}: {getattr(error, 'strerror', None) or type(error).__name__}")
 
     def warn_once(self, warning: str) -> None:
         if warning not in self._warned:
             self._warned.add(warning)
-            logger.warning("toolrepair: %s", warning)
+            say(logging.WARNING, f"toolrepair: {warning}")

@@ -1,37 +1,39 @@
-"""A request and its response as anyone may see them. Only what is allowed here stays; all else gets a stand-in."""
+"""A request, its response and its report as anyone may see them. Only what is allowed here stays."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..arguments.tools import Toolbox
+from ..common.findings import Finding, Transcript
 from ..common.found import objects_in
 from ..common.jsonio import Json, as_dict, dumps, encode, loads_or, strings_in
-from ..common.limits import LimitExceeded
-from ..leaks.ledger import Gate
-from ..leaks.scanner import Scanner
-from ..request.causes import SAYS_NOTHING
-from ..words import cues
-from ..words.rows import Cue
+from ..request.causes import BEYOND_MENDING, SAYS_NOTHING, Cause
+from ..request.original import Original
 from .credentials import STREAMED_KEYS
-from .disguise import Disguise, words_of
-
-LEFT_OUT = "[left out]"
+from .masking import MASK, Mask, words_of
+from .report import Report
 
 _SETTINGS = re.compile(
     r"model|modelVersion|role|type|object|status|(?:finish|stop|done)_?[rR]eason|reason|(?:reasoning_)?effort|display"
     r"|mode|tool_choice|service_tier|verbosity|summary|include|format|ttl|truncation|phase|syntax|keep_alive|think"
     r"|thinkingLevel|category|threshold|anthropic_version|(?:media_|mime_?|responseMime)[tT]ype|\$ref|\$schema|required"
+    r"|(?:call_|item_|tool_call_|tool_use_)?id"
 )
-_NAME = re.compile(r"[\w.:/#$@+-]{1,100}")
+_NAME = re.compile(r"[\w.:/#$|+-]{1,100}")
+_KEY = re.compile(r'"([\w.-]+)":')
 _FREE_FORM = ("args", "arguments", "metadata", "client_metadata", "labels", "headers", "default", "examples", "env")
 _OF_AN_ERROR = ("", "error", "message", "msg", "detail", "description", "raw", "type", "code", "status", "param", "loc")
-_QUOTED_OR_WORD = re.compile(r"""(?<!\w)(['"`])(?:\\.|(?!\1)[^\\])*+(?:\1|\Z)|\\.|[\w@]++(?:[.@-]\w++)*+""")
+_QUOTED_OR_WORD = re.compile(
+    r"""(?<!\w)(?P<quote>['"`])(?P<quoted>(?:\\.|(?!(?P=quote))[^\\])*+)(?:(?P=quote)|\Z)|\\.|[\w@]++(?:[.@-]\w++)*+"""
+)
 _PLAIN = re.compile(r"[A-Za-z][a-z]*")
 _ID = re.compile(r".*@.*|(?=.*\d).*[^\W_]{12}.*|[\da-f-]{36}")
+_MASKS_IN_A_ROW = re.compile(r"\*{3}(?:[^\w'\"`*]*+\*{3})+")
+_MODELS_OUTPUT = re.compile(r"""['"{<\[]|(?<=: )(?!.*: )""", re.DOTALL)
+_FRAMING = re.compile(r"event: ?[\w.]+|data: ?(?:\[DONE\])?|[\[\],]*")
 _RUN = 4  # So many words in a row that the request has too are a quotation.
 _LONGEST_ERROR = 4000
 
@@ -39,100 +41,110 @@ Slot = tuple[Any, Any, str]  # A container, an index in it, and the key that the
 
 
 def _slots(value: Json, key: str = "") -> Iterator[Slot]:
-    """Of every value that is no container. All that a free-form object holds stands under no key."""
+    """Gives the place of every value that is no container. A free-form object counts as one, under `arguments`."""
     members = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for index, item in members:
         name = index if isinstance(index, str) else key
-        is_payload = name in ("input", "response") and isinstance(item, dict) and as_dict(value).keys() & {"name", "id"}
-        if key != "properties" and isinstance(item, dict | list) and (name in _FREE_FORM or is_payload):
-            yield value, index, "arguments"
-        elif isinstance(item, dict | list):
-            yield from _slots(item, name)
-        else:
+        if not isinstance(item, dict | list):
             yield value, index, name
+            continue
+        is_payload = name in ("input", "response") and isinstance(item, dict) and as_dict(value).keys() & {"name", "id"}
+        if key != "properties" and (name in _FREE_FORM or is_payload):
+            yield value, index, "arguments"
+        else:
+            yield from _slots(item, name)
 
 
 def _is_setting(value: Json, key: str) -> bool:
     return isinstance(value, str) and bool(key == "pattern" or (_SETTINGS.fullmatch(key) and _NAME.fullmatch(value)))
 
 
+def _names_in(original: Original, report: Report) -> Iterator[str]:
+    """Gives the names of the tools and their fields, as the agent declared them and as the model wrote them."""
+    for tool in original.request.tools.tools:
+        yield from (*tool.names, *_KEY.findall(dumps(tool.parameters)))
+    for finding in report.findings:
+        yield from (finding.tool, *(name for each in finding.repairs for name in (each.was, each.path)))
+    for call in (call for answer in report.answers for transcript in answer for call in transcript.calls):
+        name, _, arguments = call.partition(" ")
+        yield from (name, *as_dict(loads_or(arguments)))
+
+
+class _Prompt(NamedTuple):
+    words: str  # All that the request says, with a space between two words.
+    short_texts: set[str]
+    names: set[str]  # The words of its keys and settings.
+
+
 class Public:
-    """`calls` and `texts` are the reply's, as toolrepair read them."""
+    def __init__(self, original: Original, report: Report) -> None:
+        self._request = original.body
+        self._mask = Mask(_names_in(original, report))
 
-    def __init__(self, request: bytes, tools: Toolbox, calls: list[str], texts: list[str]) -> None:
-        self._request = request
-        self._disguise = disguise = Disguise()
-        for tool in tools.tools:
-            disguise.allow(
-                [*tool.names, *(each.group(1) for each in re.finditer(r'"([\w.-]+)":', dumps(tool.parameters)))]
-            )
-        for call in calls:
-            name, _, arguments = call.partition(" ")
-            disguise.allow([*_NAME.findall(name)[:1], *as_dict(loads_or(arguments))])
-        for text in texts:
-            self._allow_markup(text, tools)
+    def report(self, report: Report) -> Report:
+        answers = [(self._transcript(before), self._transcript(after)) for before, after in report.answers]
+        return replace(report, findings=list(map(self._finding, report.findings)), answers=answers)
 
-    def _allow_markup(self, text: str, tools: Toolbox) -> None:
-        scanner = Scanner(tools, lambda _: Gate.MENTION, reads_fenced=True)
-        with suppress(LimitExceeded):
-            scanner.feed(text)
-            scanner.close()
-        for call in (call for leak in scanner.ledger.leaks for call in leak.block.calls):
-            self._disguise.allow([call.name, *as_dict(call.arguments)])
-        if cues.tells_of_action(last := cues.last_sentence(text)):  # An announcement stays one.
-            verbs = [word for word in words_of(last) if cues.says(f"I'll {word}", Cue.WILL)]
-            self._disguise.allow(["let me I ll will now need to going", *verbs])
+    def _transcript(self, whole: Transcript) -> Transcript:
+        mask = self._mask.text
+        return Transcript(mask(whole.reasoning), mask(whole.text), list(map(mask, whole.calls)), whole.stop)
 
-    def text(self, text: str) -> str:
-        return self._disguise.of(text)
+    def _finding(self, whole: Finding) -> Finding:
+        mask = self._mask.text
+        before = self.own_words(whole.before) if whole.status else mask(whole.before)
+        return replace(whole, tool=mask(whole.tool), before=before, after=mask(whole.after))
 
-    def request(self) -> Json:
+    def request(self) -> bytes:
         request = as_dict(loads_or(self._request))
         for container, index, key in _slots(request):
             value = container[index]
-            is_prose = isinstance(value, str) and value.strip() and not _NAME.fullmatch(value)
-            if key == "arguments":
-                container[index] = type(value)() if isinstance(value, dict | list) else "{}" if value else value
+            if key == "arguments" and value:
+                container[index] = type(value)() if isinstance(value, dict | list) else "{}"
             elif isinstance(value, str) and not _is_setting(value, key):
-                is_short = key == "enum" or (key == "description" and "second" in value)
-                container[index] = LEFT_OUT if is_prose and not is_short else self.text(value)
-        return request
+                container[index] = self._mask.value(value)
+        return encode(dumps(request))
 
     def response(self, body: bytes, status: int) -> bytes:
         text = body.decode(errors="replace")
         found = list(objects_in(text))
         streams: dict[tuple[str, str], list[Slot]] = defaultdict(list)
         for event in (each.value for each in found):
-            self._disguise.allow([event["type"]] if _is_setting(event.get("type"), "type") else [])
             if status != 200 or event.get("error") or event.get("type") == "error":
-                self._disguise_error(event)
+                self._mask_error(event)
                 continue
             for container, index, key in _slots(event):
                 if key in STREAMED_KEYS and isinstance(container[index], str):
                     streams[key, str(event.get("type", ""))].append((container, index, key))
                 elif not _is_setting(container[index], key):
-                    container[index] = self._value(container[index], is_free=key == "arguments")
-        for slots in streams.values():  # A word may be split between two events.
-            whole, at = self.text("".join(container[index] for container, index, _ in slots)), 0
-            for container, index, _ in slots:
-                container[index], at = whole[at : at + len(container[index])], at + len(container[index])
-        between = self.text if status == 200 else self.own_words
-        starts, ends = [*(each.start for each in found), len(text)], [0, *(each.end for each in found)]
-        written = [*(dumps(each.value) for each in found), ""]
-        return encode("".join(between(text[a:b]) + each for a, b, each in zip(ends, starts, written, strict=True)))
+                    container[index] = self._value(container[index], is_free_form=key == "arguments")
+        for slots in streams.values():
+            pieces = self._mask.pieces([container[index] for container, index, _ in slots])
+            for (container, index, _), piece in zip(slots, pieces, strict=True):
+                container[index] = piece
+        between = self._framing if status == 200 else self.own_words
+        written, at = [], 0
+        for each in found:
+            written += [between(text[at : each.start]), dumps(each.value)]
+            at = each.end
+        return encode("".join([*written, between(text[at:])]))
 
-    def _value(self, value: Json, *, is_free: bool) -> Json:
+    def _framing(self, text: str) -> str:
+        """Masks what stands between two events, unless it is the format's own."""
+        lines = text.splitlines(keepends=True)
+        return "".join(line if _FRAMING.fullmatch(line.strip()) else self._mask.text(line) for line in lines)
+
+    def _value(self, value: Json, *, is_free_form: bool) -> Json:
         if isinstance(value, dict):
-            return {self.text(key): self._value(item, is_free=True) for key, item in value.items()}
+            return {self._mask.value(key): self._value(item, is_free_form=True) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._value(item, is_free=True) for item in value]
+            return [self._value(item, is_free_form=True) for item in value]
         if isinstance(value, str):
-            return self.text(value)
-        return loads_or(self.text(dumps(value)), 1.5) if is_free and isinstance(value, int | float) else value
+            return self._mask.value(value)
+        return 1 if is_free_form and isinstance(value, int | float) and not isinstance(value, bool) else value
 
     # An error keeps the provider's own words, and none that it quotes.
 
-    def _disguise_error(self, event: Json) -> None:
+    def _mask_error(self, event: Json) -> None:
         error = as_dict(event.get("error"))
         if isinstance(raw := as_dict(error.get("metadata")).get("raw"), str):  # OpenRouter's, with its backend's words.
             error["raw"] = raw
@@ -142,44 +154,51 @@ class Public:
             if key in _OF_AN_ERROR and isinstance(value, str):
                 container[index] = self.own_words(value)
             elif not _is_setting(value, key):
-                container[index] = self._value(value, is_free=key == "arguments")
+                container[index] = self._value(value, is_free_form=key == "arguments")
 
     @cached_property
-    def _private(self) -> tuple[str, set[str]]:
-        """The words of all that the request says, and its strings of one word."""
-        request = as_dict(loads_or(self._request))
+    def _prompt(self) -> _Prompt:
         texts: set[str] = set()
         names: set[str] = set()
-        for container, index, key in _slots(request):
+        for container, index, key in _slots(as_dict(loads_or(self._request))):
             value = container[index]
-            names.add(key)
+            names.update([key, *as_dict(container)])
             if _is_setting(value, key):
                 names.add(value)
             else:
-                names.update(as_dict(container))
-                texts.update([value] if isinstance(value, str) else strings_in(value))
-        self._disguise.allow(filter(_NAME.fullmatch, names))
-        return " ".join(words_of(" ".join(texts))), {text.lower() for text in texts if len(text) < 40}
+                texts.update(strings_in(value))
+        short_texts = {text.lower() for text in texts if len(text) < 40}
+        return _Prompt(" ".join(words_of(" ".join(texts))), short_texts, set(words_of(" ".join(names))))
 
     def own_words(self, text: str) -> str:
         if not (SAYS_NOTHING.sub("", text) or re.search(r"\d{5}", text)):  # This spares reading the request.
             return text
-        text, (private, short) = text[:_LONGEST_ERROR], self._private
+        text = text[:_LONGEST_ERROR]
         if isinstance(inner := loads_or(text), dict):  # Gateways nest the backend's JSON.
-            self._disguise_error(inner)
+            self._mask_error(inner)
             return dumps(inner)
-        words = words_of(text)
+        parser = BEYOND_MENDING[Cause.PARSER].search(text)
+        if parser and (output := _MODELS_OUTPUT.search(text, parser.end())):
+            return self._without_prompt(text[: output.start()]) + self._mask.text(text[output.start() :])
+        return self._without_prompt(text)
+
+    def _without_prompt(self, text: str) -> str:
+        prompt, words = self._prompt, words_of(text)
         runs = (words[at : at + _RUN] for at in range(len(words) - _RUN + 1))
-        quoted = {word for run in runs if " ".join(run) in private for word in run} | short
+        quoted = {word for run in runs if " ".join(run) in prompt.words for word in run} | prompt.short_texts
 
-        def replace(found: re.Match[str]) -> str:
-            own = words_of(found[0])
-            if found[1]:
-                is_private = "\\u" in found[0] or any(len(word) > 2 and word in private for word in own)
-                return self.text(found[0]) if is_private else found[0]
+        def is_private(found: re.Match[str]) -> bool:
+            own = [word for word in words_of(found[0]) if word not in prompt.names]
+            if found["quote"]:
+                return "\\u" in found[0] or any(len(word) > 2 and word in prompt.words for word in own)
             if _PLAIN.fullmatch(found[0]):
-                return self.text(found[0]) if found[0].lower() in quoted else found[0]
-            is_private = bool(_ID.fullmatch(found[0])) or " ".join(own) in private
-            return self.text(found[0]) if is_private else found[0]
+                return bool(own) and found[0].lower() in quoted
+            return bool(own) and (bool(_ID.fullmatch(found[0])) or " ".join(words_of(found[0])) in prompt.words)
 
-        return _QUOTED_OR_WORD.sub(replace, text)
+        def masked(found: re.Match[str]) -> str:
+            if not is_private(found):
+                return found[0]
+            quote = found["quote"] or ""
+            return quote + self._mask.value(found["quoted"] or found[0]) + quote
+
+        return _MASKS_IN_A_ROW.sub(MASK, _QUOTED_OR_WORD.sub(masked, text))

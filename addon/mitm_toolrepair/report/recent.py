@@ -1,4 +1,4 @@
-"""The latest exchanges that had a finding, each in a file of its own. They hold no credential and no history."""
+"""The latest exchanges that had a finding, each in a file of its own. They hold no credential or history."""
 
 import os
 import re
@@ -21,6 +21,7 @@ from .report import Report
 
 MOST_FILES, MOST_DAYS = 50, 7
 NOTHING_KEPT = f"no exchange has had a finding in the last {MOST_DAYS} days, or toolrepair_last is off"
+MASKED = "Words and values are masked as ***. With toolrepair_last=full, later exchanges keep them."
 _VERSION = 1
 _MOST_CHARACTERS = 20_000  # Of each text.
 _MOST_ITEMS = 20  # Findings, calls or schemas.
@@ -38,6 +39,7 @@ class Kept:
     is_stream: bool
     tools: dict[str, Json]  # Their names, with the schemas of those that had a finding.
     body: bytes  # Of the provider's first response; empty if it was too large.
+    is_masked: bool
 
 
 def clipped(text: str, most: int = _MOST_CHARACTERS) -> str:
@@ -77,12 +79,17 @@ def forget_old() -> None:
 
 
 def _plain(exchange: Exchange, report: Report, credentials: Credentials) -> dict[str, Json]:
-    original, first, report = exchange.job.original, exchange.attempts[0], shortened(report)
+    original, first = exchange.job.original, exchange.attempts[0]
+    is_masked = exchange.job.settings.last != "full"
     body = b"" if len(first.body) >= KEPT_FOR_LAST else _ECHOED_PROMPT.sub(rb"\1null", bytes(first.body))
     body = credentials.out_of_reply(body, first.head.status)
-    if errors := [finding for finding in report.findings if finding.status]:  # An error may quote the history.
-        public = Public(original.body, original.request.tools, [], [])
+    public, report = Public(original, report), shortened(report)
+    errors = [finding for finding in report.findings if finding.status]
+    if is_masked or errors:  # An error may quote the history, which is never kept.
         body = public.response(body, first.head.status)
+    if is_masked:
+        report = public.report(report)
+    else:
         for finding in errors:
             finding.before = public.own_words(finding.before)
     tools = {tool.name: None for tool in original.request.tools.tools[:_MOST_NAMES]}
@@ -91,6 +98,7 @@ def _plain(exchange: Exchange, report: Report, credentials: Credentials) -> dict
         "version": _VERSION,
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "report": to_metadata(report),
+        "is_masked": is_masked,
         "is_stream": original.request.is_stream,
         "tools": tools,
         "body": body.decode(errors="replace"),
@@ -124,4 +132,5 @@ def read_all() -> Iterator[Kept]:
             if plain.get("version") == _VERSION:
                 where = plain["time"], plain["url"], plain["key_header"]
                 report = from_metadata(plain["report"])
-                yield Kept(number, *where, report, plain["is_stream"], plain["tools"], plain["body"].encode())
+                body, is_masked = plain["body"].encode(), plain.get("is_masked", False)
+                yield Kept(number, *where, report, plain["is_stream"], plain["tools"], body, is_masked)

@@ -126,7 +126,7 @@ def _repair(call: Call, tool: Tool, request: Request, settings: Settings, is_cut
     calls[0] = replace(calls[0], id=call.id, namespace=call.namespace if may_keep else tool.namespace)
     calls[0].original = call.original
     if (calls[0].name, calls[0].namespace) != (call.name, call.namespace):
-        repairs.insert(0, Repair("resolve-name", f"read the name {call.name!r} as {tool.name!r}"))
+        repairs.insert(0, Repair("resolve-name", f"read the tool's name as {tool.name!r}"))
     return Result(calls, repairs, tool=tool)
 
 

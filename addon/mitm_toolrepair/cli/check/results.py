@@ -89,7 +89,7 @@ def _of_findings(heard: Heard, kind: str) -> Result | None:
     faults = [
         each
         for each in heard.findings
-        if each.outcome is not Outcome.LEFT and each.rules[0] not in _GUESSED_FROM_COUNTS
+        if each.outcome not in (Outcome.LEFT, Outcome.REWRITTEN) and each.rules[0] not in _GUESSED_FROM_COUNTS
     ]
     for finding in heard.findings:
         if finding.rules[0] in ALL_NAMES:
