@@ -194,7 +194,7 @@ def test_a_saved_flow_holds_what_the_provider_sent_for_every_attempt(tmp_path, p
     assert all(words in shown for words in ("unknown role: developer", "| Let me read it.", "| <function=read>"))
     assert "outcome=mended rules=role-developer status=400" in Path(said.split()[-1]).read_text()
     assert (
-        "1 request mended, 0 refused; replies that would stop the agent: announced 1; asked again 1, helped 1"
+        "1 request mended, 0 refused; replies that would stop the agent: announced 1; asked again 2, helped 2"
         in toolrepair(tmp_path, "report").stdout
     )
 

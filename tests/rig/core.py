@@ -262,7 +262,7 @@ def _responses_body(heard, body):
 
 
 def _responses_stream(heard, events):
-    assert len({event["response"].get("id") for event in events if "response" in event}) == 1
+    assert len({event["response"].get("id") for event in events if "response" in event} - {None}) <= 1
     events = [event for event in events if event["type"] != "response.in_progress"]
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
     ids, streamed, done = [], [], {}

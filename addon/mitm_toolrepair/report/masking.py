@@ -24,7 +24,7 @@ _TOKEN = re.compile(
     rf""""(?P<double>(?:[^"\\]++|\\.)*+)"?|'(?P<single>(?:[^'\\]++|\\.)*+)'?|(?P<bare>{_BARE}(?: ++{_BARE})*+)""",
     re.DOTALL,
 )
-_BEGINS_AS_CODE = re.compile(r"""[{\["]|(?P<name>[\w.:-]++)(?:\s*+[{(=]|[\[>]|\s*+\Z)""")
+_BEGINS_AS_CODE = re.compile(r"""[{\[("]|(?P<name>[\w.:-]++)(?:\s*+[{(=]|[\[>]|\s*+\Z)""")
 _LINE = re.compile(r"\S.*")
 _SIGNS_IN_MARKERS = "/|｜▁._- "
 
@@ -98,15 +98,15 @@ class Mask:
 
     def _between_tags(self, text: str, start: int, end: int, *, is_value: bool) -> Iterator[Span]:
         lines = () if is_value else _LINE.finditer(text, start, end)
-        code_start = next((line.start() for line in lines if self._begins_code(line[0])), end)
+        code_start = next((line.start() for line in lines if self._begins_code(text, line)), end)
         if words := text[start:code_start].strip():
             start = text.index(words, start)
             yield Span(start, start + len(words), self.value(words))
         yield from self._in_code(text, code_start, end)
 
-    def _begins_code(self, line: str) -> bool:
-        code = _BEGINS_AS_CODE.match(line)
-        return bool((code and self._is_known(code["name"] or "")) or Cursor(line, final=True).token())
+    def _begins_code(self, text: str, line: re.Match[str]) -> bool:
+        code = _BEGINS_AS_CODE.match(line[0])
+        return bool((code and self._is_known(code["name"] or "")) or Cursor(text, line.start(), final=True).token())
 
     def _in_code(self, text: str, start: int, end: int) -> Iterator[Span]:
         for token in _TOKEN.finditer(text, start, end):
