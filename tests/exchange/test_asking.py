@@ -373,7 +373,7 @@ def test_cached_and_thought_tokens_are_counted():
         through(driver, chunks(api, Answer(ANNOUNCEMENT), False))
         driver.begin()
         through(driver, [chunks(api, CALL, False)[0].replace(old, new + old)])
-        return driver.exchange.account.asking
+        return driver.report.asking
 
     assert asked("anthropic", b'"input_tokens"', b'"cache_read_input_tokens": 152000, ').input_tokens == 152003
     assert asked("gemini", b'"totalTokenCount"', b'"thoughtsTokenCount": 70, ').output_tokens == 70
@@ -382,8 +382,8 @@ def test_cached_and_thought_tokens_are_counted():
 def test_a_question_counts_if_the_agent_hangs_up():
     driver = Driver(access=Access.RESEND)
     through(driver, chunks("chat", Answer(ANNOUNCEMENT)))
-    driver.exchange.leave()
-    assert driver.exchange.account.asking.times == 1
+    driver.exchange.close()
+    assert driver.report.asking.times == 1
 
 
 def test_a_question_that_is_refused_is_not_held_against_its_kind():

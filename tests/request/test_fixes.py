@@ -224,7 +224,7 @@ def fixed(fix, api, body):
         "loose-item": "rs_1",
     }
     targets |= dict.fromkeys(("server-tools", "thinking-off"), Field(("seed",))) | {"output-limit": 9, "output-room": 9}
-    fix.apply(Case(conversation, wire.request(body, "/v1beta/models/kimi:generateContent"), targets.get(fix.name)))
+    fix.apply(Case(conversation, wire.read_request(body, "/v1beta/models/kimi:generateContent"), targets.get(fix.name)))
     conversation.save()
     return copy
 

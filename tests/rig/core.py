@@ -4,14 +4,15 @@ import json
 import re
 from dataclasses import dataclass, field, replace
 
-from mitm_toolrepair.exchange.actions import Break, Finish, Open, Send
 from mitm_toolrepair.exchange.attempt import Head
-from mitm_toolrepair.exchange.exchange import Exchange
-from mitm_toolrepair.exchange.fates import Ask
+from mitm_toolrepair.exchange.exchange import Exchange, Signal
 from mitm_toolrepair.exchange.job import Access, Client, Job
 from mitm_toolrepair.exchange.memory import Memory
 from mitm_toolrepair.exchange.observing import Observed
+from mitm_toolrepair.exchange.outbox import End
+from mitm_toolrepair.exchange.outcomes import Broke
 from mitm_toolrepair.proxy.option_table import parse_settings
+from mitm_toolrepair.report.account import report_on
 from mitm_toolrepair.request.original import Original
 from mitm_toolrepair.wire.formats import APIS
 
@@ -49,49 +50,57 @@ class Driver:
         self.exchange = Observed(job) if job.settings.observe else Exchange(job, memory or Memory())
         self.requests, self.delays = [], []
         self.status, self.is_broken, self.is_finished, self.is_waiting = None, False, False, False
-        self._take(self.exchange.start())
+        self.exchange.start()
+        self._take()
+
+    @property
+    def report(self):
+        return report_on(self.exchange)
 
     @property
     def findings(self):
-        return self.exchange.account.findings
+        return self.report.findings
 
-    def _take(self, actions):
-        for action in actions:
-            assert not (self.is_broken or self.is_finished)
-            if isinstance(action, Open):
-                assert self.status is None
-                self.status = action.status or self.exchange.attempts[action.attempt].head.status
-            elif isinstance(action, Ask):
-                self.requests.append(action.built.body)
-                self.delays.append(action.delay)
-                self.is_waiting = True
-            elif isinstance(action, Send):
-                assert self.status and action.data
-            self.is_broken, self.is_finished = isinstance(action, Break), isinstance(action, Finish)
-        return b"".join(action.data for action in actions if isinstance(action, Send))
+    def _take(self):
+        outbox = self.exchange.outbox
+        if opening := outbox.opening:
+            self.status = opening.status or self.exchange.attempts[opening.attempt].head.status
+        assert self.status or not outbox.data
+        if ask := self.exchange.take_ask():
+            assert not outbox.end
+            self.requests.append(self.exchange.job.original.body if self.is_observed else ask.built.body)
+            self.delays.append(ask.delay)
+            self.is_waiting = True
+        self.is_broken, self.is_finished = outbox.end is End.BROKEN, outbox.end is End.FINISHED
+        return outbox.take()
+
+    @property
+    def is_observed(self):
+        return self.exchange.job.settings.observe
+
+    def _resume(self, event):
+        self.exchange.resume(event, self.now)
+        return self._take()
 
     def begin(self, status=200, headers=None):
         self.is_waiting = False
-        return self._take(self.exchange.begin(Head(status, headers or {}), self.now))
+        return self._resume(Head(status, headers or {}))
 
-    def _step(self, step):
+    def feed(self, event):
         opening = self.begin() if self.is_waiting and len(self.requests) == 1 else b""
-        return opening if self.is_waiting else opening + self._take(step(self.now))
-
-    def feed(self, chunk):
-        return self._step(lambda now: self.exchange.feed(chunk, now))
+        return opening if self.is_waiting else opening + self._resume(event)
 
     def close(self):
-        return self._step(self.exchange.end)
+        return self.feed(Signal.END)
 
     def abort(self):
-        return self._step(self.exchange.abort)
+        return self.feed(Broke())
 
     def wait(self, seconds):
         until, output = self.now + seconds, b""
         while (wake_at := self.exchange.wake_at) <= until:
             self.now = max(wake_at, self.now)
-            output += self._take(self.exchange.tick(self.now))
+            output += self._resume(Signal.WAKEUP)
         self.now = until
         return output
 
@@ -170,7 +179,7 @@ def converse(script, api="chat", stream=True, **setup):
     heard.is_untouched = output == b"".join(step for step in sent[0] if isinstance(step, bytes))
     heard.output, heard.status, heard.requests = output, driver.status, list(map(json.loads, driver.requests))
     assert "internal-error" not in heard.rules
-    assert driver.exchange.account.asking.times == len(heard.requests) - 1
+    assert driver.report.asking.times == len(heard.requests) - 1
     was_slow = any(isinstance(step, int | float) for steps in sent for step in steps)  # So it has keep-alives.
     assert heard.findings or heard.is_untouched or was_slow
     return heard

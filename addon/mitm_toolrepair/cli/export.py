@@ -91,8 +91,7 @@ def _curl(saved: Saved, request_file: str) -> str:
     is_bearer = saved.key_header in ("", "authorization")
     key = "Authorization: Bearer $API_KEY" if is_bearer else f"{saved.key_header}: $API_KEY"
     headers = ["content-type: application/json", key]
-    if saved.api and saved.api.name == "anthropic":
-        headers.append("anthropic-version: 2023-06-01")
+    headers += [f"{name}: {value}" for name, value in saved.api.headers.items()] if saved.api else []
     url = shlex.quote(saved.url + "?alt=sse" if is_sse else saved.url)
     return " \\\n  ".join(
         [f"curl -N {url}", *(f'-H "{header}"' for header in headers), f"--data-binary @{request_file}"]

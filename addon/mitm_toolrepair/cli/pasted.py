@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from ..common.found import objects_in
-from ..common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dumps, encode
+from ..common.jsonio import Json, as_dict, as_int, as_list, dicts, dumps, encode
+from ..wire.api import Shape
 from ..wire.events import Object
 from ..wire.formats import APIS
+from ..wire.framing import Lines
 from .common import Problem
 from .saved_flows import Saved
 
@@ -42,16 +44,10 @@ class _Piece:
 
 
 def _piece(value: Object) -> _Piece | None:
-    kind, keys = as_text(value.get("type")), value.keys()
-    if isinstance(value.get("choices"), list):
-        is_whole = any("message" in choice and "delta" not in choice for choice in dicts(value["choices"]))
-        return _Piece(Kind.WHOLE if is_whole else Kind.EVENT, "chat", [value])
-    if "candidates" in keys or {"done", "message"} <= keys:
-        return _Piece(Kind.EVENT, "gemini" if "candidates" in keys else "ollama", [value])
-    if kind.startswith(("response.", "message_", "content_block_")):
-        return _Piece(Kind.EVENT, "responses" if "." in kind else "anthropic", [value])
-    if value.get("object") == "response" or isinstance(value.get("output"), list):
-        return _Piece(Kind.WHOLE, "responses", [value])
+    for api in APIS.values():
+        if shape := api.shape_of(value):
+            return _Piece(Kind.WHOLE if shape is Shape.BODY else Kind.EVENT, api.name, [value])
+    keys = value.keys()
     if keys & {"messages", "contents"} or {"model", "input"} <= keys:
         return _Piece(Kind.REQUEST, "", [value])
     if value.get("error") or "detail" in keys or value.get("object") == "error":
@@ -105,7 +101,7 @@ def _joined(pieces: list[_Piece]) -> list[_Piece]:
 
 def _body(piece: _Piece, text: str) -> str:
     written = list(map(dumps, piece.objects))
-    if piece.kind is not Kind.EVENT or piece.api == "ollama":
+    if piece.kind is not Kind.EVENT or Lines in APIS[piece.api].writers:
         return "".join(f"{each}\n" for each in written)
     is_done = piece.api == "chat" and "[DONE]" in text
     return "".join(f"data: {each}\n\n" for each in written + (["[DONE]"] if is_done else []))

@@ -7,10 +7,10 @@ from ..common.findings import Outcome
 from ..common.jsonio import dumps
 from ..common.settings import Settings
 from ..exchange.attempt import Head
-from ..exchange.driver import drive
-from ..exchange.exchange import Exchange
+from ..exchange.exchange import Exchange, drive
 from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
+from ..report.account import report_on
 from ..report.report import Report
 from ..request.original import Original
 from ..wire.formats import APIS
@@ -35,7 +35,7 @@ def replay(saved: Saved, settings: Settings, tools: Toolbox | None = None) -> Re
         original.request.tools = tools.with_names(settings.aliases)
     exchange = Exchange(Job(original, replace(settings, observe=False), access=Access.READ), Memory())
     drive(exchange, lambda _: (Head(saved.status), body))
-    report = Report.of(exchange, saved.host, saved.request_id)
+    report = report_on(exchange, saved.host, saved.request_id)
     if saved.is_cancelled:  # That it broke off is then no fault of the provider's.
         report.findings = []
     if saved.sent or saved.request is None:  # What was tried is on record, or cannot be worked out.

@@ -17,9 +17,9 @@ from ..common.limits import Limit
 from ..report import recent
 from ..report.masking import MASK
 from ..wire.formats import APIS
+from ..wire.sample import Function, Sample
 from .common import Problem
 from .pasted import replies_in
-from .samples import SHAPES, Function, Sample
 from .saved_flows import Saved, from_flows, from_har
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
@@ -71,7 +71,7 @@ def _kept() -> Iterator[Saved]:
     for kept in everything:
         report = kept.report
         tools = [Function(name, "", schema or {"type": "object"}) for name, schema in kept.tools.items()]
-        request = SHAPES[report.api].request(Sample(report.model, "", MASK, tools, is_stream=kept.is_stream))
+        request = APIS[report.api].sample(Sample(report.model, "", MASK, tools, is_stream=kept.is_stream))
         about = kept.url, report.status, report.request_id, kept.time, kept.key_header
         yield Saved(
             kept.body,

@@ -1,256 +1,254 @@
-"""One request of the agent. Each method gives the actions that follow, and none raises: on any fault it fails open."""
+"""One request of the agent, told from top to bottom: plan, attempt, read, deliver.
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from math import inf
+No event loop runs the coroutine. Whoever holds the connections calls `resume` with each event, then empties the
+`outbox`, and sends the request that `take_ask` gives.
+"""
 
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import suppress
+from enum import Enum, auto
+from types import coroutine
+
+from ..common.findings import Repair
+from ..common.limits import Limit, LimitExceeded
 from ..request.recipe import Built, Recipe
-from ..turn.verdict import Deliver
-from .account import Account
-from .actions import Action, Send
-from .agent import DONE, NOTHING, Agent
+from ..turn.verdict import Deliver, StallKind, Verdict
+from ..wire.events import Usage
+from ..wire.inflate import Corrupt
+from .answer import State, Unreadable
 from .attempt import Attempt, Connection, Head
-from .closing import Closing
-from .drops import seen_by
-from .fates import Answered, Ask, Fate, Silent, Tried, Unreachable, Unread, Why
 from .job import Job
-from .learning import learn, learn_from_writer
+from .learning import learn, learn_from_writer, seen_by
 from .memory import Memory
-from .plan import MOST_FAILURES, Error, PassOn, plan
+from .outbox import End, Opening, Outbox
+from .outcomes import Ask, AttemptOutcome, Broke, Purpose, Silent, Unreachable, Unread
+from .plan import MOST_FAILURES, Error, LastStep, Overflow, PassOn, plan
 from .questions import is_better
-from .reading import Entry, Progress
-from .relay import Relay
 from .reply import Reply
-from .rest import Rest
+from .salvage import Salvage
+from .timers import NEVER, Timers
 
-_OPEN_SECONDS = 3.0  # For so long the head waits for content, so that an error can still be a status.
-_KEEP_ALIVE_SECONDS = 1.0
-_PATIENCE_SECONDS = 300.0  # For a later attempt that sends nothing, while there is an answer to fall back on.
-_BRIDGE_SECONDS = 60.0  # Of keep-alives for a later attempt that has not begun, where there is none.
-_LONG_CALL_SECONDS = 2.0  # From the first keep-alive for a call, until it streams.
+
+class Signal(Enum):
+    END = auto()  # The provider's response has ended.
+    WAKEUP = auto()  # The time may have come that `wake_at` gave.
+
+
+Event = Head | bytes | Signal | Broke | Unreachable
+
+
+@coroutine
+def _next_event() -> Generator[None, Event, Event]:
+    return (yield)
 
 
 class Exchange:
     def __init__(self, job: Job, memory: Memory) -> None:
         self.job = job
-        self.account = Account()
+        self.known = memory.recall(job)
+        self.outbox = self._outbox = Outbox()  # An observer shows the agent another.
+        self.reply = Reply(job, self._outbox)
+        self.ask: Ask | None = None  # This request waits to be sent.
         self.attempts: list[Attempt] = []
-        self._known = memory.recall(job)
-        self._tried: list[Tried] = []
-        self._agent = Agent()
-        self._reply = Reply(job.original.api, self._agent)
-        self._closing = Closing(job, self.attempts, self._tried, self._agent, self._reply, self.account)
-        self._rest: Rest | None = None  # None until the reply is settled.
-        self._flow: tuple[Relay, Entry] | None = None  # While nothing but text comes, for a short cut.
-        self._now = self._asked_at = self._last_input = self._last_output = job.began
+        self.last_step: LastStep | None = None
+        self.paused: StallKind | None = None  # This exchange has paused the questions of this kind.
+        self.faults: list[Repair] = []  # These are the limits and the bugs that made it give up.
+        self.salvage: Salvage | None = None
+        self._timers = Timers(job, self.reply)
+        self._is_settled = False  # From then on, bytes are only passed on.
+        self._story: Coroutine[None, Event | None, None] | None = None
 
-    def start(self) -> list[Action]:
-        try:
-            first = plan(self.job, self._known, [], NOTHING)
-        except Exception as error:
-            self.account.add_fault(error)
-            first = Ask(Built(Recipe(), self.job.original.body), Why.FIRST)
-        assert isinstance(first, Ask)
-        return self._guarded(partial(self._ask, first))
+    # For whoever holds the connections. None of these raises.
 
-    def begin(self, head: Head, now: float, *, is_sent: bool = False) -> list[Action]:
-        """`is_sent`: the agent gets this head at once, whatever follows."""
-        if len(self.attempts) == 1:
-            self._last_output = now
-        return self._hear(partial(self._begin, head, is_sent), now)
+    def start(self) -> None:
+        self._story = self._run()
+        self._story.send(None)
 
-    def feed(self, chunk: bytes, now: float) -> list[Action]:
-        if self._flow:
-            try:
-                output = self._flow[0].feed_more_text(chunk, self._flow[1])
-            except Exception as error:
-                return self._hear(partial(self._fail_open, error), now)
-            if output is not None:
-                attempt = self.attempts[-1]
-                if len(attempt.body) < attempt.most_kept:
-                    attempt.body += chunk
-                self._now = self._last_input = now
-                self._last_output = now if output else self._last_output
-                return [Send(output)] if output else []
-        return self._hear(partial(self._feed, chunk), now)
+    def take_ask(self) -> Ask | None:
+        ask, self.ask = self.ask, None
+        return ask
 
-    def end(self, now: float) -> list[Action]:
-        self.attempts[-1].connection = Connection.ENDED
-        return self._hear(self._rest.end if self._rest else self._end, now)
-
-    def abort(self, now: float) -> list[Action]:
-        attempt = self.attempts[-1]
-        attempt.connection = Connection.ABORTED
-        return self._hear(self._rest.abort if self._rest else lambda: self._settle(attempt.conclude()), now)
-
-    def fail_to_connect(self, reason: str, now: float) -> list[Action]:
-        self.attempts[-1].connection = Connection.ABORTED
-        return self._hear(partial(self._settle, Unreachable(reason)), now)
-
-    def tick(self, now: float) -> list[Action]:
-        self._now = now
-        return [] if self._rest else self._guarded(self._tick)
-
-    def leave(self) -> None:
-        """The agent has hung up."""
-        if not self._rest and self._agent.delivered is not DONE:
-            self.account.add_requests(self.attempts, self._tried)
-
-    def _hear(self, step: Callable[[], None], now: float) -> list[Action]:
-        self._now = self._last_input = now
-        return self._guarded(step)
-
-    def _guarded(self, step: Callable[[], None]) -> list[Action]:
-        self._flow = None
-        self._try(step)
-        actions, self._agent.actions = self._agent.actions, []
-        if actions and not isinstance(actions[0], Ask):
-            self._last_output = self._now
-        return actions
-
-    def _try(self, step: Callable[[], None]) -> None:
-        if self._agent.delivered is DONE:
+    def resume(self, event: Event, now: float) -> None:
+        if self._story is None or self.ask:  # Until the next request is sent, events are of an unwanted response.
             return
+        self._timers.now = now
         try:
-            step()
-        except Exception as error:
-            self._fail_open(error)
-
-    def _fail_open(self, error: Exception) -> None:
-        self.account.add_fault(error)
-        if self._agent.delivered is DONE:
-            return
-        if self._rest:
-            self._agent.break_off()
-        else:
-            self._rest = self._closing.fail_open(error)
-
-    # Time.
+            self._story.send(event)
+        except StopIteration:
+            self._story = None
+        if self._outbox.data:
+            self._timers.last_output = now
 
     @property
     def wake_at(self) -> float:
-        """When `tick` next has something to do."""
-        if (self._flow and not self._flow[0].unsent) or self._rest or self._agent.delivered is DONE:
-            return inf
-        return min(self._keep_alive_at, self._gives_up_at)
+        return NEVER if self._is_settled else self._timers.wake_at(self.attempts[-1])
 
-    @property
-    def _gives_up_at(self) -> float:
-        return self._last_input + _PATIENCE_SECONDS if self._reply.has_answer else inf
+    def close(self) -> None:
+        """Ends the exchange where it stands, as when the agent has hung up."""
+        if self._story:
+            self._story.close()
+        self._story = None
 
-    @property
-    def _keep_alive_at(self) -> float:
-        """Only while the provider is alive, so that the agent's own timeout still works."""
-        attempt, reply = self.attempts[-1], self._reply
-        at = self._last_output + (_OPEN_SECONDS if self._agent.delivered is NOTHING else _KEEP_ALIVE_SECONDS)
-        is_streamed = self.job.request.is_stream and not attempt.head.is_whole_json
-        if not (is_streamed or attempt.start) or (attempt.ask.waits_for_call and not reply.source):
-            return inf
-        is_holding = attempt.relay.is_holding if attempt.relay else attempt.head.status == 200
-        is_busy = is_holding and self._last_input >= self._last_output
-        is_bridging = reply.source and not attempt.relay and at < self._last_input + _BRIDGE_SECONDS
-        return at if is_busy or is_bridging or reply.has_answer else inf
+    # The story.
 
-    def _tick(self) -> None:
-        if self._now >= self._gives_up_at:
-            self._settle(Silent())
-        elif self._now >= self._keep_alive_at:
-            self._last_output = self._now
-            self._show_long_call(self.attempts[-1])
-            if not self._agent.actions:
-                self._reply.keep_alive(self.attempts[-1])
+    async def _run(self) -> None:
+        try:
+            await self._repair()
+        except Exception as fault:  # Not even the provider's own bytes can be passed on.
+            self._note(fault)
+            self._outbox.close(End.BROKEN)
 
-    def _show_long_call(self, attempt: Attempt) -> None:
-        """If such calls keep ending in errors, they are held again, so that the reply can say why."""
-        may_stream = self.job.original.api.streams_arguments and self._known.conversation.failures < MOST_FAILURES
-        if may_stream and attempt.relay and attempt.relay.is_at_a_call:
-            attempt.holds_call_since = min(attempt.holds_call_since, self._now)
-            if self._now >= attempt.holds_call_since + _LONG_CALL_SECONDS:
-                self._reply.send_calls_ahead(attempt, attempt.relay)
+    async def _repair(self) -> None:
+        try:
+            while isinstance(step := self._plan(), Ask):
+                await self._attempt(step)
+            self.paused = learn(self.job, self.known, self.attempts, step, self._timers.now)
+            self._end(step)
+        except Exception as fault:
+            self._note(fault)
+            await self._fail_open(fault)
+        await self._copy_rest(self.attempts[-1])
 
-    # What comes from the provider.
+    def _plan(self) -> Ask | LastStep:
+        try:
+            return plan(self.job, self.known, self.attempts, self.reply)
+        except Exception as fault:
+            if self.attempts:
+                raise
+            self._note(fault)
+            return Ask(Built(Recipe(), self.job.original.body), Purpose.FIRST)
 
-    def _begin(self, head: Head, is_sent: bool) -> None:
-        self.attempts[-1].begin(head)
-        if head.status == 200 and (not self.job.request.tools or self.job.request.choices > 1):
-            self._settle(Unread())
-        if is_sent:
-            self._agent.open(0)
+    async def _attempt(self, ask: Ask) -> None:
+        if self.attempts and self.attempts[-1].connection is Connection.OPEN:
+            self.attempts[-1].connection = Connection.CANCELLED
+        attempt, sent_at = Attempt(len(self.attempts), ask, self.job), self._timers.now + ask.delay
+        self.attempts.append(attempt)
+        self.ask = ask
+        attempt.outcome = outcome = await self._read(attempt)
+        attempt.seconds = self._timers.now - sent_at
+        attempt.seen = seen_by(self.job, self.known, attempt)
+        attempt.is_taken = self.reply.source is attempt or is_better(self.job, self.attempts)
+        if attempt.is_taken and isinstance(outcome, Verdict):
+            self.reply.go_on_with(attempt, outcome.calls if isinstance(outcome, Deliver) else ())
 
-    def _feed(self, chunk: bytes) -> None:
-        attempt = self.attempts[-1]
-        if self._rest:
-            self._rest.feed(chunk)
-            return
-        if self._agent.delivered is NOTHING:
-            attempt.raw += chunk
-        for piece in attempt.inflate(chunk):
-            if attempt is self.attempts[-1]:  # A fault in one piece must not lose the rest of the chunk.
-                self._try(partial(self._rest.take, piece) if self._rest else partial(self._read, attempt, piece))
+    async def _read(self, attempt: Attempt) -> AttemptOutcome:
+        """Reads the response until its outcome is known, and forwards what nothing holds back."""
+        head = await self._receive(attempt)
+        if not isinstance(head, Head):
+            return head if isinstance(head, Unreachable | Silent) else Broke()
+        if attempt.number == 0:
+            self._timers.last_output = self._timers.now
+        attempt.begin(head)
+        if head.status == 200 and not self.job.is_repairable:
+            return Unread()
+        answer, reply = attempt.answer, self.reply
+        while answer.state is State.OPEN:
+            chunk = await self._receive(attempt)
+            if not isinstance(chunk, bytes):
+                return chunk if isinstance(chunk, Silent) else attempt.conclude()
+            if not reply.outbox.opening:
+                attempt.raw += chunk
+            data = attempt.decompress(chunk)
+            if head.status == 200:
+                answer.feed(data)
+            if not attempt.ask.is_buffered and (frames := answer.release()):
+                reply.forward(attempt, frames)
+        return attempt.conclude()
 
-    def _read(self, attempt: Attempt, piece: bytes) -> None:
-        self._flow = None
-        attempt.read(piece)
-        self._release()
+    async def _receive(self, attempt: Attempt) -> Event | Silent:
+        """Waits for the provider, and keeps the agent from timing out meanwhile."""
+        timers = self._timers
+        while (event := await _next_event()) is Signal.WAKEUP:
+            if timers.now < self.wake_at:
+                continue
+            if timers.now >= timers.give_up_at:
+                return Silent()
+            timers.last_output = timers.now
+            self._show_life(attempt)
+        timers.last_input = timers.now
+        if not isinstance(event, bytes | Head):
+            attempt.connection = Connection.ENDED if event is Signal.END else Connection.BROKEN
+        return event
 
-    def _release(self) -> None:
-        attempt = self.attempts[-1]
-        relay = attempt.relay
-        if relay is None:
-            return
-        relay.reading.look_for_runaway()
-        if not (attempt.ask.waits_for_call or relay.reading.turn.has_run_away) and (ready := relay.release()):
-            self._reply.forward(self._reply.take(attempt, relay), ready)
-        if relay.reading.progress is not Progress.OPEN:
-            self._settle(attempt.conclude())
-        elif (last := self._reply.last_text) and self._reply.is_from(attempt) and not relay.unsent:
-            self._flow = (relay, last) if attempt.is_plain else None
+    def _show_life(self, attempt: Attempt) -> None:
+        # If long calls keep ending in errors, they are held back again, so that the reply can say why.
+        may_stream = self.job.original.api.call_pieces and self.known.conversation.failures < MOST_FAILURES
+        if may_stream and attempt.answer.is_at_a_call and self._timers.has_held_call_too_long(attempt):
+            self.reply.send_calls_ahead(attempt)
+        if not self._outbox.data:
+            self.reply.keep_alive(attempt)
 
-    def _end(self) -> None:
-        attempt = self.attempts[-1]
-        attempt.read_end()
-        self._settle(attempt.conclude())
-
-    # What follows an attempt.
-
-    def _ask(self, ask: Ask) -> None:
-        self.attempts.append(Attempt(len(self.attempts), ask, self.job))
-        self._asked_at = self._now + ask.delay
-        self._agent.actions.append(ask)
-
-    def _record(self, attempt: Attempt, fate: Fate) -> None:
-        relay = attempt.relay
-        is_taken = self._reply.is_from(attempt) or is_better(self.job, self._tried, attempt.ask, fate)
-        if is_taken and relay and isinstance(fate, Answered):
-            calls = fate.verdict.calls if isinstance(fate.verdict, Deliver) else []
-            self._reply.take(attempt, relay, calls).verdict = fate.verdict
-        tried = Tried(attempt.ask, fate, is_taken, seconds=self._now - self._asked_at)
-        if relay:
-            reading = relay.reading
-            tried = replace(
-                tried, usage=reading.usage, ran_tool=reading.turn.has_other_output, may_sign=reading.may_sign
-            )
-        self._tried.append(replace(tried, seen=seen_by(self.job, self._known, tried)))
-
-    def _settle(self, fate: Fate) -> None:
-        self._record(self.attempts[-1], fate)
-        decision = plan(self.job, self._known, self._tried, self._agent.delivered)
-        if isinstance(decision, Ask):
-            self._ask(decision)
-            return
-        paused = dict(self._known.model.paused_until)
-        learn(self.job, self._known, self._tried, decision, self._now)
-        self.account.add_requests(self.attempts, self._tried)
-        self.account.add_drops(self._tried)
-        match decision:
+    def _end(self, step: LastStep) -> None:
+        self.last_step, self._is_settled = step, True
+        match step:
             case Deliver():
-                self._rest = self._closing.deliver(decision)
-                assert self._reply.source
-                learn_from_writer(self.job, self._known, self._reply.source.writer)
-            case PassOn(number):
-                self._rest = self._closing.pass_on(self.attempts[number], self._known)
-            case Error():
-                self._closing.fail(decision)
-        for kind, _ in self._known.model.paused_until.items() - paused.items():
-            self.account.add_pause(kind)
+                self.reply.deliver(step, self._cost_of_others())
+                learn_from_writer(self.job, self.known, self.reply.writer)
+            case PassOn(attempt):
+                self.reply.pass_on(attempt)
+            case Overflow(attempt, diagnosis):
+                self.reply.tell_overflow(attempt, diagnosis)
+            case Error(message, status):
+                self.reply.fail(self.attempts[-1], message, status)
+
+    def _cost_of_others(self) -> Usage:
+        others = sum((each.answer.usage for each in self.attempts if each is not self.reply.source), Usage())
+        # A reply that stands as it came keeps its bytes, unless they would understate a price.
+        is_joined = sum(each.is_taken for each in self.attempts) > 1
+        return others if is_joined or others.cost else Usage()
+
+    async def _copy_rest(self, attempt: Attempt) -> None:
+        """Passes on whatever the provider sends after the point at which the reply was settled."""
+        while self._outbox.opening and not self._outbox.end:
+            chunk = await self._receive(attempt)
+            if not isinstance(chunk, bytes):
+                self._outbox.close(End.FINISHED if chunk is Signal.END else End.BROKEN)
+            elif not self._outbox.opening.is_verbatim:
+                self._outbox.send(attempt.decompress(chunk))
+            else:
+                self._outbox.send(chunk)
+                if self.job.keeps_bodies:
+                    with suppress(Corrupt, LimitExceeded):
+                        attempt.decompress(chunk)
+
+    # After a limit or a bug.
+
+    def _note(self, fault: Exception) -> None:
+        if isinstance(fault, RecursionError):
+            fault = LimitExceeded(Limit.NESTING_DEPTH)
+        if isinstance(fault, LimitExceeded):
+            self.faults.append(Repair("limit", str(fault)))
+        elif isinstance(fault, Corrupt | Unreadable):
+            self.faults.append(Repair("encoding", str(fault)))
+        else:
+            hint = f"toolrepair failed with {type(fault).__name__}; please report it"
+            self.faults.append(Repair("internal-error", hint))
+
+    async def _fail_open(self, fault: Exception) -> None:
+        """Gives the agent the provider's own bytes, as far as they fit what it has had."""
+        reply, outbox, self._is_settled = self.reply, self._outbox, True
+        attempt = reply.source or self.attempts[-1]
+        is_corrupt = attempt is self.attempts[-1] and isinstance(fault, Corrupt)
+        if not reply.is_open and (attempt.head.status != 200 or is_corrupt):
+            reply.send_rest(attempt, bytes(attempt.answer.unsent))
+            return
+        if outbox.end or not reply.can_go_on_as_it_came(attempt):
+            outbox.close(End.BROKEN)
+            return
+        self.salvage = salvage = Salvage(self.job.original.api.call_pieces)
+        outbox.open(Opening(attempt.number))
+        outbox.send(salvage.feed(bytes(attempt.answer.unsent)))
+        while attempt.connection is Connection.OPEN and not is_corrupt:
+            if isinstance(chunk := await self._receive(attempt), bytes):
+                outbox.send(salvage.feed(attempt.decompress(chunk)))
+        outbox.send(salvage.rest())
+        is_broken = is_corrupt or salvage.has_cut_off_call or attempt.connection is Connection.BROKEN
+        outbox.close(End.BROKEN if is_broken else End.FINISHED)
+
+
+def drive(exchange: Exchange, provider: Callable[[Ask], tuple[Head, bytes]]) -> None:
+    """Runs an exchange whose responses come whole, such as a saved one."""
+    exchange.start()
+    while ask := exchange.take_ask():
+        for event in (*provider(ask), Signal.END):
+            exchange.resume(event, 0)

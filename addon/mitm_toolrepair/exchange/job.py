@@ -1,12 +1,13 @@
 """What an exchange is given."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from ..arguments.aliases import spelling
 from ..common.settings import Settings
 from ..request.original import Original
-from ..turn.model import Request
+from ..turn.model import Renamed, Request
 
 
 class Access(Enum):
@@ -50,3 +51,22 @@ class Job:
     @property
     def request(self) -> Request:
         return self.original.request
+
+    @property
+    def is_repairable(self) -> bool:
+        return bool(self.request.tools) and self.request.choices <= 1
+
+    @property
+    def needs_overflow_event(self) -> bool:
+        """OpenAI's SDKs raise on the status and not on the event, and Codex does the reverse."""
+        return self.client is Client.CODEX and self.original.api.streams_overflow and self.request.is_stream
+
+    def request_as_sent(self, renamed: Renamed) -> Request:
+        """Gives the request as the model has seen it, when a fix has given its tools other names."""
+        request = self.request
+        if self.access is Access.READ:  # The model cannot have been told of a loop.
+            request = replace(request, loop=None)
+        if not renamed:
+            return request
+        names = [*self.settings.aliases, *((spelling("".join(own)), spelling(new)) for new, own in renamed.items())]
+        return replace(request, tools=request.tools.with_names(names), renamed=renamed)

@@ -4,36 +4,55 @@ from collections.abc import Sequence
 
 from ..request.fixes import Cost, Scope
 from ..request.recipe import Edit
-from ..request.sizes import Seen
+from ..request.sizes import Seen, is_a_window, what_was_seen
 from ..turn.verdict import Deliver, StallKind
 from ..wire.api import Writer
-from .fates import Answered, Tried, Unread, Why, standing
+from .attempt import Attempt, last_taken
 from .job import Job
 from .memory import Known
-from .plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS, Decision, Error, PassOn
-from .questions import refuses_grammar
+from .outcomes import Purpose, Unread
+from .plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS, Error, LastStep, Overflow, PassOn
+from .questions import refuses_json_schema
 
 _MOST_NOTES = 64
+_BYTES_PER_TOKEN = 5  # A request with fewer has lost nothing, and need not be read again.
 
 
-def learn(job: Job, known: Known, tried: Sequence[Tried], decision: Decision, now: float) -> None:
-    _learn_fixes(known, tried)
-    _count_questions(known, tried, now)
-    _learn_drops(job, known, tried)
-    known.model.refuses_grammar |= any(map(refuses_grammar, tried))
-    conversation = known.conversation
-    owed = job.original.note(decision.owed_note) if isinstance(decision, Error) and decision.owed_note else ()
-    notes = {note.place: note for note in (*owed, *tried[-1].ask.built.recipe.notes)}
-    conversation.notes = tuple(({note.place: note for note in conversation.notes} | notes).values())[-_MOST_NOTES:]
-    if isinstance(decision, Error):
+def learn(job: Job, known: Known, attempts: Sequence[Attempt], step: LastStep, now: float) -> StallKind | None:
+    """Gives the kind of question that is paused from now on, if there is one."""
+    _learn_fixes(known, attempts)
+    _learn_drops(job, known, attempts)
+    known.model.refuses_json_schema |= any(map(refuses_json_schema, attempts))
+    conversation, last = known.conversation, attempts[-1]
+    owed = job.original.note(step.owed_note) if isinstance(step, Error) and step.owed_note else ()
+    notes = {note.place: note for note in (*conversation.notes, *owed, *last.ask.built.recipe.notes)}
+    conversation.notes = tuple(notes.values())[-_MOST_NOTES:]
+    if isinstance(step, Error):
         conversation.failures += 1
-    elif isinstance(decision, Deliver) and not decision.notice:
+    elif isinstance(step, Deliver) and not step.notice:
         conversation.failures = 0  # Only a good reply ends the row: Claude Code retries a 400 too.
-    is_long_fought = len(tried) > 1 or conversation.last_defeat[0] == job.original.length
-    if isinstance(decision, PassOn) and is_long_fought and not isinstance(tried[-1].fate, Unread):
+    was_tried_again = len(attempts) > 1 or conversation.last_defeat[0] == job.original.length
+    if isinstance(step, PassOn | Overflow) and was_tried_again and not isinstance(last.outcome, Unread):
         conversation.last_defeat = job.original.length, now
-    elif tried[-1].was_accepted:
+    elif last.was_accepted:
         conversation.last_defeat = -1, now
+    return _count_questions(known, attempts, now)
+
+
+def seen_by(job: Job, known: Known, attempt: Attempt) -> Seen:
+    """Notices when a server answers 200, and seems to have dropped the tools or the start of the prompt."""
+    model, count = known.model, attempt.answer.usage.input_tokens
+    if not (attempt.is_answered and count) or job.request.server_keeps_history:
+        return Seen.UNKNOWN
+    if count * _BYTES_PER_TOKEN > len(job.original.body):
+        return Seen.UNKNOWN
+    if is_a_window(count):
+        return Seen.UNKNOWN if model.has_cut_a_prompt else what_was_seen(job.original, count)
+    if model.are_tools_checked or known.conversation.has_had_a_count:
+        return Seen.UNKNOWN
+    if attempt.answer.has_action or attempt.ask.built.applied:
+        return Seen.UNKNOWN
+    return what_was_seen(job.original, count)
 
 
 def learn_from_writer(job: Job, known: Known, writer: Writer) -> None:
@@ -43,12 +62,14 @@ def learn_from_writer(job: Job, known: Known, writer: Writer) -> None:
         known.model.remember(writer.stored)
 
 
-def _learn_fixes(known: Known, tried: Sequence[Tried]) -> None:
-    """From the first request that the provider took. What only a question needed says nothing of the agent's own."""
-    accepted = next((n for n, each in enumerate(tried) if each.was_accepted), None)
-    if not accepted or tried[accepted].ask.is_under_grammar:
+def _learn_fixes(known: Known, attempts: Sequence[Attempt]) -> None:
+    """Learns from the first request that the provider took, unless only a question needed its fixes."""
+    accepted = next((n for n, each in enumerate(attempts) if each.was_accepted), None)
+    if accepted is None or accepted == 0:  # A request that works at once teaches nothing.
         return
-    first, built = tried[0].ask.built, tried[accepted].ask.built
+    if attempts[accepted].ask.uses_json_schema:
+        return
+    first, built = attempts[0].ask.built, attempts[accepted].ask.built
     new = [edit for edit in built.applied if edit not in first.recipe.edits]
     # Beside a fix that loses something, a harmless one may not have been needed.
     needed_a_loss = any(edit.fix.cost is not Cost.HARMLESS for edit in new)
@@ -57,33 +78,35 @@ def _learn_fixes(known: Known, tried: Sequence[Tried]) -> None:
             known.model.add([edit])
         elif edit.scope is not Scope.REQUEST:
             known.conversation.add([edit])
-    has_guessed = any(each.ask.why is Why.GUESS for each in tried[: accepted + 1])
+    has_guessed = any(each.ask.purpose is Purpose.GUESS for each in attempts[: accepted + 1])
     taken_back = [edit for edit in first.applied if edit not in built.recipe.edits]
     known.conversation.withdraw(taken_back)
     if not has_guessed:
         known.model.withdraw(edit for edit in taken_back if edit.scope is not Scope.CONVERSATION)
 
 
-def _learn_drops(job: Job, known: Known, tried: Sequence[Tried]) -> None:
+def _learn_drops(job: Job, known: Known, attempts: Sequence[Attempt]) -> None:
     model = known.model
-    for each in tried:
-        has_action = isinstance(each.fate, Answered) and each.fate.has_action
-        model.are_tools_checked |= has_action or each.seen in (Seen.ALL, Seen.NO_TOOLS, Seen.ONLY_FUNCTIONS)
-        known.conversation.has_had_a_count |= bool(each.usage.input_tokens and job.request.tools)
+    for each in attempts:
+        if each.answer.has_action or each.seen in (Seen.ALL, Seen.NO_TOOLS, Seen.ONLY_FUNCTIONS):
+            model.are_tools_checked = True
+        known.conversation.has_had_a_count |= bool(each.answer.usage.input_tokens and job.request.tools)
         model.has_cut_a_prompt |= each.seen is Seen.ONE_WINDOW
 
 
-def has_helped(tried: Sequence[Tried]) -> bool:
-    best = standing(tried)
-    return best is not None and best.ask.stall is not None and isinstance(best.fate, Answered)
+def has_helped(attempts: Sequence[Attempt]) -> bool:
+    best = last_taken(attempts)
+    return best is not None and best.ask.stall is not None and best.is_answered
 
 
-def _count_questions(known: Known, tried: Sequence[Tried], now: float) -> None:
+def _count_questions(known: Known, attempts: Sequence[Attempt], now: float) -> StallKind | None:
     """A question that the provider did not answer is not held against its kind."""
-    stalls = [each.ask.stall for each in tried if each.ask.stall and isinstance(each.fate, Answered)]
+    stalls = [each.ask.stall for each in attempts if each.ask.stall and each.is_answered]
     if not stalls or stalls[0].kind is StallKind.UNANNOUNCED:  # No call is a good answer to that question too.
-        return
+        return None
     model, kind = known.model, stalls[0].kind
-    model.useless[kind] = 0 if has_helped(tried) else model.useless[kind] + 1
-    if model.useless[kind] >= MOST_USELESS_QUESTIONS:
-        model.paused_until[kind] = now + PAUSE_SECONDS
+    model.useless[kind] = 0 if has_helped(attempts) else model.useless[kind] + 1
+    if model.useless[kind] < MOST_USELESS_QUESTIONS:
+        return None
+    model.paused_until[kind] = now + PAUSE_SECONDS
+    return kind

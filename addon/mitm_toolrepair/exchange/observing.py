@@ -1,45 +1,32 @@
 """An exchange that reports everything and changes nothing."""
 
-from math import inf
-
-from ..request.recipe import Built, Recipe
-from .actions import Action, Break, Finish, Open, Send
 from .attempt import Head
-from .exchange import Exchange
-from .fates import Ask, Why
+from .exchange import Event, Exchange, Signal
 from .job import Job
 from .memory import Memory
+from .outbox import End, Opening, Outbox
+from .timers import NEVER
 
 
 class Observed(Exchange):
-    """It echoes the provider's bytes, and discards the actions. Its job must not allow a second request."""
+    """Its reply is discarded, and the agent gets the provider's bytes. Its job must not allow a second request."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job, Memory())
+        self.outbox = Outbox()
 
-    def start(self) -> list[Action]:
-        super().start()
-        return [Ask(Built(Recipe(), self.job.original.body), Why.FIRST)]
-
-    def begin(self, head: Head, now: float, *, is_sent: bool = False) -> list[Action]:
-        super().begin(head, now)
-        return [Open(0, is_verbatim=True)]
-
-    def feed(self, chunk: bytes, now: float) -> list[Action]:
-        super().feed(chunk, now)
-        return [Send(chunk)]
-
-    def end(self, now: float) -> list[Action]:
-        super().end(now)
-        return [Finish()]
-
-    def abort(self, now: float) -> list[Action]:
-        super().abort(now)
-        return [Break()]
-
-    def tick(self, now: float) -> list[Action]:
-        return []
+    def resume(self, event: Event, now: float) -> None:
+        if event is Signal.WAKEUP:
+            return
+        super().resume(event, now)
+        self._outbox.take()
+        if isinstance(event, Head):
+            self.outbox.open(Opening(0, is_verbatim=True))
+        elif isinstance(event, bytes):
+            self.outbox.send(event)
+        else:
+            self.outbox.close(End.FINISHED if event is Signal.END else End.BROKEN)
 
     @property
     def wake_at(self) -> float:
-        return inf
+        return NEVER

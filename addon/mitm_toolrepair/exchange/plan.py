@@ -6,16 +6,19 @@ from itertools import pairwise
 
 from ..request import mending
 from ..request.causes import Cause
+from ..request.diagnosis import Diagnosis
 from ..request.fixes import Scope
 from ..request.notes import Note, belonging_to, on_loop
 from ..request.recipe import Builder, Edit, Recipe, build
-from ..turn.model import Stop
-from ..turn.verdict import Abandon, AskAgain, Deliver, Fail, StallKind
+from ..turn.model import FinishReason
+from ..turn.verdict import Abandoned, Deliver, Stalled, StallKind, Verdict
+from ..wire.framing import Content
 from . import questions
-from .agent import HEAD, NOTHING, PROSE, REASONING, Delivered
-from .fates import Answered, Ask, Broke, Refused, Tried, Unreachable, Why, standing
+from .attempt import Attempt, Head, last_taken
 from .job import Access, Job
 from .memory import Known
+from .outcomes import Ask, Broke, Purpose, Refused, Unreachable
+from .reply import Reply
 
 MOST_REQUESTS = 5
 MOST_USELESS_QUESTIONS = 3  # In a row, before their kind is paused.
@@ -23,7 +26,7 @@ PAUSE_SECONDS = 600
 _RETRY_DELAYS = (0.5, 2.0)
 _QUICK_FAILURE_SECONDS = 10  # After a slower one, a second try could outlast the agent's patience.
 MOST_FAILURES = 2  # In a row, that the agent is told to retry. It would go on for ever.
-_DEFEAT_SECONDS = 120  # For so long, the same request again is the agent's own retry.
+_AGENT_RETRY_SECONDS = 120  # For so long, the same request again is the agent's own retry.
 
 # One agent retries only if the message has these words.
 _RETRY = "toolrepair: the model stopped for tool use but sent no whole call (500 server error); please retry"
@@ -35,27 +38,37 @@ _GIVE_UP = "toolrepair: the model keeps stopping for tool use without a whole ca
 class PassOn:
     """The agent gets one attempt's response as it came: an error, or a reply that broke."""
 
-    attempt: int
+    attempt: Attempt
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """The conversation is too long, and the agent is told so in the words that it compacts on."""
+
+    attempt: Attempt
+    diagnosis: Diagnosis
 
 
 @dataclass(frozen=True)
 class Error:
-    """toolrepair's own."""
+    """The agent gets an error of toolrepair's own."""
 
     message: str
     status: int
     owed_note: str = ""  # What the model is told when the agent tries again.
 
 
-Decision = Ask | Deliver | PassOn | Error
+LastStep = Deliver | PassOn | Overflow | Error
 
 
-def plan(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivered) -> Decision:
-    if not tried:
-        return Ask(build(job.original, _first_recipe(job, known)), Why.FIRST)
-    has_room = job.access is Access.RESEND and len(tried) < MOST_REQUESTS and not tried[-1].ran_tool
-    ask = next(_further(job, known, tried, delivered), None) if has_room else None
-    return ask or _ending(known, tried, delivered)
+def plan(job: Job, known: Known, attempts: Sequence[Attempt], reply: Reply) -> Ask | LastStep:
+    if not attempts:
+        return Ask(build(job.original, _first_recipe(job, known)), Purpose.FIRST)
+    may_have_run_a_tool = attempts[-1].answer.turn.has_other_output
+    if job.access is Access.RESEND and len(attempts) < MOST_REQUESTS and not may_have_run_a_tool:
+        for ask in _further(job, known, attempts, reply):
+            return ask
+    return _last_step(job, known, attempts, reply)
 
 
 def _first_recipe(job: Job, known: Known) -> Recipe:
@@ -77,112 +90,133 @@ def _notes(job: Job, known: Known) -> tuple[Note, ...]:
     return tuple({note.place: note for note in (*job.original.note(on_loop(loop)), *earlier)}.values())
 
 
-def _further(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivered) -> Iterator[Ask]:
-    last = tried[-1]
-    has_shown_some = last.is_taken and delivered not in (NOTHING, HEAD)
-    if isinstance(last.fate, Refused) and not (has_shown_some or last.ask.is_under_grammar):
-        yield from mends(job, known, tried)
-    if delivered <= PROSE and (ask := questions.next_question(job, known, tried)):
+def _further(job: Job, known: Known, attempts: Sequence[Attempt], reply: Reply) -> Iterator[Ask]:
+    last = attempts[-1]
+    has_shown_some = last.is_taken and reply.content >= Content.REASONING
+    if isinstance(last.outcome, Refused) and not (has_shown_some or last.ask.uses_json_schema):
+        yield from mends(job, known, attempts)
+    if reply.content < Content.CALL and (ask := questions.next_question(job, known, attempts)):
         yield ask
-    yield from _retries(job, known, tried, delivered)
+    yield from _retries(job, known, attempts, reply)
 
 
 # After a refusal.
 
 
-def mends(job: Job, known: Known, tried: Sequence[Tried]) -> Iterator[Ask]:
-    """For an exchange whose last attempt was refused."""
-    last = tried[-1]
-    assert isinstance(last.fate, Refused)
-    diagnosis, sent, builder = last.fate.diagnosis, last.ask.built, Builder(job.original, last.ask.built.recipe.notes)
-    yield from _new(builder, tried, mending.named(job.original, job.settings, sent.recipe, diagnosis), Why.NAMED)
+def mends(job: Job, known: Known, attempts: Sequence[Attempt]) -> Iterator[Ask]:
+    """Yields the requests that may cure the last attempt's refusal, the surest first."""
+    last = attempts[-1]
+    assert isinstance(last.outcome, Refused)
+    diagnosis, sent, builder = (
+        last.outcome.diagnosis,
+        last.ask.built,
+        Builder(job.original, last.ask.built.recipe.notes),
+    )
+    yield from _new(builder, attempts, mending.named(job.original, job.settings, sent.recipe, diagnosis), Purpose.FIX)
     is_on_a_question = last.ask.stall is not None  # There is an answer already, and no guess is worth its risk.
     may_guess = job.settings.rewrites and not (is_on_a_question or job.request.server_keeps_history)
     if not (diagnosis.invites_guessing and may_guess) or _is_retry(job, known):
         return
-    if not any(each.ask.why is Why.UNCHANGED for each in tried):
-        yield replace(last.ask, built=builder.build(sent.recipe), why=Why.UNCHANGED, delay=0)
-    first = tried[0].ask.built.recipe
+    if not any(each.ask.purpose is Purpose.UNCHANGED for each in attempts):
+        yield replace(last.ask, built=builder.build(sent.recipe), purpose=Purpose.UNCHANGED, delay=0)
+    first = attempts[0].ask.built.recipe
     sure = [
         edit
-        for before, each in pairwise(tried)
+        for before, each in pairwise(attempts)
         for edit in each.ask.built.applied
-        if each.ask.why is Why.NAMED and edit not in before.ask.built.recipe.edits
+        if each.ask.purpose is Purpose.FIX and edit not in before.ask.built.recipe.edits
     ]
     ladder = list(mending.guesses(builder, job.settings, first, sure))
     climbed = ladder.index(sent.recipe) + 1 if sent.recipe in ladder else 0
-    yield from _new(builder, tried, ladder[climbed:], Why.GUESS)
+    yield from _new(builder, attempts, ladder[climbed:], Purpose.GUESS)
 
 
-def _new(builder: Builder, tried: Sequence[Tried], recipes: Iterable[Recipe], why: Why) -> Iterator[Ask]:
-    """Those that make a request which the provider has not had."""
+def _new(builder: Builder, attempts: Sequence[Attempt], recipes: Iterable[Recipe], purpose: Purpose) -> Iterator[Ask]:
+    """Yields those that make a request which the provider has not had."""
     for recipe in recipes:
-        if all(recipe != each.ask.built.recipe for each in tried):
+        if all(recipe != each.ask.built.recipe for each in attempts):
             built = builder.build(recipe)
-            if all(built.digest != each.ask.built.digest for each in tried):
-                yield replace(tried[-1].ask, built=built, why=why, delay=0)
+            if all(built.digest != each.ask.built.digest for each in attempts):
+                yield replace(attempts[-1].ask, built=built, purpose=purpose, delay=0)
 
 
 def _is_retry(job: Job, known: Known) -> bool:
     length, time = known.conversation.last_defeat
-    return length == job.original.length and job.began < time + _DEFEAT_SECONDS
+    return length == job.original.length and job.began < time + _AGENT_RETRY_SECONDS
 
 
 # After a failure of the provider's own.
 
 
-def _retries(job: Job, known: Known, tried: Sequence[Tried], delivered: Delivered) -> Iterator[Ask]:
-    last, request = tried[-1], job.request
-    if not (isinstance(last.fate, Broke) or (isinstance(last.fate, Refused) and last.fate.diagnosis.may_pass)):
+def _retries(job: Job, known: Known, attempts: Sequence[Attempt], reply: Reply) -> Iterator[Ask]:
+    last, request = attempts[-1], job.request
+    if not (isinstance(last.outcome, Broke) or (isinstance(last.outcome, Refused) and last.outcome.diagnosis.may_pass)):
         return
-    has_answer = any(each.is_taken and isinstance(each.fate, Answered) for each in tried)
-    is_in_the_way = delivered > REASONING or (delivered is REASONING and any(each.may_sign for each in tried))
-    may_have_effects = request.server_keeps_history or request.server_runs_tools
-    if has_answer or is_in_the_way or may_have_effects or StallKind.BROKEN not in job.settings.ask_again:
+    if reply.has_fallback or StallKind.BROKEN not in job.settings.ask_again:
         return
-    count = sum(each.ask.why is Why.RETRY for each in tried)
+    if reply.content >= Content.PROSE:
+        return
+    if reply.content is Content.REASONING and any(each.answer.may_sign for each in attempts):
+        return
+    if request.server_keeps_history or request.server_runs_tools:  # A second request may repeat the first's effects.
+        return
+    count = sum(each.ask.purpose is Purpose.RETRY for each in attempts)
     if count == len(_RETRY_DELAYS) or last.seconds > _QUICK_FAILURE_SECONDS or _is_retry(job, known):
         return
-    recipe = questions.plain_recipe(tried)
-    if not (isinstance(last.fate, Refused) and last.fate.diagnosis.causes[0] is Cause.PARSER):
-        yield Ask(build(job.original, recipe), Why.RETRY, delay=_RETRY_DELAYS[count])
-    elif count and (constrained := questions.under_grammar(job, known, tried, recipe)):
-        yield Ask(build(job.original, constrained), Why.RETRY, waits_for_call=True)
+    recipe = questions.plain_recipe(attempts)
+    if not (isinstance(last.outcome, Refused) and last.outcome.diagnosis.causes[0] is Cause.PARSER):
+        yield Ask(build(job.original, recipe), Purpose.RETRY, delay=_RETRY_DELAYS[count])
+    elif count and (constrained := questions.with_json_schema(job, known, attempts, recipe)):
+        yield Ask(build(job.original, constrained), Purpose.RETRY, is_buffered=True)
     else:
-        yield Ask(build(job.original, recipe), Why.RETRY)
+        yield Ask(build(job.original, recipe), Purpose.RETRY)
 
 
-# When nothing more is tried.
+# When nothing more is attempts.
 
 
-def _ending(known: Known, tried: Sequence[Tried], delivered: Delivered) -> Decision:
-    best = standing(tried)
-    if best is None or not isinstance(best.fate, Answered):
-        return PassOn(_telling(tried))
-    verdict = best.fate.verdict
-    if isinstance(verdict, Abandon):
-        return Error(_ABANDONED, 502, verdict.stall.fault)
-    fallback = verdict.otherwise if isinstance(verdict, AskAgain) else verdict
-    if not isinstance(fallback, Fail):
+def _last_step(job: Job, known: Known, attempts: Sequence[Attempt], reply: Reply) -> LastStep:
+    best, last = last_taken(attempts), attempts[-1]
+    if best is None or not isinstance(best.outcome, Verdict):
+        failed = _attempt_to_pass_on(attempts)
+        if isinstance(failed.outcome, Refused) and _hides_overflow(job, failed.head, failed.outcome.diagnosis, reply):
+            return Overflow(failed, failed.outcome.diagnosis)
+        return PassOn(failed)
+    if isinstance(best.outcome, Abandoned):
+        return Error(_ABANDONED, 502, best.outcome.stall.fault)
+    fallback = best.outcome.otherwise if isinstance(best.outcome, Stalled) else best.outcome
+    if isinstance(fallback, Deliver):
         return fallback
-    last = tried[-1].fate
-    is_finished = tried[-1] is not best and isinstance(last, Answered) and last.stop is Stop.PLAIN
-    if is_finished and not fallback.notice:
-        return Deliver(fallback.texts, changes_calls=True, stop=Stop.PLAIN)
+    plain_stop = Deliver(fallback.texts, changes_calls=True, finish_reason=FinishReason.PLAIN)
+    has_since_stopped = last is not best and last.is_answered and last.answer.turn.finish_reason is FinishReason.PLAIN
+    if has_since_stopped and not fallback.notice:
+        return plain_stop
     if known.conversation.failures < MOST_FAILURES:
         return Error(_RETRY, 502)
-    if delivered is NOTHING:
+    if not reply.is_open:
         return Error(_GIVE_UP, 400)
-    return Deliver(fallback.texts, changes_calls=True, stop=Stop.PLAIN, notice=fallback.notice or f"[{_GIVE_UP}]")
+    return replace(plain_stop, notice=fallback.notice or f"[{_GIVE_UP}]")
 
 
-def _telling(tried: Sequence[Tried]) -> int:
-    """The attempt whose end matters. A complaint about form is told of the agent's own request."""
-    last = tried[-1]
-    errors = {n: each.fate.diagnosis for n, each in enumerate(tried) if isinstance(each.fate, Refused)}
+def _attempt_to_pass_on(attempts: Sequence[Attempt]) -> Attempt:
+    """If every fix failed, this is the first complaint about form, since it describes what the agent sent."""
+    last = attempts[-1]
+    refused = {each: each.outcome.diagnosis for each in attempts if isinstance(each.outcome, Refused)}
     if last.is_taken:
-        return len(tried) - 1
-    if last.ask.is_under_grammar or (errors and isinstance(last.fate, Broke | Unreachable)):
-        return max(n for n in errors if not tried[n].ask.is_under_grammar)
-    complaints = [n for n, diagnosis in errors.items() if diagnosis.is_about_form]
-    return complaints[0] if len(tried) - 1 in complaints else len(tried) - 1
+        return last
+    if last.ask.uses_json_schema or (refused and isinstance(last.outcome, Broke | Unreachable)):
+        return [each for each in refused if not each.ask.uses_json_schema][-1]
+    complaints = [each for each, diagnosis in refused.items() if diagnosis.is_about_form]
+    return complaints[0] if last in complaints else last
+
+
+def _hides_overflow(job: Job, head: Head, diagnosis: Diagnosis, reply: Reply) -> bool:
+    """Says whether the agent would not see from the provider's own error that it has to compact its history."""
+    api = job.original.api
+    if Cause.OVERFLOW not in diagnosis.causes or not api.overflow_mark or not job.settings.rewrites:
+        return False
+    if api.overflow_mark not in diagnosis.text:
+        return True
+    if reply.is_open or (api.streams_overflow and head.status == 200):
+        return False
+    return job.needs_overflow_event or head.status != 400

@@ -8,11 +8,12 @@ from ..request import grammar
 from ..request.notes import on_loop
 from ..request.question import Question
 from ..request.recipe import Recipe, build
-from ..turn.model import Stop
-from ..turn.verdict import AskAgain, Deliver, Stall, StallKind
-from .fates import Answered, Ask, Fate, Refused, Tried, Why, standing
+from ..turn.model import FinishReason
+from ..turn.verdict import Deliver, Stall, Stalled, StallKind
+from .attempt import Attempt, last_taken
 from .job import Job
 from .memory import Known
+from .outcomes import Ask, Purpose, Refused
 
 _MOST_QUESTIONS = 2
 _FAILED_CALLS = (StallKind.NO_CALL, StallKind.UNUSABLE)
@@ -20,112 +21,114 @@ _ASKED_ONCE = (StallKind.ANNOUNCED, StallKind.UNANNOUNCED)  # The reply may well
 TOKENS_OF_A_CALL = 8  # A reply that shows nothing and cost so many held a call, which the server swallowed.
 
 
-def plain_recipe(tried: Sequence[Tried]) -> Recipe:
-    """The last, with its fixes and without its question."""
-    return replace(tried[-1].ask.built.recipe, question=None, has_grammar=False)
+def plain_recipe(attempts: Sequence[Attempt]) -> Recipe:
+    """Gives the last recipe, with its fixes and without its question."""
+    return replace(attempts[-1].ask.built.recipe, question=None, uses_json_schema=False)
 
 
-def under_grammar(job: Job, known: Known, tried: Sequence[Tried], recipe: Recipe) -> Recipe | None:
-    is_ruled_out = known.model.refuses_grammar or any(each.ask.is_under_grammar for each in tried)
+def with_json_schema(job: Job, known: Known, attempts: Sequence[Attempt], recipe: Recipe) -> Recipe | None:
+    is_ruled_out = known.model.refuses_json_schema or any(each.ask.uses_json_schema for each in attempts)
     if is_ruled_out or not grammar.can_be_asked(job.original, job.settings):
         return None
-    return replace(recipe, has_grammar=True)
+    return replace(recipe, uses_json_schema=True)
 
 
-def refuses_grammar(attempt: Tried) -> bool:
-    fate = attempt.fate
-    return attempt.ask.is_under_grammar and isinstance(fate, Refused) and fate.diagnosis.may_be_about_the_request
+def refuses_json_schema(attempt: Attempt) -> bool:
+    outcome = attempt.outcome
+    return attempt.ask.uses_json_schema and isinstance(outcome, Refused) and outcome.diagnosis.may_be_about_the_request
 
 
-def _tried_to_call(attempt: Tried) -> bool:
-    answer = attempt.fate
-    if not (isinstance(answer, Answered) and isinstance(answer.verdict, AskAgain)):
+def _tried_to_call(attempt: Attempt) -> bool:
+    if not isinstance(attempt.outcome, Stalled):
         return False
-    if answer.verdict.stall.kind is StallKind.EMPTY:
-        return (
-            answer.stop is Stop.PLAIN and not answer.said.reasoning and attempt.usage.output_tokens >= TOKENS_OF_A_CALL
-        )
-    return answer.verdict.stall.kind in _FAILED_CALLS
+    kind, answer = attempt.outcome.stall.kind, attempt.answer
+    if kind is StallKind.EMPTY and answer.turn.finish_reason is FinishReason.PLAIN and not answer.said.reasoning:
+        return answer.usage.output_tokens >= TOKENS_OF_A_CALL
+    return kind in _FAILED_CALLS
 
 
-def _has_room(job: Job, known: Known, tried: Sequence[Tried], stall: Stall) -> bool:
-    is_paused = job.began < known.model.paused_until.get(stall.kind, job.began)
-    if stall.kind not in job.settings.ask_again or is_paused or job.request.server_keeps_history:
+def _may_ask(job: Job, known: Known, attempts: Sequence[Attempt], stall: Stall) -> bool:
+    request = job.request
+    if stall.kind not in job.settings.ask_again or request.server_keeps_history or request.past.latest.is_prefilled:
         return False
-    asked = [each.ask.stall for each in tried if each.ask.why is Why.QUESTION and not refuses_grammar(each)]
-    is_a_guess = any(each and each.kind in _ASKED_ONCE for each in asked)
-    spent = [isinstance(each.fate, Answered) and each.fate.stop is Stop.LENGTH for each in tried]
-    is_costly = any(spent[:-1])  # One more request may follow a reply that used up its allowance.
+    if job.began < known.model.paused_until.get(stall.kind, job.began):
+        return False
+    questions = [
+        each.ask for each in attempts if each.ask.purpose is Purpose.QUESTION and not refuses_json_schema(each)
+    ]
+    if any(each.stall and each.stall.kind in _ASKED_ONCE for each in questions):
+        return False
+    # Only one more request may follow an answer that used up its allowance.
+    if any(each.is_answered and each.answer.turn.finish_reason is FinishReason.LENGTH for each in attempts[:-1]):
+        return False
     # A model that wrote only its last token has chosen silence: no server has swallowed a call.
-    is_chosen_silence = stall.kind is StallKind.EMPTY and any(each.usage.output_tokens == 1 for each in tried)
-    has_room = len(asked) < (1 if is_chosen_silence else _MOST_QUESTIONS) and not (is_a_guess or is_costly)
-    return has_room and not job.request.past.latest.is_prefilled
+    if stall.kind is StallKind.EMPTY and any(each.answer.usage.output_tokens == 1 for each in attempts):
+        return not questions
+    return len(questions) < _MOST_QUESTIONS
 
 
 def _last_warning(job: Job, recipe: Recipe, stall: Stall) -> Ask | None:
-    """For a loop that was long before toolrepair saw it, so that the model has not been told."""
+    """Tells the model of a loop that was long before toolrepair saw it."""
     if recipe.notes or job.request.loop is None:
         return None
     noted = replace(recipe, notes=job.original.note(on_loop(job.request.loop)))
-    return Ask(build(job.original, noted), Why.QUESTION, stall, waits_for_call=True)
+    return Ask(build(job.original, noted), Purpose.QUESTION, stall, is_buffered=True)
 
 
-def next_question(job: Job, known: Known, tried: Sequence[Tried]) -> Ask | None:
-    best, last = standing(tried), tried[-1]
-    if not (best and isinstance(best.fate, Answered) and isinstance(best.fate.verdict, AskAgain)):
+def next_question(job: Job, known: Known, attempts: Sequence[Attempt]) -> Ask | None:
+    best, about = last_taken(attempts), attempts[-1]
+    if best is None or not isinstance(best.outcome, Stalled):
         return None
-    # What comes of a grammar is a call or nothing, so the next question is about the answer before it.
-    is_silent = last.ask.is_under_grammar and (
-        refuses_grammar(last) or (isinstance(last.fate, Answered) and not best.fate.has_words)
-    )
-    about = tried[-2] if is_silent else last
-    answer = about.fate
-    if not (isinstance(answer, Answered) and isinstance(answer.verdict, AskAgain)):
+    # What comes of a JSON schema is a call or nothing, so the next question is about the answer before it.
+    if refuses_json_schema(about) or (about.ask.uses_json_schema and about.is_answered and not best.answer.has_words):
+        about = attempts[-2]
+    if not isinstance(about.outcome, Stalled) or not _may_ask(job, known, attempts, about.outcome.stall):
         return None
-    stall, recipe = answer.verdict.stall, plain_recipe(tried)
-    if not _has_room(job, known, tried, stall):
-        return None
+    stall, recipe = about.outcome.stall, plain_recipe(attempts)
     if stall.kind is StallKind.LOOP:
         return _last_warning(job, recipe, stall)
-    has_shown_words = any(isinstance(each.fate, Answered) and each.fate.has_words for each in tried if each.is_taken)
-    must_be_told = stall.kind is StallKind.CUT_OFF and answer.stop is Stop.LENGTH
-    if not (has_shown_words or must_be_told or any(each.ask.stall for each in tried)):
+    has_shown_words = any(each.answer.has_words for each in attempts if each.is_taken)
+    ran_out_in_a_call = stall.kind is StallKind.CUT_OFF and about.answer.turn.finish_reason is FinishReason.LENGTH
+    if not (has_shown_words or ran_out_in_a_call or any(each.ask.stall for each in attempts)):
         # The user is not shown the same thoughts twice, unless they lead somewhere.
-        has_thoughts = any(str(each).strip() for each in answer.verdict.texts.values())
-        is_held = has_thoughts and stall.kind is not StallKind.RUNAWAY
-        return Ask(build(job.original, recipe), Why.QUESTION, stall, waits_for_call=is_held)
-    noted = replace(recipe, question=Question(answer.said, stall.fault))
-    if stall.kind in (*_FAILED_CALLS, StallKind.EMPTY) and any(map(_tried_to_call, tried)):
-        noted = under_grammar(job, known, tried, noted if has_shown_words else recipe) or noted
-    return Ask(build(job.original, noted), Why.QUESTION, stall, waits_for_call=True)
+        has_thoughts = any(str(each).strip() for each in about.outcome.texts.values())
+        is_buffered = has_thoughts and stall.kind is not StallKind.RUNAWAY
+        return Ask(build(job.original, recipe), Purpose.QUESTION, stall, is_buffered=is_buffered)
+    noted = replace(recipe, question=Question(about.answer.said, stall.fault))
+    if stall.kind in (*_FAILED_CALLS, StallKind.EMPTY) and any(map(_tried_to_call, attempts)):
+        noted = with_json_schema(job, known, attempts, noted if has_shown_words else recipe) or noted
+    return Ask(build(job.original, noted), Purpose.QUESTION, stall, is_buffered=True)
 
 
-def _has_filler(job: Job, answer: Answered) -> bool:
-    """A grammar makes a model fill the fields of a tool that it did not want. Empty content would wipe a file."""
-    for call in answer.verdict.calls if isinstance(answer.verdict, Deliver) else ():
+def _has_filler(job: Job, attempt: Attempt) -> bool:
+    """A JSON schema makes a model fill the fields of a tool that it did not want. Empty content would wipe a file."""
+    for call in attempt.outcome.calls if isinstance(attempt.outcome, Deliver) else ():
         tool, given = job.request.tools.find(call.name, call.namespace), as_dict(call.value)
         if tool and any(given.get(name) == "" for name in tool.required):
             return True
     return False
 
 
-def is_better(job: Job, tried: Sequence[Tried], ask: Ask, fate: Fate) -> bool:
-    """Whether the agent's reply goes on with an attempt of which it has seen nothing yet."""
-    if not isinstance(fate, Answered):
+def is_better(job: Job, attempts: Sequence[Attempt]) -> bool:
+    """Says whether the reply goes on with the last attempt, of which the agent has seen nothing yet."""
+    last = attempts[-1]
+    ask, answer = last.ask, last.answer
+    earlier = [each.answer for each in attempts[:-1] if each.is_taken and each.is_answered]
+    if not last.is_answered:
         return False
-    earlier = [each.fate for each in tried if each.is_taken and isinstance(each.fate, Answered)]
-    if not (earlier or ask.waits_for_call):
+    if not (earlier or ask.is_buffered):
         return True
-    if fate.stop is Stop.REFUSED:
+    if answer.turn.finish_reason is FinishReason.REFUSED:
         return False
-    if fate.has_action:
-        return not (ask.is_under_grammar and _has_filler(job, fate))
-    if not (ask.built.recipe.question or ask.is_under_grammar):  # It answers the agent's own request.
-        is_first_answer = fate.has_words and not any(each.has_words for each in earlier)
-        return is_first_answer or bool(fate.said.reasoning and not ask.waits_for_call)
-    # Before any tool has run, words that follow a note have nothing to report, and only answer the note.
-    if ask.is_under_grammar or job.request.past.latest.result is None:
+    if answer.has_action:
+        return not (ask.uses_json_schema and _has_filler(job, last))
+    if ask.uses_json_schema:
         return False
-    is_finished = not isinstance(fate.verdict, AskAgain) or fate.verdict.stall.kind is StallKind.ANNOUNCED
-    has_first_words = fate.has_words and not any(each.has_words for each in earlier)
-    return has_first_words and is_finished and fate.stop is not Stop.LENGTH
+    has_first_words = answer.has_words and not any(each.has_words for each in earlier)
+    if not ask.built.recipe.question:  # It answers the agent's own request.
+        return has_first_words or bool(answer.said.reasoning and not ask.is_buffered)
+    if job.request.past.latest.result is None:  # With no tool run yet, words that follow a note only answer the note.
+        return False
+    if isinstance(last.outcome, Stalled) and last.outcome.stall.kind is not StallKind.ANNOUNCED:
+        return False
+    return has_first_words and answer.turn.finish_reason is not FinishReason.LENGTH

@@ -1,221 +1,255 @@
-"""The one reply that the agent gets, from however many attempts. It owns the writer."""
+"""The one reply that the agent gets, from however many attempts. Nothing else knows what the agent has had."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ..common.findings import Transcript
 from ..common.jsonio import dumps_ascii
-from ..turn.model import TEXT, Call, Request
-from ..turn.native_calls import Stage
-from ..turn.verdict import AskAgain, Deliver, Texts, Verdict, joined
-from ..wire.api import Api, Ending, Step, Writer
-from ..wire.events import Object, Text, Usage
-from ..wire.framing import ServerSentEvents, join
-from .agent import HEAD, NOTHING, PART_OF_CALL, PROSE, REASONING, WHOLE_CALL, Agent
-from .attempt import Attempt
-from .reading import Bearing, Entry, Progress
-from .relay import Relay
+from ..request.diagnosis import Diagnosis
+from ..turn.model import TEXT, Call
+from ..turn.verdict import Deliver, Stalled, Texts, Verdict, joined
+from ..wire.api import Ending
+from ..wire.events import Object, Usage
+from ..wire.framing import Content, Frame, ServerSentEvents, join
+from .answer import Answer, State
+from .attempt import Attempt, Connection
+from .job import Job
+from .outbox import End, Opening, Outbox
+from .outcomes import Refused, Unreachable, Unread
 
-_SHOWS = dict.fromkeys(Bearing, HEAD) | {
-    Bearing.REASONING: REASONING,
-    Bearing.PROSE: PROSE,
-    Bearing.SOUND_CALL: WHOLE_CALL,
-}
 _BROKE = "toolrepair: the connection to the provider broke; please retry"
-_GAP = "\n\n"
-
-
-class Source:
-    """An attempt that the reply is made from."""
-
-    def __init__(self, attempt: Attempt, relay: Relay, writer: Writer, earlier: Transcript | None = None) -> None:
-        self.attempt = attempt
-        self.relay = relay
-        self.writer = writer
-        self.is_sequel = earlier is not None  # The writer has had another attempt's frames.
-        self.earlier = earlier or Transcript()  # What the agent has of the attempts before it.
-        self.verdict: Verdict | None = None  # Once it has answered.
-        self.open_call: Call | None = None  # As much as the agent has of one that the model is still writing.
-        self.has_calls_ahead = False  # The agent has calls in toolrepair's frames, while the provider's are held.
-
-    def texts_before(self, calls: Sequence[Call]) -> Texts:
-        """Gives what stays of it when another attempt goes on with these calls."""
-        if isinstance(self.verdict, AskAgain):
-            return self.verdict.texts_before(calls)
-        return self.verdict.texts if self.verdict else self.relay.reading.turn.settled_texts()
-
-    @property
-    def is_as_it_came(self) -> bool:
-        """Whether the provider's further bytes would fit what the agent has had."""
-        return not (self.is_sequel or self.has_calls_ahead)
+_GAP = "\n\n"  # It parts one answer's text from the next.
 
 
 class Reply:
-    def __init__(self, api: Api, agent: Agent) -> None:
-        self.source: Source | None = None
-        self.last_text: Entry | None = None  # The last that went out, if it was only text and went as it came.
+    def __init__(self, job: Job, outbox: Outbox) -> None:
+        self.outbox = outbox
+        self.source: Attempt | None = None  # The reply is being made from this attempt.
+        self.content = Content.NOTHING  # The agent has had nothing weightier than this.
+        self.writer = job.original.api.writer(job.request, ServerSentEvents())
         self.has_changed_bytes = False
-        self._api = api
-        self._agent = agent
+        self.has_calls_ahead = False  # The agent has calls in toolrepair's frames, while the provider's are held.
+        self.transcript: Transcript | None = None  # This is the whole reply, once it is delivered.
+        self._job = job
+        self._api = job.original.api
+        self._earlier: Transcript | None = None  # The agent has this of the attempts before the source.
+        self._open_call: Call | None = None  # The agent has this much of a call that the model is still writing.
         self._has_written = False
-        self._owes_gap = False  # Between the text that the agent has and the next.
-
-    def is_from(self, attempt: Attempt) -> bool:
-        return self.source is not None and self.source.attempt is attempt
+        self._owes_gap = False
 
     @property
-    def has_answer(self) -> bool:
-        return self.source is not None and self.source.verdict is not None
+    def is_open(self) -> bool:
+        """Says whether the head is out, so that the status can no longer change."""
+        return self.outbox.opening is not None
 
     @property
-    def has_error_event(self) -> bool:
-        """Whether the format tells of a broken connection in an event."""
-        return self._has_written and self._api.tells_breaks
+    def has_fallback(self) -> bool:
+        """Says whether it has a whole answer, in case no better one comes."""
+        return self.source is not None and self.source.is_answered
 
-    def take(self, attempt: Attempt, relay: Relay, calls: Sequence[Call] = ()) -> Source:
-        """Goes on with this attempt. It replaces one that has no text, and of which the agent has had nothing."""
-        old, reading = self.source, relay.reading
-        if old and old.attempt is attempt:
-            return old
-        texts = old.texts_before(calls) if old else {}
-        if old is None or not (self._has_written or old.is_sequel or joined(texts).strip()):
-            self.source = Source(attempt, relay, self._api.writer(reading.request, reading.framing))
-            self.source.writer.omits_signed_reasoning = self._is_signed_for_a_note(attempt, relay)
-            return self.source
-        if type(reading.framing) is not type(old.relay.reading.framing):
+    def can_go_on_as_it_came(self, attempt: Attempt) -> bool:
+        """Says whether the attempt's own further bytes would fit what the agent has had."""
+        if attempt.head.status != 200:
+            return not self.is_open
+        return self.source is None or (self.source is attempt and not (self._earlier or self.has_calls_ahead))
+
+    # While answers come.
+
+    def go_on_with(self, attempt: Attempt, calls: Sequence[Call] = ()) -> None:
+        """Makes the attempt the source. It replaces one that has no text, and of which the agent has had nothing."""
+        old, answer = self.source, attempt.answer
+        if old is attempt:
+            return
+        assert answer.framing
+        texts = _what_stays(old, calls) if old else {}
+        if old is None or not (self._has_written or self._earlier or joined(texts).strip()):
+            self.writer = self._api.writer(answer.request, answer.framing)
+        elif type(answer.framing) is not type(old.answer.framing):
             raise ValueError("one reply cannot be both a stream and a body")
-        self._send(old, join(old.writer.pause(self._steps(old, texts), old.relay.empty_parts(texts))))
-        # A signature holds only after what it was made after, and the agent has the earlier one's reasoning there.
-        old.writer.omits_signed_reasoning |= old.relay.reading.is_signed or self._is_signed_for_a_note(attempt, relay)
-        earlier = Transcript(old.earlier.reasoning + joined(texts, reasoning=True), self._text(old, texts))
-        self.source, self._owes_gap = Source(attempt, relay, old.writer, earlier), bool(earlier.text.strip())
-        return self.source
+        else:
+            self._pause(old, texts)
+        # The agent will never send the history, with toolrepair's note in it, that such reasoning is signed for.
+        if attempt.ask.built.recipe.question and self._api.binds_reasoning and answer.signed_parts:
+            self.writer.omits_signed_reasoning = True
+        self.source = attempt
 
-    def forward(self, source: Source, entries: list[Entry]) -> None:
-        steps, last = [entry.step for entry in entries], entries[-1]
-        output = b"".join(map(source.writer.forward, self._after_gap(steps) if self._owes_gap else steps))
-        self._send(source, output, max([entry.bearing for entry in entries]))
-        self.has_changed_bytes |= output != b"".join(step.frame.raw for step in steps)
-        source.relay.mark_sent(entries)
-        is_only_text = len(last.spans) == len(last.step.events) == 1 and last.bearing is not Bearing.NEUTRAL
-        is_as_it_came = output.endswith(last.step.frame.raw) and not source.is_sequel
-        self.last_text = last if is_only_text and is_as_it_came else None
+    def _pause(self, old: Attempt, texts: Texts) -> None:
+        frames = self._after_gap(old.answer.cut_down(texts))
+        self._write(old, join(self.writer.pause(frames, old.answer.empty_parts(frames))))
+        # A signature holds only after what it was made after, and the agent has the earlier one's reasoning there.
+        self.writer.omits_signed_reasoning |= bool(old.answer.signed_parts)
+        self._earlier = self._so_far(texts)
+        self._owes_gap = bool(self._earlier.text.strip())
+
+    def forward(self, attempt: Attempt, frames: list[Frame]) -> None:
+        if self.source is not attempt:
+            self.go_on_with(attempt)
+        for frame in self._after_gap(frames) if self._owes_gap else frames:
+            data = self.writer.forward(frame)
+            if data != frame.raw:
+                self.has_changed_bytes = True
+            self._write(attempt, data, frame.content)
+            attempt.answer.mark_sent(frame)
 
     def keep_alive(self, current: Attempt) -> None:
-        """The head and the opening events, if they still wait, and else what the format has for it."""
-        source = self.source or (current.relay and self.take(current, current.relay))
-        self._agent.open((source.attempt if source else current).number)
-        if not source:  # White space is how a provider keeps a slow body alive.
-            self._agent.send(bytes(current.start))
-            current.start.clear()
-        elif not source.is_sequel and (opening := source.relay.release_opening()):
+        """Sends the head and the opening events if they still wait, and else what the format has for it."""
+        if self.source is None and current.answer.framing:
+            self.go_on_with(current)
+        source = self.source or current
+        self.outbox.open(Opening(source.number))
+        if self.source is None:
+            self.outbox.send(current.answer.release_white_space())
+        elif not self._earlier and (opening := source.answer.release_opening()):
             self.forward(source, opening)
         else:
-            self._send(source, source.writer.keep_alive(source.relay.first_held))
+            self._write(source, self.writer.keep_alive(_first_held(source.answer)))
 
-    def send_calls_ahead(self, attempt: Attempt, relay: Relay) -> None:
-        """For a call that takes long: those before it, and as much of it as no repair can change."""
-        reading, called = relay.reading, relay.reading.calls_so_far()
-        natives = reading.turn.natives
-        for each in (each for each in called if natives.by_key[each.part].stage is not Stage.SENT):
-            is_last = each is called[-1]
-            send = natives.send_start if is_last else natives.send_finished
-            call = send(each.part, reading.request.restored(each.call))
-            if call is None:
-                return
-            source = self.take(attempt, relay)
-            if not source.has_calls_ahead:
-                if ready := relay.release_up_to_call():
-                    self.forward(source, ready)
-                self._send(source, source.writer.keep_alive(relay.first_held))
-            source.has_calls_ahead = reading.must_rewrite_calls = True
-            self._grow(source, call)
-            if not is_last:
-                self._end_call(source, call)
+    def send_calls_ahead(self, attempt: Attempt) -> None:
+        """Sends the calls before one that takes long, and as much of that one as no repair can change."""
+        answer = attempt.answer
+        for call, is_whole in answer.turn.natives.send_ahead(answer.calls_so_far()):
+            if not self.has_calls_ahead:
+                self.forward(attempt, answer.release_up_to_call())
+                self._write(attempt, self.writer.keep_alive(_first_held(answer)))
+                self.has_calls_ahead = True
+            self._grow_call(attempt, call, is_whole=is_whole)
 
-    def _grow(self, source: Source, call: Call) -> None:
-        had = source.open_call.arguments if source.open_call else None
-        source.open_call = call
+    def _grow_call(self, attempt: Attempt, call: Call, *, is_whole: bool) -> None:
+        had = self._open_call.arguments if self._open_call else None
         if had != call.arguments:
-            self._agent.send(source.writer.grow_call(call, had), PART_OF_CALL)
+            self._write(attempt, self.writer.grow_call(call, had), Content.CALL)
+        if is_whole:
+            self._write(attempt, self.writer.end_call(call))
+        self._open_call = None if is_whole else call
 
-    def _end_call(self, source: Source, call: Call) -> None:
-        source.open_call = None
-        self._agent.send(source.writer.end_call(call), WHOLE_CALL)
+    # The ways to end.
 
-    def closing(self, source: Source, delivery: Deliver, others: Usage) -> tuple[bytes, Transcript]:
-        """All that is still held, with the ending; and the whole reply as the agent then has it."""
-        relay, turn = source.relay, source.relay.reading.turn
-        held_calls = delivery.calls
-        if source.open_call:
-            begun = next(call for call in held_calls if call.id == source.open_call.id)
-            self._grow(source, begun)
-            self._end_call(source, begun)
-            held_calls = [call for call in held_calls if call is not begun]
-        text = self._text(source, delivery.texts)
-        notice = _GAP + delivery.notice if delivery.notice and text.strip() else delivery.notice
-        steps = self._steps(source, delivery.texts)
-        is_rewritten = delivery.changes_calls or relay.reading.must_rewrite_calls
-        ending = Ending(held_calls if is_rewritten else None, delivery.stop, notice, others)
-        if is_rewritten or any(step.cuts for step in steps):
-            ending = replace(ending, dropped_parts=relay.empty_parts(delivery.texts))
-        is_whole = relay.reading.progress is not Progress.RAN_AWAY
-        output = join(source.writer.close(steps, ending)) + (
-            relay.unframed if is_whole and not source.is_sequel else b""
-        )
-        reasoning = source.earlier.reasoning + joined(delivery.texts, reasoning=True)
-        calls = [str(call) for call in (*turn.natives.sent, *delivery.calls)]
-        return output, Transcript(reasoning, text + notice, calls, str(delivery.stop or turn.stop or ""))
+    def deliver(self, delivery: Deliver, others: Usage) -> None:
+        """Sends all that is still held back, with the ending. `others` is what the other attempts have cost."""
+        assert self.source
+        source, answer, turn = self.source, self.source.answer, self.source.answer.turn
+        calls = delivery.calls
+        if self._open_call:
+            begun = next(call for call in calls if call.id == self._open_call.id)
+            self._grow_call(source, begun, is_whole=True)
+            calls = [call for call in calls if call is not begun]
+        whole = self._so_far(delivery.texts)
+        notice = _GAP + delivery.notice if delivery.notice and whole.text.strip() else delivery.notice
+        frames = self._after_gap(answer.cut_down(delivery.texts))
+        ending = Ending(finish_reason=delivery.finish_reason, notice=notice, others=others)
+        if delivery.changes_calls or answer.must_rewrite_calls:
+            ending.calls = calls
+        if ending.calls is not None or any(frame.cuts for frame in frames):
+            ending.dropped_parts = answer.empty_parts(frames)
+        output = join(self.writer.close(frames, ending))
+        if answer.state is not State.RAN_AWAY and not self._earlier:
+            output += answer.unframed
+        whole.text += notice
+        whole.calls = [str(call) for call in (*turn.natives.sent, *delivery.calls)]
+        whole.stop = str(delivery.finish_reason or turn.finish_reason or "")
+        self.transcript = whole
+        self.has_changed_bytes |= output != answer.unsent
+        self.send_rest(source, output)
 
-    def fail(self, attempt: Attempt, error: Object, status: int) -> None:
-        """Ends the reply with an error, in the best way that is left."""
-        if self._agent.delivered is NOTHING:
-            self._agent.open(attempt.number, status=status)
-            self._end_with(dumps_ascii(error).encode())
+    def pass_on(self, attempt: Attempt) -> None:
+        """Gives the agent an error or a broken answer as it came, but for any call that is cut off."""
+        outcome, answer = attempt.outcome, attempt.answer
+        output = answer.without_unfinished_calls()
+        fits = not self.is_open or self.can_go_on_as_it_came(attempt)
+        # After a call that was withheld, a clean end would look like a finished turn.
+        ended_cleanly = attempt.connection is Connection.ENDED and not answer.turn.natives.unfinished()
+        if fits and (isinstance(outcome, Refused | Unread) or ended_cleanly):
+            self.send_rest(attempt, output)
+        elif isinstance(outcome, Refused):
+            self.fail(attempt, outcome.diagnosis.message, max(outcome.diagnosis.status, 400))
+        elif fits and attempt.head.status == 200 and self._job.request.is_stream:
+            self.outbox.open(Opening(attempt.number))
+            self.outbox.send(output.removesuffix(answer.unframed) if self._tells_breaks else output)
+            self._break_off()
+        elif self.is_open:
+            self._break_off()
+        else:  # Else mitmproxy would answer with a page of HTML.
+            self.fail(attempt, f"toolrepair: {no_answer(self._job, attempt)}", 502)
+
+    def send_rest(self, attempt: Attempt, output: bytes) -> None:
+        """Sends what stands for the attempt's unsent bytes. The reply stays open if more of them should follow."""
+        is_complete = attempt.connection in (Connection.OPEN, Connection.ENDED)
+        is_verbatim = not self.is_open and is_complete and output == attempt.answer.unsent
+        self.outbox.open(Opening(attempt.number, is_verbatim))
+        self.outbox.send(bytes(attempt.raw) if is_verbatim else output)
+        attempt.raw.clear()
+        # A reset after a whole later answer must not undo the rescue.
+        is_rescue = attempt.number > 0 and attempt.is_answered and not is_verbatim
+        if is_rescue or attempt.answer.state is State.RAN_AWAY or attempt.connection is not Connection.OPEN:
+            self.outbox.close(End.FINISHED)
+
+    def fail(self, attempt: Attempt, message: str, status: int) -> None:
+        self._fail(attempt, self._api.error(message, status), status)
+
+    def tell_overflow(self, attempt: Attempt, diagnosis: Diagnosis) -> None:
+        error = self._api.overflow(diagnosis.message, diagnosis.counts.prompt, diagnosis.counts.window)
+        if self._job.needs_overflow_event:
+            self.outbox.open(Opening(attempt.number, status=200))
+            self._end_with(self.writer.error(error, 400))
         else:
-            self._end_with(self.source.writer.error(error, status) if self.source else b"")
+            self._fail(attempt, error, 400)
 
-    def fail_in_an_event(self, attempt: Attempt, request: Request, error: Object) -> None:
-        self._agent.open(attempt.number, status=200)
-        writer = self.source.writer if self.source else self._api.writer(request, ServerSentEvents())
-        self._end_with(writer.error(error, 400))
+    def _fail(self, attempt: Attempt, error: Object, status: int) -> None:
+        if self.is_open:
+            self._end_with(self.writer.error(error, status) if self.source else b"")
+        else:
+            self.outbox.open(Opening(attempt.number, status=status))
+            self._end_with(dumps_ascii(error).encode())
 
-    def break_off(self) -> None:
-        source, error = self.source, self._api.error(_BROKE, 503)
-        self._end_with(source.writer.error(error, 503) if source and self.has_error_event else b"")
+    @property
+    def _tells_breaks(self) -> bool:
+        return self._has_written and self._api.tells_breaks
+
+    def _break_off(self) -> None:
+        self._end_with(self.writer.error(self._api.error(_BROKE, 503), 503) if self._tells_breaks else b"")
 
     def _end_with(self, error: bytes) -> None:
-        self._agent.send(error)
-        if error:
-            self._agent.finish()
-        else:
-            self._agent.break_off()
+        self.outbox.send(error)
+        self.outbox.close(End.FINISHED if error else End.BROKEN)
 
-    def _send(self, source: Source, data: bytes, bearing: Bearing = Bearing.NEUTRAL) -> None:
-        if data:
+    def _write(self, attempt: Attempt, data: bytes, content: Content = Content.NOTHING) -> None:
+        if not data:
+            return
+        if not self._has_written:
             self._has_written = True
-            self._agent.open(source.attempt.number)
-            self._agent.send(data, _SHOWS[bearing])
+            self.outbox.open(Opening(attempt.number))
+        self.outbox.send(data)
+        if content > self.content:
+            self.content = content
 
-    def _is_signed_for_a_note(self, attempt: Attempt, relay: Relay) -> bool:
-        """The agent will never send the history that such reasoning is signed for."""
-        has_note = attempt.ask.built.recipe.question is not None
-        return has_note and self._api.binds_reasoning and relay.reading.is_signed
-
-    def _steps(self, source: Source, texts: Texts) -> list[Step]:
-        steps = source.relay.cut_down(texts)
-        return self._after_gap(steps) if self._owes_gap else steps
-
-    def _after_gap(self, steps: list[Step]) -> list[Step]:
-        for place, step in enumerate(steps):
-            for event in step.events:
-                cuts = step.cuts or {}
-                if isinstance(event, Text) and event.channel == TEXT and (text := cuts.get(event.path, event.text)):
+    def _after_gap(self, frames: list[Frame]) -> list[Frame]:
+        for place, frame in enumerate(frames if self._owes_gap else ()):
+            for text in frame.texts:
+                if text.channel == TEXT and frame.text_of(text):
                     self._owes_gap = False
-                    first = Step(step.frame, step.events, {**cuts, event.path: _GAP + text})
-                    return [*steps[:place], first, *steps[place + 1 :]]
-        return steps
+                    cuts = {**(frame.cuts or {}), text.path: _GAP + frame.text_of(text)}
+                    return [*frames[:place], replace(frame, cuts=cuts), *frames[place + 1 :]]
+        return frames
 
-    @staticmethod
-    def _text(source: Source, texts: Texts) -> str:
-        return _GAP.join(filter(None, (source.earlier.text, joined(texts))))
+    def _so_far(self, texts: Texts) -> Transcript:
+        earlier = self._earlier or Transcript()
+        text = _GAP.join(filter(None, (earlier.text, joined(texts))))
+        return Transcript(earlier.reasoning + joined(texts, reasoning=True), text)
+
+
+def no_answer(job: Job, attempt: Attempt) -> str:
+    server = job.endpoint.partition("/")[0]
+    if isinstance(attempt.outcome, Unreachable):
+        return f"could not reach {server}; is the server running? ({' '.join(attempt.outcome.reason.split())[:200]})"
+    return f"the connection to {server} broke before its answer (500 server error); please retry"
+
+
+def _what_stays(attempt: Attempt, calls: Sequence[Call]) -> Texts:
+    """Gives what the agent keeps of an attempt, when another goes on with these calls."""
+    if isinstance(attempt.outcome, Stalled):
+        return attempt.outcome.texts_before(calls)
+    return attempt.outcome.texts if isinstance(attempt.outcome, Verdict) else attempt.answer.settled_texts()
+
+
+def _first_held(answer: Answer) -> Frame | None:
+    return next((frame for frame in answer.held if frame.data), None)

@@ -1,31 +1,31 @@
-"""Passes on a reply that toolrepair has given up on. It reads no format, and still lets no cut-off call through."""
+"""Passes on a reply that toolrepair has given up on. It reads no event, and still lets no cut-off call through."""
 
 import re
 
 from ..arguments.lenient import is_closed
 from ..common.jsonio import as_text, loads_or
 from ..common.limits import Limit
+from ..wire.api import Pieces
 
-_CALL = re.compile(rb'"(?:arguments|partial_json)":\s*"|arguments\.delta|"type":\s*"(?:tool_use|function_call)"')
 _STRING = rb'("(?:[^"\\]++|\\.)*+")'
-_PIECE = re.compile(rb'"(?:arguments|partial_json)":\s*' + _STRING)
-_DELTA = re.compile(rb'"delta":\s*' + _STRING)
 _LONGEST_SIGN = 64
 
 
 class Salvage:
-    def __init__(self) -> None:
+    def __init__(self, pieces: Pieces | None) -> None:
+        self.has_cut_off_call = False
+        self._pieces = pieces
         self._held = bytearray()
         self._has_call = False
 
     def feed(self, data: bytes) -> bytes:
-        """What may go out now: the whole lines before the first that has a part of a call."""
+        """Gives what may go out now: the whole lines before the first that has a part of a call."""
         searched = max(len(self._held) - _LONGEST_SIGN, 0)
         self._held += data
         if self._has_call:
             Limit.HELD_BYTES.check(len(self._held))
             return b""
-        call = _CALL.search(self._held, searched)
+        call = self._pieces.sign.search(self._held, searched) if self._pieces else None
         self._has_call = call is not None
         end = self._held.rfind(b"\n", searched, call.start() if call else len(self._held)) + 1
         if not call and len(self._held) > Limit.HELD_BYTES.most:
@@ -34,8 +34,8 @@ class Salvage:
         del self._held[:end]
         return free
 
-    def rest(self) -> bytes | None:
-        """None if it holds a call that is cut off."""
-        lines = self._held.splitlines()
-        pieces = [each for line in lines for each in (_DELTA if b"arguments.delta" in line else _PIECE).findall(line)]
-        return bytes(self._held) if is_closed("".join(as_text(loads_or(bytes(each))) for each in pieces)) else None
+    def rest(self) -> bytes:
+        """Gives what was held back, unless it has a call that is cut off."""
+        strings = re.findall(b"(?m)(?:%b)%b" % (self._pieces.key.pattern, _STRING), self._held) if self._pieces else []
+        self.has_cut_off_call = not is_closed("".join(as_text(loads_or(bytes(each))) for each in strings))
+        return b"" if self.has_cut_off_call else bytes(self._held)

@@ -15,6 +15,7 @@ from .. import __version__
 from ..common.limits import LimitExceeded
 from ..exchange.job import Access, Client, Job
 from ..exchange.memory import Memory
+from ..exchange.outcomes import Broke
 from ..leaks import markers
 from ..report import recent
 from ..report.logfile import LogFile
@@ -200,7 +201,7 @@ class ToolRepair:
         if not live.exchange.attempts:
             return  # It was never sent.
         if flow.response and not has_client_left:
-            live.exchange.abort(0)
+            live.exchange.resume(Broke(), 0)
         live.close()
 
 

@@ -4,7 +4,8 @@ import time
 
 from mitmproxy import http
 
-from ..exchange.driver import Output, answer
+from ..exchange.exchange import Signal
+from ..exchange.outbox import End, Opening
 from .live import Live, for_new_body, head_of, use_chunks
 
 
@@ -12,20 +13,26 @@ class Streamed:
     """The callable for `response.stream`. It can send only when the provider does."""
 
     def __init__(self, live: Live, response: http.Response) -> None:
-        self.must_break = False
         self._live = live
         live.add_head(response)
-        opened = Output.of(live.exchange.begin(head_of(response), time.monotonic(), is_sent=True)).opened
-        if not (opened and opened.is_verbatim):
+        live.exchange.resume(head_of(response), time.monotonic())
+        outbox = live.exchange.outbox
+        outbox.open(Opening(0))  # mitmproxy sends this head at once, whatever follows.
+        if outbox.opening and not outbox.opening.is_verbatim:
             for_new_body(response)
             use_chunks(live.flow.request, response)
 
+    @property
+    def must_break(self) -> bool:
+        return self._live.exchange.outbox.end is End.BROKEN
+
     def __call__(self, chunk: bytes) -> list[bytes]:
         exchange, now = self._live.exchange, time.monotonic()
-        output = Output.of(exchange.feed(chunk, now) + exchange.tick(now) if chunk else exchange.end(now))
-        self.must_break |= output.is_broken
-        self._live.keep(output.body)
-        return [output.body] if output.body else []  # Empty bytes would end an HTTP/1 body.
+        exchange.resume(chunk or Signal.END, now)
+        exchange.resume(Signal.WAKEUP, now)
+        data = exchange.outbox.take()
+        self._live.keep(data)
+        return [data] if data else []  # Empty bytes would end an HTTP/1 body.
 
 
 def is_worth_streaming(live: Live, response: http.Response) -> bool:
@@ -35,7 +42,9 @@ def is_worth_streaming(live: Live, response: http.Response) -> bool:
 
 def repair_whole(live: Live, response: http.Response) -> None:
     live.add_head(response)
-    output = Output.of(answer(live.exchange, head_of(response), response.raw_content or b""))
-    if output.opened and not output.opened.is_verbatim:
-        for_new_body(response, output.opened.status)
-        response.content = output.body
+    for event in (head_of(response), response.raw_content or b"", Signal.END):
+        live.exchange.resume(event, 0)
+    outbox = live.exchange.outbox
+    if outbox.opening and not outbox.opening.is_verbatim:
+        for_new_body(response, outbox.opening.status)
+        response.content = outbox.take()

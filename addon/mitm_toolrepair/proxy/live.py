@@ -10,10 +10,11 @@ from ..common.limits import Limit
 from ..common.settings import Settings
 from ..exchange.attempt import Head
 from ..exchange.exchange import Exchange
-from ..exchange.fates import Ask
 from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
 from ..exchange.observing import Observed
+from ..exchange.outcomes import Ask
+from ..report.account import report_on
 from ..report.credentials import Credentials
 from ..report.report import Report
 from ..request.original import Original
@@ -80,8 +81,9 @@ class Live:
         if job.request.tools and job.access is not Access.READ and not job.settings.observe:
             request.headers["accept-encoding"] = "identity"
         if job.access is not Access.RESEND:
-            (ask,) = self.exchange.start()
-            if isinstance(ask, Ask) and ask.built.digest:
+            self.exchange.start()
+            ask = self.exchange.take_ask()
+            if ask and ask.built.digest and not job.settings.observe:
                 request.content = ask.built.body
 
     def follow_request(self) -> None:
@@ -113,6 +115,7 @@ class Live:
         """For a response that a file or another addon has supplied."""
         self.exchange = self._new_exchange(replace(self.exchange.job, access=Access.READ))
         self.exchange.start()
+        self.exchange.take_ask()
 
     def keep(self, data: bytes) -> None:
         """Of a streamed response, which mitmproxy would not keep."""
@@ -120,6 +123,7 @@ class Live:
             self._output += data
 
     def close(self) -> None:
+        self.exchange.close()
         self._publish(self)
 
     def report(self) -> Report:
@@ -129,7 +133,7 @@ class Live:
             flow.request.content = exchange.job.original.body
         if exchange.job.keeps_bodies:
             self._store_bodies()
-        report = Report.of(exchange, flow.request.host, self._request_id(0), unusual_port(flow.request))
+        report = report_on(exchange, flow.request.host, self._request_id(0), unusual_port(flow.request))
         for finding in report.findings:
             if finding.status:
                 credentials = Credentials(flow.request.headers.items(multi=True), flow.request.url)

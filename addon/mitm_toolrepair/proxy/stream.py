@@ -13,10 +13,10 @@ from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers import http as layers
 
 from ..common.limits import LimitExceeded
-from ..exchange.actions import Action, Break, Finish, Open, Send
-from ..exchange.driver import Output
-from ..exchange.fates import Ask
+from ..exchange.exchange import Event, Signal
 from ..exchange.job import Access
+from ..exchange.outbox import End, Opening
+from ..exchange.outcomes import Ask, Broke, Unreachable
 from ..wire.inflate import Corrupt
 from .live import WAITING, Live, for_new_body, head_of, use_chunks
 
@@ -80,10 +80,9 @@ class RepairLayer(layers.HttpLayer):
             yield from super()._handle_event(event)
         while self.unread:
             stream = self.unread.pop()
-            data, has_more_to_do = stream.repair()
-            if data:
+            if data := stream.repair():
                 yield from stream.client._handle_event(layers.ResponseData(stream.stream_id, data))
-            if has_more_to_do:
+            if stream.has_more_to_do:
                 yield from super().event_to_child(stream, _EndOfRead())
 
 
@@ -97,10 +96,10 @@ class RepairStream(layers.HttpStream):
         self._live: Live | None = None
         self._upstream_id: int | None = None  # None while no response is awaited.
         self._unread = b""
-        self._actions: list[Action] = []  # From data that has been read.
         self._timers: dict[commands.Command, Callable[[], Commands]] = {}
-        self._ticks_at = inf
+        self._wakes_at = inf
         self._is_taken_over = False
+        self._has_sent_head = False
         self._is_plain = False  # The response has begun, and no addon and no file wants its bytes.
         self._why_broken = "toolrepair ended the response, so that the agent tries again"
 
@@ -117,15 +116,23 @@ class RepairStream(layers.HttpStream):
                 self._parent.unread.append(self)
             self._unread += event.data
 
-    def repair(self) -> tuple[bytes, bool]:
-        """Repairs what has been collected. Gives the bytes that need no layer's help, and whether more is to do."""
+    def repair(self) -> bytes:
+        """Repairs what has been collected. Gives the bytes for the agent, if they need no layer's help."""
+        live = self._live
+        if live is None or self._paused:
+            return b""
+        self._feed(live)
+        return live.exchange.outbox.take() if self._is_plain else b""
+
+    @property
+    def has_more_to_do(self) -> bool:
         if self._live is None or self._paused:
-            return b"", True
-        actions = self._read(self._live)
-        if self._is_plain and len(actions) == 1 and type(actions[0]) is Send:
-            return actions[0].data, self._live.exchange.wake_at < self._ticks_at
-        self._actions = actions
-        return b"", bool(actions) or self._live.exchange.wake_at < self._ticks_at
+            return True
+        exchange = self._live.exchange
+        outbox = exchange.outbox
+        if outbox.data or outbox.end or exchange.ask or (outbox.opening and not self._has_sent_head):
+            return True
+        return exchange.wake_at < self._wakes_at
 
     def make_server_connection(self) -> layer.CommandGenerator[bool]:
         live = WAITING.pop(self.flow.id, None)
@@ -136,7 +143,8 @@ class RepairStream(layers.HttpStream):
                 live = None
             else:
                 self._live, self._is_taken_over = live, True
-                yield from self._do(live, live.exchange.start())
+                live.exchange.start()
+                yield from self._flush(live)
                 return False
         is_connected = yield from super().make_server_connection()
         if live and is_connected:
@@ -165,78 +173,93 @@ class RepairStream(layers.HttpStream):
         elif isinstance(event, layers.ResponseData):
             self._keep(event)
         elif isinstance(event, _EndOfRead):
-            yield from self._do(live, self._read(live))
+            self._feed(live)
+            yield from self._flush(live)
         elif isinstance(event, _FROM_PROVIDER) and event.stream_id == self._upstream_id:
-            actions = self._read(live)
-            is_wanted = not (actions and isinstance(actions[-1], Ask))
-            yield from self._do(live, actions + self._hear(live, event) if is_wanted else actions)
+            self._feed(live)
+            if not live.exchange.ask:
+                self._hear(live, event)
+            yield from self._flush(live)
 
-    def _read(self, live: Live) -> list[Action]:
-        data, actions = self._unread, self._actions
-        self._unread, self._actions = b"", []
-        if not data or (actions and isinstance(actions[-1], Ask)):
-            return actions
-        return actions + live.exchange.feed(data, time.monotonic())
+    def _feed(self, live: Live) -> None:
+        data, self._unread = self._unread, b""
+        if data:
+            live.exchange.resume(data, time.monotonic())
 
-    def _hear(self, live: Live, event: events.Event) -> list[Action]:
+    def _hear(self, live: Live, event: events.Event) -> None:
+        heard: Event
+        if isinstance(event, layers.ResponseTrailers):
+            return
         if isinstance(event, layers.ResponseHeaders):
             live.add_head(event.response.copy())  # The connection still needs its own as it came.
-            return live.exchange.begin(head_of(event.response), time.monotonic())
-        if isinstance(event, layers.ResponseTrailers):
-            return []
-        self._forget_upstream()
-        if isinstance(event, layers.ResponseProtocolError):
-            self._why_broken = event.message
-            return live.exchange.abort(time.monotonic())
-        return live.exchange.end(time.monotonic())
+            heard = head_of(event.response)
+        elif isinstance(event, layers.ResponseProtocolError):
+            self._forget_upstream()
+            heard, self._why_broken = Broke(), event.message
+        else:
+            self._forget_upstream()
+            heard = Signal.END
+        live.exchange.resume(heard, time.monotonic())
 
     def _after(self, seconds: float, then: Callable[[], Commands]) -> Commands:
         timer = commands.RequestWakeup(max(seconds, 0))
         self._timers[timer] = then
         yield timer
 
-    def _tick(self) -> Commands:
-        self._ticks_at = inf
+    def _wake(self) -> Commands:
+        self._wakes_at = inf
         if live := self._live:
-            yield from self._do(live, self._read(live) + live.exchange.tick(time.monotonic()))
+            self._feed(live)
+            live.exchange.resume(Signal.WAKEUP, time.monotonic())
+            yield from self._flush(live)
 
-    def _do(self, live: Live, actions: list[Action]) -> Commands:
-        if actions and isinstance(actions[0], Open) and isinstance(actions[-1], Finish):
-            yield from self._send_whole(live, actions[0], Output.of(actions).body)
-            return
-        for action in actions:
-            if self.server_state == self.state_errored:  # A hook has killed the flow.
-                break
-            yield from self._carry_out(live, action)
-        if self.server_state == self.state_errored:
-            self._live = None
-            yield from self._cancel_upstream()
-        elif self._live and (wake_at := live.exchange.wake_at) < self._ticks_at:
-            self._timers = {timer: then for timer, then in self._timers.items() if then != self._tick}
-            self._ticks_at = wake_at
-            yield from self._after(wake_at - time.monotonic(), self._tick)
+    @property
+    def _is_killed(self) -> bool:
+        """Any hook that a step runs may kill the flow."""
+        return bool(self.server_state == self.state_errored)
 
-    def _carry_out(self, live: Live, action: Action) -> Commands:
-        if isinstance(action, Send):
-            live.keep(action.data)
-            yield from self.server_state(layers.ResponseData(self.stream_id, action.data))
-        elif isinstance(action, Open):
-            head = self._head(live, action)
+    def _flush(self, live: Live) -> Commands:
+        """Carries out what the exchange has decided since the last time."""
+        exchange, outbox = live.exchange, live.exchange.outbox
+        if outbox.opening and not self._has_sent_head:
+            self._has_sent_head = True
+            if outbox.end is End.FINISHED:
+                yield from self._send_whole(live, outbox.opening, outbox.take())
+                return
+            head = self._head(live, outbox.opening)
             head.stream = True
             yield from super()._handle_event(layers.ResponseHeaders(self.stream_id, head, False))
-        elif isinstance(action, Ask) and len(live.exchange.attempts) == 1:
-            yield from self._send_request(live, action)
-        elif isinstance(action, Ask):
-            yield from self._leave_connection()
-            # Even with no delay, since a connection reports the end of a response before it is ready for more.
-            yield from self._after(action.delay, partial(self._send_request, live, action))
-        else:
+        if not self._is_killed and (data := outbox.take()):
+            live.keep(data)
+            yield from self.server_state(layers.ResponseData(self.stream_id, data))
+        if self._is_killed:
+            self._live = None
+            exchange.close()
             yield from self._cancel_upstream()
-            self._close(live)
-            if isinstance(action, Break):
-                yield from self._break(time.monotonic() + _DRAIN_SECONDS)
-            else:
-                yield from super()._handle_event(layers.ResponseEndOfMessage(self.stream_id))
+        elif outbox.end:
+            yield from self._end(live, outbox.end)
+        elif ask := exchange.take_ask():
+            yield from self._ask(live, ask)
+        if self._live and (wake_at := exchange.wake_at) < self._wakes_at:
+            self._timers = {timer: then for timer, then in self._timers.items() if then != self._wake}
+            self._wakes_at = wake_at
+            yield from self._after(wake_at - time.monotonic(), self._wake)
+
+    def _ask(self, live: Live, ask: Ask) -> Commands:
+        if len(live.exchange.attempts) == 1:
+            yield from self._send_request(live, ask)
+            return
+        yield from self._leave_connection()
+        # It waits even with no delay, since a connection reports the end of a response before it is ready for more.
+        yield from self._after(ask.delay, partial(self._send_request, live, ask))
+
+    def _end(self, live: Live, end: End) -> Commands:
+        yield from self._cancel_upstream()
+        self._close(live)
+        if end is End.BROKEN:
+            yield from self._break(time.monotonic() + _DRAIN_SECONDS)
+        else:
+            yield from super()._handle_event(layers.ResponseEndOfMessage(self.stream_id))
 
     def _break(self, deadline: float) -> Commands:
         """An HTTP/2 reset discards what the client's window has had no room for, so that goes out first."""
@@ -246,22 +269,22 @@ class RepairStream(layers.HttpStream):
         else:
             yield from super()._handle_event(layers.ResponseProtocolError(self.stream_id, self._why_broken, _BROKEN))
 
-    def _head(self, live: Live, action: Open) -> http.Response:
-        head = live.heads.get(action.attempt) or http.Response.make()
-        if not action.is_verbatim:
-            for_new_body(head, action.status)
+    def _head(self, live: Live, opening: Opening) -> http.Response:
+        head = live.heads.get(opening.attempt) or http.Response.make()
+        if not opening.is_verbatim:
+            for_new_body(head, opening.status)
         return head
 
-    def _send_whole(self, live: Live, action: Open, body: bytes) -> Commands:
-        """As an unstreamed response, which other addons can read and a UI can intercept."""
+    def _send_whole(self, live: Live, opening: Opening, body: bytes) -> Commands:
+        """Sends an unstreamed response, which other addons can read and a UI can intercept."""
         yield from self._cancel_upstream()
-        self.flow.response = head = self._head(live, action)
+        self.flow.response = head = self._head(live, opening)
         head.raw_content = body
         if "transfer-encoding" not in head.headers and head.status_code not in (204, 304):
             head.headers["content-length"] = str(len(body))
         self._close(live)
         for event in self._as_events(head, body):
-            if self.server_state != self.state_errored:
+            if not self._is_killed:
                 yield from super()._handle_event(event)
 
     def _as_events(self, head: http.Response, body: bytes) -> Iterator[events.Event]:
@@ -281,7 +304,8 @@ class RepairStream(layers.HttpStream):
         )
         if error:
             self._why_broken = error
-            yield from self._do(live, live.exchange.fail_to_connect(error, time.monotonic()))
+            live.exchange.resume(Unreachable(error), time.monotonic())
+            yield from self._flush(live)
             return
         self.context.server = self.flow.server_conn = connection
         self._upstream_id = upstream_id = next(_spare_ids)
@@ -319,7 +343,6 @@ class RepairStream(layers.HttpStream):
         live, self._timers = self._live, {}
         if live:
             yield from self._cancel_upstream()
-            live.exchange.leave()
             self._close(live)
         self.client_state = self.state_consume_request_body  # Else the cancel is sent again, under the client's id.
         yield from super()._handle_event(event)

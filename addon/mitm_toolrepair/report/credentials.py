@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from urllib.parse import parse_qsl, quote, urlsplit
 
+from ..wire.formats import STREAMED_KEYS
+
 HIDDEN = "[hidden]"
 
-STREAMED_KEYS = ("content", "text", "delta", "arguments", "partial_json", "reasoning", "reasoning_content", "thinking")
 _SHORTEST = 8  # Shorter ones are stand-ins such as `ollama`, which text may hold by chance.
 _NAMES_A_SECRET = re.compile(r"key|auth|token|secret|cookie|sig|password|credential", re.IGNORECASE)
 _IN_A_BODY = re.compile(

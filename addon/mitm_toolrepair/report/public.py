@@ -12,7 +12,7 @@ from ..common.found import objects_in
 from ..common.jsonio import Json, as_dict, dumps, encode, loads_or, strings_in
 from ..request.causes import BEYOND_MENDING, SAYS_NOTHING, Cause
 from ..request.original import Original
-from .credentials import STREAMED_KEYS
+from ..wire.formats import STREAMED_KEYS
 from .masking import MASK, Mask, words_of
 from .report import Report
 

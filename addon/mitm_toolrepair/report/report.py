@@ -1,10 +1,8 @@
 """The report on one exchange."""
 
 from dataclasses import dataclass, field
-from typing import Self
 
 from ..common.findings import Asking, Finding, Repair, Transcript
-from ..exchange.exchange import Exchange
 from .text import server_name
 
 
@@ -26,21 +24,3 @@ class Report:
     @property
     def server(self) -> str:
         return server_name(self.host, self.port)
-
-    @classmethod
-    def of(cls, exchange: Exchange, host: str = "", request_id: str = "", port: int = 0) -> Self:
-        account, job = exchange.account, exchange.job
-        return cls(
-            host=host,
-            model=job.request.model,
-            api=job.original.api.name,
-            findings=account.findings,
-            request_repairs=account.request_repairs,
-            answers=[account.answer] if account.answer else [],
-            offered=sorted({each.tool for each in account.findings if job.request.tools.named(each.tool)}),
-            is_observed=job.settings.observe,
-            status=exchange.attempts[0].head.status,
-            request_id=request_id,
-            asking=account.asking,
-            port=port,
-        )

@@ -129,7 +129,7 @@ def _causes(status: int, codes: str, message: str, text: str, counts: Counts, or
     request = original.request
     names = [request.model, *(tool.name for tool in request.tools.tools)]
     message, text = (_masked(_QUOTED_INPUT.sub("", each), names) for each in (message, text))
-    pointers = original.api.conversation({}).history_pointers
+    pointers = original.api.conversation.history_pointers
     if request.server_keeps_history and any(pointer in text for pointer in pointers):
         return [Cause.AGENTS_STATE]
     own_words = _masked(message, _field_names(request))

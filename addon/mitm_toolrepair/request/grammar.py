@@ -20,7 +20,7 @@ _NO_CALL = {"type": "object", "properties": {"no_call_needed": {"const": True}},
 
 def can_be_asked(original: Original, settings: Settings) -> bool:
     is_readable = settings.leaks == "recover" and BARE in settings.grammars and not original.request.wants_json
-    return is_readable and original.api.conversation({}).has_grammar
+    return is_readable and original.api.conversation.takes_json_schema
 
 
 def _call_of(tool: Declaration) -> Object:
@@ -29,7 +29,7 @@ def _call_of(tool: Declaration) -> Object:
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
-def ask_under_grammar(case: Case) -> None:
+def ask_with_json_schema(case: Case) -> None:
     conversation, request = case.conversation, case.request
     tools = [tool for tool in conversation.declarations() if request.allowed is None or tool.name in request.allowed]
     answers = [*map(_call_of, tools), *([] if request.must_call else [_NO_CALL])]

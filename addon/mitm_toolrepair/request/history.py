@@ -9,7 +9,7 @@ from ..arguments.lenient import read_one
 from ..common.jsonio import dicts, dumps, encode, loads
 from ..turn.ids import Ids
 from ..wire.conversation import ASSISTANT, TOOL, USER, Message, Part, PartKind
-from ..wire.fragments import is_object
+from ..wire.events import is_object
 from .case import Case
 
 NO_RESULT = "No result was recorded for this call. It may not have run."

@@ -13,8 +13,8 @@ from ..turn.model import Call, Latest, Past, Request
 from ..turn.verdict import StallKind
 from ..wire.api import Api
 from ..wire.conversation import ASSISTANT, TOOL, Conversation, PartKind, words_of_the_user
+from ..wire.events import as_json_text
 from ..wire.formats import api_of_body
-from ..wire.fragments import as_json_text
 from .loops import find_loop
 from .notes import Note, last_place
 
@@ -73,7 +73,7 @@ class Original:
     def read(cls, api: Api, body: bytes, path: str, settings: Settings, flags: str = "") -> Self:
         """`flags` is the `anthropic-beta` header."""
         parsed = as_dict(peek(body))
-        request, conversation = api.request(parsed, path), api.conversation(parsed)
+        request, conversation = api.read_request(parsed, path), api.conversation(parsed)
         request.tools, request.past = request.tools.with_names(settings.aliases), _Past(api, body)
         request.allowance, request.flags = conversation.allowance, tuple(flags.replace(",", " ").split())
         if StallKind.LOOP in settings.ask_again and request.tools and not request.server_keeps_history:

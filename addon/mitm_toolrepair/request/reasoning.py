@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from ..common.jsonio import dicts
 from ..wire.conversation import ASSISTANT, USER, Message, Part, PartKind
+from ..wire.gemini.request import SKIP_SIGNATURE
 from .case import Case
 from .causes import Cause
 from .diagnosis import Diagnosis
 from .loops import has_had_a_loop
 from .notes import FROM_TOOLREPAIR
 
-SKIP_SIGNATURE = "skip_thought_signature_validator"  # Google's documented stand-in.
 _NO_SUMMARY = "[A summary of the earlier conversation was left out here, since this provider cannot decrypt it.]"
 UNSIGNED = "unsigned"
 

@@ -12,7 +12,7 @@ from ..wire.events import Object
 from .case import Case
 from .fields import Field
 from .fixes import BY_NAME, FIXES, Fix, Reach, Scope
-from .grammar import ask_under_grammar
+from .grammar import ask_with_json_schema
 from .notes import Note, add_notes
 from .original import Original
 from .question import Question, add_question
@@ -41,7 +41,7 @@ class Recipe:
     edits: tuple[Edit, ...] = ()
     notes: tuple[Note, ...] = ()
     question: Question | None = None
-    has_grammar: bool = False
+    uses_json_schema: bool = False
 
     def plus(self, edits: Iterable[Edit]) -> "Recipe":
         kept = self.edits
@@ -112,14 +112,14 @@ class Builder:
 
     def build(self, recipe: Recipe) -> Built:
         edits = _in_order(recipe, self.original)
-        is_changed = recipe.question is not None or recipe.has_grammar
+        is_changed = recipe.question is not None or recipe.uses_json_schema
         if self._idle.issuperset(edits) and not is_changed:
             return self._unedited(recipe)
         whole, conversation = self._copy
         if recipe.question:
             add_question(conversation, recipe.question)
-        if recipe.has_grammar:
-            ask_under_grammar(Case(conversation, self.original.request))
+        if recipe.uses_json_schema:
+            ask_with_json_schema(Case(conversation, self.original.request))
         applied = self._apply(edits, is_changed=is_changed)
         if not (applied or is_changed):
             return self._unedited(recipe)

@@ -19,7 +19,6 @@ class Channel:
         self.text_before = 0  # For reasoning: how much of the answer had come before its last part.
         self.limit = ""  # The one that its scanner has met.
         self.length = 0
-        self.sent = 0  # How much of it the agent has.
         self.next_look = 0  # The length at which it is next searched for endless repetition.
         self._parts: list[str] = []
 
@@ -58,8 +57,8 @@ class Channel:
         """This text flows on as it came. The rest of the reply is still read, so its calls are still checked."""
         self.scanner, self.held_from, self.limit = None, None, str(error)
 
-    def without(self, ranges: Sequence[Range]) -> "Remains":
-        """White space goes too, where it would be all that is left between two cuts, after the last, or at all."""
+    def without(self, ranges: Sequence[Range], sent: int) -> "Remains":
+        """Cuts out the ranges, and any white space that would be all that is left between or round them."""
         text = self.text
         if not ranges or self.is_signed:
             return Remains(text, [])
@@ -71,7 +70,7 @@ class Channel:
         if [end for _, end in ranges] == followers and not text[: ranges[0][0]].strip():
             ranges = [(0, len(text))]
         # What the agent already has stays, so that every copy of the text agrees.
-        return Remains(text, [(max(start, self.sent), end) for start, end in ranges if end > self.sent])
+        return Remains(text, [(max(start, sent), end) for start, end in ranges if end > sent])
 
 
 @dataclass

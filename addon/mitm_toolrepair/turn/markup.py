@@ -18,7 +18,7 @@ from ..leaks.scanner import Scanner
 from . import gates
 from .channel import Channel, Range, Span
 from .gates import Candidate
-from .model import TEXT, UNPARSED, Request, Stop
+from .model import TEXT, UNPARSED, FinishReason, Request
 
 _OUTCOMES = {Gate.INCOMPLETE: Outcome.CUT_OFF, Gate.UNREADABLE: Outcome.UNREPAIRABLE}
 _CLOSING_TAG = re.compile(r"</([^<>]++)>")
@@ -109,15 +109,15 @@ class Markup:
         self._candidates[leak] = admitted
         return None
 
-    def settle(self, stop: Stop | None, *, has_native_call: bool) -> Settled:
+    def settle(self, finish_reason: FinishReason | None, *, has_native_call: bool) -> Settled:
         for channel in self.channels:
-            channel.close(is_cut_short=stop is Stop.LENGTH)
+            channel.close(is_cut_short=finish_reason is FinishReason.LENGTH)
         scanned = [(channel, channel.scanner) for channel in self.channels if channel.scanner]
         for channel, scanner in scanned:
             for leak in scanner.ledger.leaks:
                 if has_native_call and leak.in_thought and REHEARSAL_KEY in leak.block.core:
                     leak.gate = leak.gate or Gate.DRAFT
-                leak.gate = leak.gate or self._last_gate(leak, channel, scanner, stop)
+                leak.gate = leak.gate or self._last_gate(leak, channel, scanner, finish_reason)
         live = [leak for _, scanner in scanned for leak in scanner.ledger.leaks if leak.gate is None]
         has_real_call = has_native_call or any(not leak.in_thought for leak in live)
         settled = Settled()
@@ -157,13 +157,15 @@ class Markup:
         shown = (leak for leak in answer.scanner.ledger.leaks if leak.gate and leak.gate not in FAILED_CALLS)
         return answer.scanner.has_words or any(not leak.in_thought for leak in shown)
 
-    def _last_gate(self, leak: Leak, channel: Channel, scanner: Scanner, stop: Stop | None) -> Gate | None:
+    def _last_gate(
+        self, leak: Leak, channel: Channel, scanner: Scanner, finish_reason: FinishReason | None
+    ) -> Gate | None:
         """Those that only the end of the reply can show."""
         is_last = leak.start >= scanner.ledger.prose_end and not self._is_answered(channel)
-        if stop is Stop.REFUSED:
+        if finish_reason is FinishReason.REFUSED:
             return Gate.REFUSED
         if leak.in_thought:
-            return Gate.DRAFT if not is_last or stop is Stop.LENGTH else None
+            return Gate.DRAFT if not is_last or finish_reason is FinishReason.LENGTH else None
         is_talked_of = not is_last and scanner.ledger.leaks[-1].end < scanner.ledger.prose_end
         if is_talked_of and any(map(self._was_made_before, self._candidates[leak])):
             leak.evidence = Evidence.REPEAT

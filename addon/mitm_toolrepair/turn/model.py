@@ -16,7 +16,7 @@ _MOST_IDENTICAL_ROUNDS = 20  # Of a loop, before the turn is ended.
 Renamed = Mapping[str, tuple[str, str]]  # For each name that a mended request gave a tool, its own namespace and name.
 
 
-class Stop(StrEnum):
+class FinishReason(StrEnum):
     """Where a provider gives several, the later one here counts."""
 
     PLAIN = "stop"
@@ -25,8 +25,8 @@ class Stop(StrEnum):
     LENGTH = "length"
     REFUSED = "refused"  # A filter or an error ended it, so no call is made out of its text.
 
-    def outranks(self, other: "Stop | None") -> bool:
-        return other is None or list(Stop).index(self) > list(Stop).index(other)
+    def outranks(self, other: "FinishReason | None") -> bool:
+        return other is None or list(FinishReason).index(self) > list(FinishReason).index(other)
 
 
 @dataclass

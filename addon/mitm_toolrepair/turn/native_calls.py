@@ -1,5 +1,6 @@
 """The calls that a provider sends as calls in one answer, and how much of each the agent has."""
 
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -9,16 +10,18 @@ from ..arguments.judge import CannotJudge
 from ..common.findings import Finding, Outcome, Repair
 from ..common.limits import LimitExceeded
 from ..common.settings import Settings
-from . import ahead
+from . import long_calls
+from .call_repair import OUTCOMES, Checked, Condition, repair_native
 from .ids import Ids, has_own_form
-from .model import Call, Request, Stop
-from .natives import OUTCOMES, Result, State, repair_native
+from .model import Call, FinishReason, Request
 
 _NEW_ID = Repair("new-id", "gave a new id to a call whose id was missing or used before")
 WITHHELD = Repair("withheld", "it was withheld, so that no agent closes and runs it")
 
 
-class Stage(Enum):
+class Release(Enum):
+    """Says how much of a call has been let go before the end of its answer."""
+
     ARRIVING = auto()
     HELD = auto()  # It waits for the end of the reply.
     BEGUN = auto()  # The agent has its start.
@@ -30,7 +33,7 @@ class Native:
     text_before: int  # How much of the answer's text had come before it.
     call: Call | None = None  # None if its pieces came to nothing.
     is_marked_incomplete: bool = False
-    stage: Stage = Stage.ARRIVING
+    release: Release = Release.ARRIVING
     sent: Call | None = None  # What the agent has of it.
 
 
@@ -45,7 +48,7 @@ class NativeCalls:
 
     @property
     def sent(self) -> list[Call]:
-        return [native.sent for native in self.by_key.values() if native.sent and native.stage is Stage.SENT]
+        return [native.sent for native in self.by_key.values() if native.sent and native.release is Release.SENT]
 
     @cached_property
     def _ids(self) -> Ids:
@@ -64,66 +67,78 @@ class NativeCalls:
             return call
         return replace(call, id=self._ids.new(call.name))
 
-    def repair(self, native: Native, call: Call, stop: Stop | None) -> Result:
+    def repair(self, native: Native, call: Call, finish_reason: FinishReason | None) -> Checked:
         if native.is_marked_incomplete:
-            return Result([call], [Repair("incomplete", "the provider says that it is unfinished")], State.CUT_OFF)
-        is_cut_short = stop in (Stop.LENGTH, Stop.REFUSED) and native is next(reversed(self.by_key.values()))
+            return Checked([call], [Repair("incomplete", "the provider says that it is unfinished")], Condition.CUT_OFF)
+        is_last = native is next(reversed(self.by_key.values()))
+        is_cut_short = is_last and finish_reason in (FinishReason.LENGTH, FinishReason.REFUSED)
         return repair_native(call, self._request, self._settings, is_cut_short=is_cut_short)
 
     def unfinished(self) -> set[int]:
         """For a reply that broke off: those that the agent must not get."""
-        held = {key: native for key, native in self.by_key.items() if native.stage is not Stage.SENT}
+        held = {key: native for key, native in self.by_key.items() if native.release is not Release.SENT}
         return {
             key
             for key, native in held.items()
-            if not native.call or self.repair(native, native.call, Stop.LENGTH).state is State.CUT_OFF
+            if not native.call or self.repair(native, native.call, FinishReason.LENGTH).condition is Condition.CUT_OFF
         }
 
     # Before the end of the reply.
 
-    def is_offered(self, key: int) -> bool:
-        """Whether a call is finished, and has not been looked at."""
-        return self.by_key[key].call is not None and self.by_key[key].stage is Stage.ARRIVING
+    def is_new(self, key: int) -> bool:
+        """Says whether a call is finished, and has not been looked at."""
+        return self.by_key[key].call is not None and self.by_key[key].release is Release.ARRIVING
 
     def _may_go_ahead(self, call: Call) -> bool:
         """One that the model has just made may be part of a runaway or a loop, which only the end shows."""
         return str(call) not in self._sent and not (self._request.loop and self._request.loop.holds(call))
 
     def _mark_sent(self, native: Native, call: Call) -> None:
-        native.stage, native.sent = Stage.SENT, call
+        native.release, native.sent = Release.SENT, call
         self._sent.add(str(call))
 
-    def send_if_sound(self, key: int, stop: Stop | None) -> bool:
+    def send_if_sound(self, key: int, finish_reason: FinishReason | None) -> bool:
         """Lets a finished call go as it came, if nothing could change it."""
         native = self.by_key[key]
-        native.stage, call = Stage.HELD, native.call
+        native.release, call = Release.HELD, native.call
         if call is None or not call.value or not self._may_go_ahead(call):
             return False
-        result = self.repair(native, call, stop)
+        result = self.repair(native, call, finish_reason)
         if result.calls != [call] or result.repairs or not self._claim(call.id):
             return False
         self._mark_sent(native, call)
         return True
 
-    def send_start(self, key: int, so_far: Call) -> Call | None:
+    def send_ahead(self, so_far: Mapping[int, Call]) -> Iterator[tuple[Call, bool]]:
+        """Yields what the agent may have of the calls while the last is being written, and whether each is whole."""
+        for key, call in so_far.items():
+            if self.by_key[key].release is Release.SENT:
+                continue
+            is_whole = key != list(so_far)[-1]
+            sendable = self._send_finished(key, call) if is_whole else self._send_start(key, call)
+            if sendable is None:
+                return
+            yield sendable, is_whole
+
+    def _send_start(self, key: int, so_far: Call) -> Call | None:
         """What the agent may have by now of the call that is being written."""
         native, tool = self.by_key[key], self._request.tools.find(so_far.name, so_far.namespace)
         if tool is None or self._request.loop or (tool.name, tool.namespace) != (so_far.name, so_far.namespace):
             return None
         with suppress(LimitExceeded, CannotJudge):
-            start = ahead.settled_start(so_far, tool)
+            start = long_calls.settled_start(so_far, tool)
             if start and start.startswith(native.sent.arguments if native.sent else ""):
                 native.sent = replace(native.sent or self._with_free_id(so_far), arguments=start)
-                native.stage = Stage.BEGUN
+                native.release = Release.BEGUN
         return native.sent
 
-    def send_finished(self, key: int, call: Call) -> Call | None:
+    def _send_finished(self, key: int, call: Call) -> Call | None:
         """A call that another has followed, repaired, if it can go now."""
         native = self.by_key[key]
-        if native.stage is Stage.SENT or not self._may_go_ahead(call):
+        if not self._may_go_ahead(call):
             return None
         result = self.repair(native, call, None)
-        if result.state is not State.SOUND or len(result.calls) > 1 or not self.can_finish(native, result):
+        if result.condition is not Condition.SOUND or len(result.calls) > 1 or not self.can_finish(native, result):
             return None
         native.call = call
         (settled,) = self.settle(native, result)
@@ -133,26 +148,28 @@ class NativeCalls:
     # At the end.
 
     def forget_the_last(self) -> None:
-        """For a reply that toolrepair has cut, perhaps inside that call. Copies before it have held it back."""
+        """toolrepair stopped reading mid-stream, so the last call may be partial. It was never sent."""
         self.by_key.popitem()
 
     @staticmethod
-    def can_finish(native: Native, result: Result) -> bool:
-        if native.stage is not Stage.BEGUN or native.sent is None:
+    def can_finish(native: Native, result: Checked) -> bool:
+        if native.release is not Release.BEGUN or native.sent is None:
             return True
-        return result.state is not State.CUT_OFF and ahead.continued(native.sent, result.calls[0]) is not None
+        return (
+            result.condition is not Condition.CUT_OFF and long_calls.continued(native.sent, result.calls[0]) is not None
+        )
 
-    def settle(self, native: Native, result: Result) -> list[Call]:
+    def settle(self, native: Native, result: Checked) -> list[Call]:
         """The calls that the agent gets for one that it does not have whole."""
-        is_withheld = result.state is State.CUT_OFF or not self.can_finish(native, result)
+        is_withheld = result.condition is Condition.CUT_OFF or not self.can_finish(native, result)
         first, *others = result.calls
-        begun = ahead.continued(native.sent, first) if native.sent else None
+        begun = long_calls.continued(native.sent, first) if native.sent else None
         calls = [] if is_withheld else [begun or self._with_free_id(first), *map(self._with_free_id, others)]
         if calls and calls[0].id != first.id and not any(_NEW_ID in each.repairs for each in self._findings):
             self._findings.append(Finding(Outcome.REPAIRED, [_NEW_ID]))
         if result.repairs or is_withheld:
-            outcome = Outcome.CUT_OFF if is_withheld else OUTCOMES[result.state]
-            after = "\n".join(map(str, calls)) if result.state is State.SOUND else ""
+            outcome = Outcome.CUT_OFF if is_withheld else OUTCOMES[result.condition]
+            after = "\n".join(map(str, calls)) if result.condition is Condition.SOUND else ""
             repairs = [*result.repairs, WITHHELD] if is_withheld else result.repairs
             tool = result.tool.name if result.tool else first.name
             self._findings.append(Finding(outcome, repairs, tool, str(native.call), after))

@@ -4,9 +4,9 @@ import re
 
 from ..leaks.ledger import Gate
 from .announcements import announces, is_denied
+from .call_repair import Checked, Condition
 from .markup import Settled
-from .model import Request, Stop
-from .natives import Result, State
+from .model import FinishReason, Request
 from .verdict import Stall, StallKind
 
 _MOST_NAMES = 200
@@ -33,19 +33,25 @@ def words_in(text: str) -> str:
 
 
 def find_stall(
-    request: Request, stop: Stop | None, natives: list[Result], markup: Settled, words: str, *, has_worked: bool
+    request: Request,
+    finish_reason: FinishReason | None,
+    natives: list[Checked],
+    markup: Settled,
+    words: str,
+    *,
+    has_worked: bool,
 ) -> Stall | None:
     """For a reply with no usable call. `words` is its answer, without reasoning and failed markup.
 
     `has_worked`: the model has written something, so that its allowance was not simply too small to begin.
     """
-    if stop is Stop.REFUSED or request.allowed == frozenset():
+    if finish_reason is FinishReason.REFUSED or request.allowed == frozenset():
         return None
     if broken := _broken_call(request, natives, markup):
         return broken
-    if stop is Stop.LENGTH and (words or not has_worked):
+    if finish_reason is FinishReason.LENGTH and (words or not has_worked):
         return None
-    if stop in (Stop.TOOLS, Stop.MALFORMED):
+    if finish_reason in (FinishReason.TOOLS, FinishReason.MALFORMED):
         return Stall(StallKind.NO_CALL, "The reply was meant to hold a tool call, but none arrived.")
     if not words and is_denied(request.past.latest):
         return None
@@ -59,10 +65,10 @@ def find_stall(
     return None
 
 
-def _broken_call(request: Request, natives: list[Result], markup: Settled) -> Stall | None:
+def _broken_call(request: Request, natives: list[Checked], markup: Settled) -> Stall | None:
     gates = {leak.gate for leak in markup.failed} | {native.gate for native in natives}
     if (
-        any(native.state is State.CUT_OFF for native in natives)
+        any(native.condition is Condition.CUT_OFF for native in natives)
         or Gate.INCOMPLETE in gates
         or markup.open_from is not None
     ):

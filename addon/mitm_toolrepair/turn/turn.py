@@ -8,14 +8,16 @@ from ..common.settings import Settings
 from ..leaks.ledger import Gate
 from ..leaks.scanner import NO_WORDS
 from . import copies, gates, stalls
+from .call_repair import Checked, Condition
 from .channel import Channel, Range
 from .gates import Candidate
 from .markup import Markup, Settled
-from .model import TEXT, Call, Request, Stop
-from .native_calls import Native, NativeCalls, Stage
-from .natives import Result, State
+from .model import TEXT, Call, FinishReason, Request
+from .native_calls import Native, NativeCalls, Release
 from .runaways import Runaways
-from .verdict import Abandon, AskAgain, Deliver, Fail, StallKind, Texts, Verdict
+from .verdict import Abandoned, Deliver, Fail, Stalled, StallKind, Texts, Verdict
+
+Sent = Mapping[Channel, int]  # The agent has so many characters of each, and they cannot be taken back.
 
 _MOST_FINDINGS = 200
 _SOME_TOKENS = 200
@@ -36,7 +38,7 @@ class Turn:
     """Give it the text and the native calls as they come, then `conclude`. All edits wait for that."""
 
     def __init__(self, request: Request, settings: Settings, id_prefix: str | None) -> None:
-        self.stop: Stop | None = None  # The provider's.
+        self.finish_reason: FinishReason | None = None  # The provider's.
         self.has_other_output = False  # Such as an image, or a call of a kind that toolrepair does not know.
         self.output_tokens = 0
         self._request = request
@@ -46,6 +48,7 @@ class Turn:
         self._findings: list[Finding] = []
         self.natives = NativeCalls(request, settings, id_prefix, self._findings)
         self._runaways = Runaways(request, settings)
+        self._sent: Sent = {}
 
     @property
     def findings(self) -> list[Finding]:
@@ -65,11 +68,11 @@ class Turn:
 
     def set_call(self, key: int, call: Call, *, is_marked_incomplete: bool = False) -> None:
         native = self.begin_call(key)
-        if native.stage is not Stage.SENT:
+        if native.release is not Release.SENT:
             native.call, native.is_marked_incomplete = call, is_marked_incomplete
 
-    def look_for_runaway(self, calls_so_far: Callable[[], Mapping[int, Call]]) -> None:
-        """In the text or the calls that are being written, once enough is new."""
+    def look_for_runaway(self, calls_so_far: Callable[[], Mapping[int, Call]]) -> bool:
+        """Looks at the text or the calls that are being written, once enough is new. Says whether it found one."""
         channel, natives = self._markup.active, self.natives.by_key
         if len(natives) >= self._runaways.next_look_at_calls:
             unread = calls_so_far()
@@ -77,37 +80,46 @@ class Turn:
             self._runaways.look_at_calls([call for call in calls[:-1] if call])
         elif channel and channel.length >= channel.next_look and not natives:
             self._runaways.look_at(channel)
+        else:
+            return False
+        return self.has_run_away
 
     @property
     def has_run_away(self) -> bool:
         return bool(self._runaways.found) or self._runaways.has_endless_calls
 
-    def set_stop(self, stop: Stop) -> None:
-        if stop.outranks(self.stop):
-            self.stop = stop
+    def finish(self, reason: FinishReason) -> None:
+        if reason.outranks(self.finish_reason):
+            self.finish_reason = reason
 
     def note(self, rule: str, hint: str) -> None:
         """Records a repair of the wire format itself."""
         if not any(rule in finding.rules for finding in self._findings):
             self._findings.append(Finding(Outcome.REPAIRED, [Repair(rule, hint)]))
 
-    def settled_texts(self) -> Texts:
-        """For a reply that broke off: its text, without what may be the start of a call."""
-        return {
-            channel: channel.without([] if channel.held_from is None else [(channel.held_from, channel.length)])
-            for channel in self._markup.channels
-        }
+    def settled_texts(self, sent: Sent) -> Texts:
+        """Gives the text of an answer that broke off, without what may be the start of a call."""
+        texts = {}
+        for channel in self.channels:
+            undecided = [] if channel.held_from is None else [(channel.held_from, channel.length)]
+            texts[channel] = channel.without(undecided, sent[channel])
+        return texts
 
     # The end of the turn.
 
-    def conclude(self) -> Verdict:
-        if self.stop is Stop.LENGTH and self._markup.active and not self.natives.by_key:
+    def conclude(self, sent: Sent) -> Verdict:
+        self._sent = sent
+        if self.finish_reason is FinishReason.LENGTH and self._markup.active and not self.natives.by_key:
             self._runaways.look_at(self._markup.active)
         natives = self.natives
         if self._runaways.has_endless_calls:
             natives.forget_the_last()
-        results = {each: natives.repair(each, each.call, self.stop) for each in natives.by_key.values() if each.call}
-        markup = self._markup.settle(Stop.LENGTH if self.has_run_away else self.stop, has_native_call=bool(results))
+        results = {
+            each: natives.repair(each, each.call, self.finish_reason) for each in natives.by_key.values() if each.call
+        }
+        markup = self._markup.settle(
+            FinishReason.LENGTH if self.has_run_away else self.finish_reason, has_native_call=bool(results)
+        )
         self._findings += markup.findings
         leaked = self._without_copies(markup, list(results.values()))
         if unannounced := self._markup.unannounced(leaked):
@@ -122,25 +134,36 @@ class Turn:
         delivery = Deliver(self._texts(markup), calls, notice=self._notice(list(results.values())))
         for native, result in results.items():
             if not natives.can_finish(native, result):
-                return Abandon(delivery.texts, stalls.CUT_OFF if result.state is State.CUT_OFF else stalls.UNREADABLE)
+                return Abandoned(
+                    delivery.texts, stalls.CUT_OFF if result.condition is Condition.CUT_OFF else stalls.UNREADABLE
+                )
         if looped := self._end_of_loop(delivery):
             return looped
-        delivery.changes_calls = calls != [native.call for native in results if native.stage is not Stage.SENT]
+        delivery.changes_calls = calls != [native.call for native in results if native.release is not Release.SENT]
         has_call = bool(calls or natives.sent)
         if has_call:
-            delivery.stop = self._stop_beside(results, has_recovered=bool(recovered))
-        has_usable_call = recovered or any(r.state not in (State.CUT_OFF, State.UNUSABLE) for r in results.values())
+            delivery.finish_reason = self._stop_beside(results, has_recovered=bool(recovered))
+        has_usable_call = recovered or any(
+            r.condition not in (Condition.CUT_OFF, Condition.UNUSABLE) for r in results.values()
+        )
         if self.has_run_away and not has_usable_call:
-            ending = replace(delivery, changes_calls=True, stop=None if self.stop else Stop.PLAIN, notice=_RAN_AWAY)
-            return AskAgain(stalls.RUNAWAY, ending, delivery.texts, has_words=False)
+            ending = replace(
+                delivery,
+                changes_calls=True,
+                finish_reason=None if self.finish_reason else FinishReason.PLAIN,
+                notice=_RAN_AWAY,
+            )
+            return Stalled(stalls.RUNAWAY, ending, delivery.texts, has_words=False)
         if has_usable_call or self.has_other_output:
             return delivery
         if is_stripped:
-            return replace(delivery, stop=Stop.PLAIN if self.stop is Stop.TOOLS else None)
+            return replace(
+                delivery, finish_reason=FinishReason.PLAIN if self.finish_reason is FinishReason.TOOLS else None
+            )
         fallback = delivery if has_call else self._without_a_call(delivery, has_withheld=bool(results))
         return self._ask_again_or(fallback, list(results.values()), markup)
 
-    def _ask_if_meant(self, markup: Settled, leaked: list[Candidate]) -> AskAgain:
+    def _ask_if_meant(self, markup: Settled, leaked: list[Candidate]) -> Stalled:
         """None of the calls runs, since a later one may rely on one that is in doubt."""
 
         def without_repeated(calls: Sequence[Call]) -> Texts:
@@ -152,19 +175,19 @@ class Turn:
         self._findings[:] = [each for each in self._findings if each.outcome is not Outcome.STRIPPED]
         self._findings += map(_unannounced, leaked)
         fallback = self._without_a_call(Deliver(as_it_came), has_withheld=False)
-        return AskAgain(stalls.UNANNOUNCED, fallback, as_it_came, has_words=True, without_repeated=without_repeated)
+        return Stalled(stalls.UNANNOUNCED, fallback, as_it_came, has_words=True, without_repeated=without_repeated)
 
     @staticmethod
-    def _notice(results: list[Result]) -> str:
+    def _notice(results: list[Checked]) -> str:
         """Without it, a reply whose call was withheld would look as if the work was done."""
-        tools = [result.tool for result in results if result.state is State.CUT_OFF]
+        tools = [result.tool for result in results if result.condition is Condition.CUT_OFF]
         if not tools:
             return ""
         return _DROPPED.format(call=f"a call to `{tools[0].name}`" if tools[0] else "a tool call")
 
     def _each_once(self, calls: list[Call]) -> list[Call]:
         sent = self.natives.sent
-        is_cut = self.has_run_away or self.stop is Stop.LENGTH
+        is_cut = self.has_run_away or self.finish_reason is FinishReason.LENGTH
         if not (is_cut and self._runaways.are_copies([*sent, *calls])):
             return calls
         firsts: dict[str, Call] = {}
@@ -174,23 +197,23 @@ class Turn:
         self._findings[:] = [Finding(Outcome.STRIPPED, [Repair(StallKind.RUNAWAY.value, hint)]), *self._findings[:1]]
         return list(firsts.values())[len(sent) :]
 
-    def _end_of_loop(self, delivery: Deliver) -> AskAgain | None:
+    def _end_of_loop(self, delivery: Deliver) -> Stalled | None:
         loop, calls = self._request.loop, [*self.natives.sent, *delivery.calls]
         if loop is None:
             return None
         goes_on = bool(calls) and all(map(loop.holds, calls))
         if loop.is_hopeless:
-            ending = Deliver(delivery.texts, [], True, Stop.PLAIN, _LOOPED)
-            return AskAgain(stalls.LOOP, ending, delivery.texts, has_words=False) if goes_on else None
+            ending = Deliver(delivery.texts, changes_calls=True, finish_reason=FinishReason.PLAIN, notice=_LOOPED)
+            return Stalled(stalls.LOOP, ending, delivery.texts, has_words=False) if goes_on else None
         hint = f"the model was told that it had made the same calls {loop.repeats} times, and "
         repair = Repair(StallKind.LOOP.value, hint + ("went on" if goes_on else "stopped"))
         self._findings.append(Finding(Outcome.STALLED if goes_on else Outcome.RESCUED, [repair], loop.next_calls[0][0]))
         return None
 
-    def _without_copies(self, markup: Settled, natives: list[Result]) -> list[Candidate]:
+    def _without_copies(self, markup: Settled, natives: list[Checked]) -> list[Candidate]:
         leaked = markup.calls + markup.drafts
         # Calls with no arguments come last, so that they cannot take another call's copy.
-        for result in sorted(natives, key=lambda each: each.state is State.UNUSABLE) if leaked else ():
+        for result in sorted(natives, key=lambda each: each.condition is Condition.UNUSABLE) if leaked else ():
             if self._settings.leaks == "recover" and "leaked-copy" in self._settings.rules:
                 copies.fill_from_copy(result, leaked)
             for copy in copies.copies_of(result, leaked):
@@ -217,12 +240,12 @@ class Turn:
                 recovered.append(candidate)
         return recovered
 
-    def _in_order(self, results: dict[Native, Result], recovered: list[Candidate]) -> list[Call]:
+    def _in_order(self, results: dict[Native, Checked], recovered: list[Candidate]) -> list[Call]:
         """The calls that the agent has not had, in the order in which the model wrote them."""
         placed = [
             (native.text_before, call)
             for native, result in results.items()
-            if native.stage is not Stage.SENT
+            if native.release is not Release.SENT
             for call in self.natives.settle(native, result)
         ]
         for candidate in recovered:
@@ -234,24 +257,28 @@ class Turn:
         leaks_first = placed[len(placed) - len(recovered) :] + placed[: len(placed) - len(recovered)]
         return [call for _, call in sorted(leaks_first, key=lambda pair: pair[0])]
 
-    def _stop_beside(self, results: dict[Native, Result], *, has_recovered: bool) -> Stop | None:
+    def _stop_beside(self, results: dict[Native, Checked], *, has_recovered: bool) -> FinishReason | None:
         is_whole = any(isinstance(call.value, dict) for result in results.values() for call in result.calls)
-        if self.stop not in (Stop.PLAIN, Stop.MALFORMED, None) or not (has_recovered or is_whole):
+        if self.finish_reason not in (FinishReason.PLAIN, FinishReason.MALFORMED, None) or not (
+            has_recovered or is_whole
+        ):
             return None
         if not has_recovered:
             self.note("stop-reason", "the stop reason did not say that there are calls")
-        return Stop.TOOLS
+        return FinishReason.TOOLS
 
     def _without_a_call(self, delivery: Deliver, *, has_withheld: bool) -> Deliver | Fail:
         """Agents hang, loop or stop silently on a reply that promises a call and has none."""
-        if self.stop is not Stop.TOOLS and not (has_withheld and self.stop in (Stop.PLAIN, None)):
+        if self.finish_reason is not FinishReason.TOOLS and not (
+            has_withheld and self.finish_reason in (FinishReason.PLAIN, None)
+        ):
             return delivery
         retries = self._settings.empty_tool_stop == "retry"
         repair = Repair("empty-tool-stop", "the model stopped for tool use, but there is no call")
         self._findings.append(Finding(Outcome.FAILED if retries else Outcome.REPAIRED, [repair]))
-        return Fail(delivery.texts, delivery.notice) if retries else replace(delivery, stop=Stop.PLAIN)
+        return Fail(delivery.texts, delivery.notice) if retries else replace(delivery, finish_reason=FinishReason.PLAIN)
 
-    def _ask_again_or(self, fallback: Deliver | Fail, natives: list[Result], markup: Settled) -> Verdict:
+    def _ask_again_or(self, fallback: Deliver | Fail, natives: list[Checked], markup: Settled) -> Verdict:
         failed_from = markup.failed[0].start if markup.failed else markup.open_from
         answer = self._markup.answer
         failed = [(failed_from, answer.length)] if answer and failed_from is not None else []
@@ -259,10 +286,10 @@ class Turn:
         words = words if words.strip(NO_WORDS) else ""
         has_reasoning = any(channel.length for channel in self.channels if channel.kind != TEXT)
         has_worked = has_reasoning or self.output_tokens >= _SOME_TOKENS
-        stall = stalls.find_stall(self._request, self.stop, natives, markup, words, has_worked=has_worked)
+        stall = stalls.find_stall(self._request, self.finish_reason, natives, markup, words, has_worked=has_worked)
         if stall is None:
             return fallback
-        return AskAgain(stall, fallback, self._texts(markup, failed), has_words=bool(words))
+        return Stalled(stall, fallback, self._texts(markup, failed), has_words=bool(words))
 
     def _texts(self, markup: Settled, failed: list[Range] | None = None) -> Texts:
         texts = {}
@@ -274,7 +301,7 @@ class Turn:
                 cuts = [*(cut for cut in cuts if cut[1] <= start), (start, end)]
             elif failed and channel.kind == TEXT:
                 cuts = [cut for cut in cuts if cut[1] <= failed[0][0]] + failed
-            texts[channel] = channel.without(cuts)
+            texts[channel] = channel.without(cuts, self._sent[channel])
         return texts
 
     def _words(self, failed: list[Range]) -> str:
@@ -293,5 +320,5 @@ class Turn:
             "".join(channel.text for channel in channels if channel.kind != TEXT),
             "".join(channel.text for channel in channels if channel.kind == TEXT),
             [str(native.call) for native in self.natives.by_key.values() if native.call],
-            str(self.stop or ""),
+            str(self.finish_reason or ""),
         )

@@ -1,11 +1,11 @@
-"""How an answer ends: it is delivered, it fails, or the model is asked again."""
+"""The verdict on an answer: it can be delivered, it has failed, or it would stop the agent."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from .channel import Channel, Remains
-from .model import TEXT, Call, Stop
+from .model import TEXT, Call, FinishReason
 
 Texts = dict[Channel, Remains]
 
@@ -39,7 +39,7 @@ class Deliver:
     texts: Texts
     calls: list[Call] = field(default_factory=list)  # Those that the agent has not had yet.
     changes_calls: bool = False
-    stop: Stop | None = None  # If the agent must get another than the provider's.
+    finish_reason: FinishReason | None = None  # If the agent must get another than the provider's.
     notice: str = ""  # What toolrepair has to say to the user.
 
 
@@ -52,7 +52,7 @@ class Fail:
 
 
 @dataclass
-class Abandon:
+class Abandoned:
     """The agent has the start of a call that cannot be finished. Only an error keeps it from running that."""
 
     texts: Texts
@@ -60,7 +60,9 @@ class Abandon:
 
 
 @dataclass
-class AskAgain:
+class Stalled:
+    """The answer would stop the agent, so the model may be asked again."""
+
     stall: Stall
     otherwise: Deliver | Fail
     texts: Texts  # Without the markup that a second answer replaces.
@@ -72,4 +74,4 @@ class AskAgain:
         return self.without_repeated(calls) if self.without_repeated else self.texts
 
 
-Verdict = Deliver | Fail | Abandon | AskAgain
+Verdict = Deliver | Fail | Abandoned | Stalled

@@ -1,50 +1,45 @@
-"""What each wire format provides: a request, a reader for each reply, and one writer for the agent."""
+"""What each wire format provides: its requests, a reader for each answer, and one writer for the agent's reply."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import ClassVar
 
 from ..common.jsonio import Json, as_dict, dumps
-from ..turn.model import Call, Request, Stop
+from ..turn.model import Call, FinishReason, Request
 from .conversation import Conversation
-from .events import Called, CallPiece, Event, Object, Path, Text, Usage
+from .events import Event, Object, Usage
 from .framing import ArrayItems, Frame, Framing, Lines, ServerSentEvents, Whole
+from .sample import Sample
 
 OVERFLOW_CODE = "context_length_exceeded"
 
 
-@dataclass(slots=True)
-class Step:
-    """A frame, and what the reader made of it."""
+class Reader(ABC):
+    signed_channels: ClassVar[frozenset[str]] = frozenset()  # A signature may follow their reasoning.
 
-    frame: Frame
-    events: Sequence[Event]
-    cuts: Mapping[Path, str] | None = None  # The texts that change.
+    @abstractmethod
+    def read(self, event: Object) -> Sequence[Event]: ...
 
-    def edited(self) -> Object:
-        """The frame's object with the cuts made. It is parsed anew, since its bytes take far less memory to hold."""
-        event = self.frame.event or {}
-        for (*steps, key), text in (self.cuts or {}).items():
-            holder: Json = event
-            for step in steps:
-                holder = holder[step]
-            holder[key] = text
-        return event
+    def read_other(self, data: bytes) -> Sequence[Event]:
+        """Reads data that is no JSON object."""
+        return ()
 
-
-def call_parts(steps: Iterable[Step]) -> set[int]:
-    return {event.part for step in steps for event in step.events if isinstance(event, CallPiece | Called)}
+    def close(self) -> Sequence[Event]:
+        """Gives what only the end shows, such as the last form of each call. It changes nothing."""
+        return ()
 
 
 @dataclass
 class Ending:
     """What the agent gets at the end of a reply, in place of what the provider sent or beside it."""
 
-    calls: list[Call] | None = None  # They replace all calls that are still held. None leaves those as they came.
-    stop: Stop | None = None
-    notice: str = ""  # toolrepair's own words.
-    others: Usage = field(default_factory=Usage)  # What the other attempts have cost.
+    calls: list[Call] | None = None  # They replace all calls that are held back. None leaves those as they came.
+    finish_reason: FinishReason | None = None
+    notice: str = ""  # These are toolrepair's own words.
+    others: Usage = field(default_factory=Usage)  # This is what the other attempts have cost.
     dropped_parts: frozenset[int] = frozenset()
 
     @property
@@ -69,68 +64,46 @@ class Stored:
     calls: tuple[str, ...]  # The agent has these, and the server does not. Each is an item, as JSON.
 
 
-class Reader(ABC):
-    signed_channels: ClassVar[frozenset[str]] = frozenset()  # A signature may follow their reasoning.
-
-    def __init__(self, request: Request) -> None:
-        self.request = request
-
-    @abstractmethod
-    def read(self, event: Object) -> Sequence[Event]: ...
-
-    def more_text(self, event: Json, last: Text) -> str:
-        """A short cut for most of a stream: the event's text, if it only goes on from `last`. It changes nothing."""
-        return ""
-
-    def read_other(self, data: bytes) -> Sequence[Event]:
-        """Data that is no JSON object."""
-        return ()
-
-    def close(self) -> Sequence[Event]:
-        """What only the end shows, such as the last form of each call. It changes nothing."""
-        return ()
-
-
 class Writer(ABC):
-    """It knows what the agent has been sent, and outlives the attempt that it began with."""
+    """Writes one reply, from however many answers. A frame that needs no change keeps its bytes."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.loose_ids: list[str] = []  # Of items that the agent has, and that the server would not take back.
+        self.loose_ids: list[str] = []  # The agent has these items, and the server would not take them back.
         self.stored: Stored | None = None
-        self.omits_signed_reasoning = False  # That of the attempt which is being written.
+        self.omits_signed_reasoning = False  # This holds for the answer that is being written.
 
-    def forward(self, step: Step) -> bytes:
-        """A step that nothing holds."""
-        return step.frame.raw
-
-    @abstractmethod
-    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
-        """The held steps of an attempt that another goes on from: their prose, with no call and no ending."""
+    def forward(self, frame: Frame) -> bytes:
+        """Writes a frame that is not held back."""
+        return frame.raw
 
     @abstractmethod
-    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
-        """The steps that were still held, with the ending."""
+    def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        """Writes the rest of an answer that another goes on from: its prose, with no call and no ending."""
 
-    def keep_alive(self, held: Step | None) -> bytes:
-        """`held` is the first step that waits, for a stream of which nothing has gone out yet."""
+    @abstractmethod
+    def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
+        """Writes the frames that were still held back, with the ending."""
+
+    def keep_alive(self, held: Frame | None) -> bytes:
+        """`held` is the first frame that is held back, for a stream of which nothing has gone out yet."""
         return b""
 
     def grow_call(self, call: Call, had: str | None) -> bytes:
-        """More of a call that goes ahead of the reply's end. `had` is what the agent has of its arguments."""
+        """Writes more of a call ahead of the reply's end. `had` is what the agent has of its arguments."""
         raise NotImplementedError
 
     def end_call(self, call: Call) -> bytes:
-        """Once the agent has all of its arguments."""
+        """Ends such a call, once the agent has all of its arguments."""
         return b""
 
     def error(self, body: Object, status: int) -> bytes:
-        """What fails a response whose head is out. Without it, the connection is broken."""
+        """Writes what fails a reply whose head is out. If that is nothing, the connection is broken."""
         return b""
 
 
 class BodyWriter(Writer):
-    """For a reply that is one JSON object. Nothing goes out before the end, so an earlier attempt's prose waits."""
+    """Writes a reply that is one JSON object. Nothing goes out before the end, so an earlier answer's prose waits."""
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -142,62 +115,89 @@ class BodyWriter(Writer):
     @abstractmethod
     def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None: ...
 
-    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
-        self._earlier += [item for step in steps for item in self.prose_of(step.edited(), dropped_parts)]
+    def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        self._earlier += [item for frame in frames for item in self.prose_of(frame.edited(), dropped_parts)]
         return ()
 
-    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
-        (step,) = steps
-        if ending.is_empty and not (step.cuts or self._earlier or self.omits_signed_reasoning):
-            return [step.frame]
-        body = step.edited()
+    def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
+        (frame,) = frames
+        if ending.is_empty and not (frame.cuts or self._earlier or self.omits_signed_reasoning):
+            return [frame]
+        body = frame.edited()
         self.edit(body, self._earlier, ending)
-        return [step.frame.with_event(body)]
+        return [frame.with_event(body)]
 
     def error(self, body: Object, status: int) -> bytes:
         return b"" if status >= 500 else dumps(body).encode()
 
 
-class Api(ABC):
-    name: ClassVar[str]
-    id_prefix: ClassVar[str | None] = None  # None where calls need no id.
-    json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {}  # By the first byte of the body.
-    overflow_mark: ClassVar[str] = ""  # What shows an overflow to its agents. Empty if none compacts on one.
-    streams_overflow: ClassVar[bool] = False  # An overflow may also come as an event.
-    streams_arguments: ClassVar[bool] = False  # A call comes in pieces.
-    tells_breaks: ClassVar[bool] = False  # Its agents retry after an error event, and crash on a broken connection.
-    binds_reasoning: ClassVar[bool] = False  # A signature holds only after the very messages that it was made after.
+def openai_error(message: str, status: int) -> Object:
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    return {"error": {"message": message, "type": kind, "code": status}}
 
-    @abstractmethod
-    def serves(self, path: str) -> bool: ...
 
-    @abstractmethod
-    def request(self, body: Object, path: str) -> Request:
-        """What it gives keeps no hold on the history, which would stay in memory for as long as the reply takes."""
+def openai_overflow(words: str, prompt: int, window: int) -> Object:
+    about = "The input exceeds the context window of this model."
+    if prompt > window > 0:
+        about = f"This model's maximum context length is {window} tokens. Your messages resulted in {prompt} tokens."
+    message = f"{OVERFLOW_CODE}: {about} The server said: {words}"
+    return {"error": {"message": message, "type": "invalid_request_error", "code": OVERFLOW_CODE}}
 
-    @abstractmethod
-    def conversation(self, body: Object) -> Conversation:
-        """It edits `body` in place."""
 
-    @abstractmethod
-    def reader(self, request: Request, framing: Framing) -> Reader: ...
+class Shape(Enum):
+    """What a JSON object is, when it is found outside its exchange."""
 
-    @abstractmethod
-    def writer(self, request: Request, framing: Framing) -> Writer: ...
+    BODY = auto()
+    EVENT = auto()
 
-    def framing(self, first: bytes, request: Request) -> Framing:
-        """Chosen by the body itself, since content types are often wrong."""
-        if request.is_stream and first in self.json_stream:
-            return self.json_stream[first]()
-        return Whole() if first in (b"{", b"[") else ServerSentEvents()
 
-    def overflow(self, words: str, prompt: int, window: int) -> Object:
-        """An error on which the format's agents compact their history, with the server's own words."""
-        counts = f"This model's maximum context length is {window} tokens. Your messages resulted in {prompt} tokens."
-        about = counts if prompt > window > 0 else "The input exceeds the context window of this model."
-        message = f"{OVERFLOW_CODE}: {about} The server said: {words}"
-        return {"error": {"message": message, "type": "invalid_request_error", "code": OVERFLOW_CODE}}
+@dataclass(frozen=True)
+class Pieces:
+    """Finds a streamed call in bytes, for when its format's reader has failed."""
 
-    def error(self, message: str, status: int) -> Object:
-        kind = "server_error" if status >= 500 else "invalid_request_error"
-        return {"error": {"message": message, "type": kind, "code": status}}
+    sign: re.Pattern[bytes]  # It matches in the first event of a call.
+    key: re.Pattern[bytes]  # It matches up to the string that holds a piece of the arguments.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Api:
+    name: str
+    title: str
+    agents: tuple[str, ...] = ()  # These known agents speak it.
+    path: re.Pattern[str]
+
+    read_request: Callable[[Object, str], Request]  # What it gives keeps no hold on the history, which is large.
+    conversation: type[Conversation]
+    body_reader: Callable[[], Reader]
+    stream_reader: Callable[[], Reader]
+    writers: Mapping[type[Framing], Callable[[Request], Writer]]
+
+    error: Callable[[str, int], Object] = openai_error
+    overflow: Callable[[str, int, int], Object] = openai_overflow  # It takes the server's words and two counts.
+    overflow_mark: str = ""  # Its agents compact their history on this. Empty if none does.
+    streams_overflow: bool = False  # An overflow may also come as an event.
+    tells_breaks: bool = False  # Its agents retry after an error event, and crash on a broken connection.
+    binds_reasoning: bool = False  # A signature holds only after the very messages that it was made after.
+    id_prefix: str | None = None  # None where calls need no id.
+    call_pieces: Pieces | None = None  # None where a call comes whole.
+    streamed_keys: tuple[str, ...]  # The texts under these keys come in pieces.
+
+    shape_of: Callable[[Object], Shape | None]
+    sample: Callable[[Sample], Object]
+    url: Callable[[str, str, Sample], str]  # It takes the base URL with its version, and without.
+    key_headers: tuple[str, ...] = ("authorization",)
+    headers: Mapping[str, str] = field(default_factory=dict)  # Every request needs these.
+
+    def framing(self, first_byte: bytes, request: Request) -> Framing:
+        """Goes by the body itself, since content types are often wrong."""
+        if first_byte == b"{" and request.is_stream and Lines in self.writers:
+            return Lines()
+        if first_byte == b"[" and request.is_stream and ArrayItems in self.writers:
+            return ArrayItems()
+        return Whole() if first_byte in (b"{", b"[") else ServerSentEvents()
+
+    def reader(self, framing: Framing) -> Reader:
+        return self.body_reader() if isinstance(framing, Whole) else self.stream_reader()
+
+    def writer(self, request: Request, framing: Framing) -> Writer:
+        return self.writers.get(type(framing), self.writers[Whole])(request)

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import ClassVar
 
+from ..arguments.tools import Tool, Toolbox
 from ..common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dumps, strings_in
 from .events import Object
 
@@ -106,7 +107,7 @@ class Conversation(ABC):
     has_text_arguments: ClassVar[bool] = False  # A past call's arguments are a string of JSON, not an object.
     takes_bare_thoughts: ClassVar[bool] = False  # Reasoning needs no signature to be sent back.
     needs_every_thought: ClassVar[bool] = False  # Where it is demanded, it is demanded without calls too.
-    has_grammar: ClassVar[bool] = False  # Servers of open models can keep an answer to a schema.
+    takes_json_schema: ClassVar[bool] = False  # Servers of open models can keep an answer to a schema.
     signs_calls: ClassVar[bool] = False
     full_schema_key: ClassVar[str] = ""  # Where the usual key takes only a subset of JSON Schema.
     renamed_fields: ClassVar[dict[str, str]] = {}  # Parameters that servers know under two names.
@@ -196,7 +197,7 @@ class Conversation(ABC):
         """The reverse of `forced`."""
 
     def answer_by(self, schema: Object) -> None:
-        """Has the server keep the answer to a schema. Only for a format that `has_grammar`."""
+        """Has the server keep the answer to a schema. Only for a format that `takes_json_schema`."""
         raise NotImplementedError
 
     def use_only_functions(self) -> None:  # noqa: B027
@@ -309,3 +310,18 @@ def with_results_joined(messages: list[Message]) -> list[Message]:
 def lay_over(raw: Object, **fields: Json) -> Object:
     """A field that is empty is written only where the agent had it."""
     return raw | {key: value for key, value in fields.items() if value or (raw.get(key))}
+
+
+def toolbox(declarations: Iterable[Declaration], others: Iterable[Tool] = ()) -> Toolbox:
+    declared = [
+        Tool(each.name, each.schema, each.namespace, each.is_free_text, each.is_deferred) for each in declarations
+    ]
+    return Toolbox([*declared, *others])
+
+
+def asks_for_json(output_format: Json) -> bool:
+    return as_text(as_dict(output_format).get("type")).startswith("json")
+
+
+def has_mcp_server(tools: Json) -> bool:
+    return any(tool.get("type") == "mcp" for tool in dicts(tools))

@@ -5,10 +5,11 @@ A part is a block, an item or a call, numbered by the reader in the order in whi
 
 import re
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from itertools import pairwise
 
-from ..common.jsonio import Json, as_int
-from ..turn.model import Call, Stop
+from ..common.jsonio import Json, as_int, dumps, loads_or
+from ..turn.model import Call, FinishReason
 
 Path = tuple[str | int, ...]
 Object = dict[str, Json]
@@ -40,6 +41,7 @@ class Text:
     text: str
     path: Path  # To the text, in the frame's object.
     part: int = 0
+    position: int = 0  # Among the texts of its part.
 
 
 @dataclass(slots=True)
@@ -58,7 +60,7 @@ class CallPiece:
 
 @dataclass(slots=True)
 class Called:
-    """A call, as far as it is known. A later one for the same part replaces it."""
+    """This is a call as far as it is known. A later one for the same part replaces it."""
 
     part: int
     call: Call
@@ -67,12 +69,12 @@ class Called:
 
 @dataclass(slots=True)
 class OtherOutput:
-    """Something for the agent that is neither text nor a call that can be repaired. The server may have run it."""
+    """The agent gets something that is neither text nor a call that can be repaired. The server may have run it."""
 
 
 @dataclass(slots=True)
-class Stopped:
-    stop: Stop
+class Finished:
+    reason: FinishReason
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +90,9 @@ class Usage:
 
     def updated(self, later: "Usage") -> "Usage":
         """A stream gives running totals, and may give only some at a time. Its first may be an estimate."""
-        return Usage(*(new or old for old, new in zip(astuple(self), astuple(later), strict=True)))
+        return Usage(
+            later.input_tokens or self.input_tokens, later.output_tokens or self.output_tokens, later.cost or self.cost
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +106,7 @@ class Irregular:
 
 @dataclass(slots=True)
 class Ended:
-    """The closing event."""
+    """The stream's closing event has come."""
 
 
 @dataclass(slots=True)
@@ -111,7 +115,7 @@ class Errored:
 
 
 Event = (
-    (Opened | Continued | Closed | Text | Signed | CallPiece | Called | OtherOutput | Stopped | Usage | Irregular)
+    (Opened | Continued | Closed | Text | Signed | CallPiece | Called | OtherOutput | Finished | Usage | Irregular)
     | Ended
     | Errored
 )
@@ -122,22 +126,27 @@ MISPLACED = Irregular("event-order", _ORDER_HINT, affects_calls=False)
 MISPLACED_CALL = Irregular("event-order", _ORDER_HINT)
 MISSHAPEN_CALL = Irregular("call-shape", "a call's arguments were no string")
 
-_STOP_WORDS = (
-    (Stop.MALFORMED, "malformed|unexpected_tool"),
-    (Stop.LENGTH, "length|max_.*token|token_limit|context_window"),
+_FINISH_WORDS = (
+    (FinishReason.MALFORMED, "malformed|unexpected_tool"),
+    (FinishReason.LENGTH, "length|max_.*token|token_limit|context_window"),
     (
-        Stop.REFUSED,
+        FinishReason.REFUSED,
         "filter|safe|sensitive|moderat|guard|polic|block|prohibit|recit|refus|error|fail|abort|cancel|time_?out",
     ),
-    (Stop.REFUSED, "resource|pause|compact|spii|language|image|unexpected|too_many|signature|other|queued|progress"),
+    (
+        FinishReason.REFUSED,
+        "resource|pause|compact|spii|language|image|unexpected|too_many|signature|other|queued|progress",
+    ),
 )
 
 
-def stop_named(reason: str, for_tools: str = "") -> Stop:
-    """By the kind of word, since every server has its own. One that is unknown is no refusal."""
+def finish_reason_named(reason: str, for_tools: str = "") -> FinishReason:
+    """Goes by the kind of word, since every server has its own. One that is unknown is no refusal."""
     if reason == for_tools:
-        return Stop.TOOLS
-    return next((stop for stop, words in _STOP_WORDS if re.search(words, reason, re.IGNORECASE)), Stop.PLAIN)
+        return FinishReason.TOOLS
+    return next(
+        (named for named, words in _FINISH_WORDS if re.search(words, reason, re.IGNORECASE)), FinishReason.PLAIN
+    )
 
 
 def usage_in(usage: Json, input_keys: Sequence[str], output_keys: Sequence[str]) -> list[Event]:
@@ -152,3 +161,23 @@ def text_at(holder: Object, path: Path, channel: str, part: int = 0) -> list[Eve
     """`path` leads to the text, so its last step is the key in `holder`."""
     text = holder.get(str(path[-1]))
     return [Text(channel, text, path, part)] if text and isinstance(text, str) else []
+
+
+def as_json_text(arguments: Json) -> str:
+    if arguments is None:
+        return ""
+    return arguments if isinstance(arguments, str) else dumps(arguments)
+
+
+def is_object(text: str) -> bool:
+    return isinstance(loads_or(text), dict)
+
+
+def join_arguments(fragments: list[str]) -> str:
+    """The fragments joined, unless only the last is JSON and the others lead up to it."""
+    joined = "".join(fragments)
+    if len(fragments) < 2 or is_object(joined):
+        return joined
+    last = fragments[-1]
+    is_cumulative = all(later.startswith(earlier) for earlier, later in pairwise(fragments))
+    return last if (is_cumulative or last.startswith(joined.removesuffix(last))) and is_object(last) else joined

@@ -1,15 +1,16 @@
 """The table of wire formats."""
 
-from .anthropic import Anthropic
+from .anthropic import ANTHROPIC
 from .api import Api
-from .chat import Chat
+from .chat import CHAT
 from .events import Object
-from .gemini import Gemini
-from .ollama import Ollama
-from .responses import Responses
+from .gemini import GEMINI
+from .ollama import OLLAMA
+from .responses import RESPONSES
 
 # Where a body fits several formats, the first one names it.
-APIS: dict[str, Api] = {api.name: api for api in (Chat(), Responses(), Anthropic(), Gemini(), Ollama())}
+APIS: dict[str, Api] = {api.name: api for api in (CHAT, ANTHROPIC, RESPONSES, GEMINI, OLLAMA)}
+STREAMED_KEYS = frozenset(key for api in APIS.values() for key in api.streamed_keys)
 
 
 def plain_path(path: str) -> str:
@@ -17,7 +18,7 @@ def plain_path(path: str) -> str:
 
 
 def api_for(path: str) -> Api | None:
-    return next((api for api in APIS.values() if api.serves(plain_path(path))), None)
+    return next((api for api in APIS.values() if api.path.search(plain_path(path))), None)
 
 
 def _reads_tools(api: Api, body: Object) -> bool:

@@ -1,12 +1,15 @@
 """Cuts a body into frames that keep their bytes: SSE events, JSON lines, the items of a JSON array, or one whole."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum, auto
+from types import UnionType
 from typing import Protocol
 
-from ..common.jsonio import dumps, loads
-from .events import Object
+from ..common.jsonio import Json, dumps, loads
+from ..turn.channel import Span
+from .events import Called, CallPiece, Closed, Continued, Event, Object, Opened, Path, Text
 
 BOM = b"\xef\xbb\xbf"
 
@@ -15,13 +18,30 @@ _JSON_STRUCTURE = re.compile(rb'[{}"]')
 _STRING_REST = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 
 
+class Content(IntEnum):
+    """What a frame brings. Where it brings several things, the last one here counts."""
+
+    NOTHING = auto()  # It goes with its neighbours.
+    OPENING = auto()  # It opens a part, and waits to see whether words come.
+    REASONING = auto()
+    PROSE = auto()
+    CALL = auto()
+    CLOSING = auto()
+
+
 @dataclass(slots=True)
 class Frame:
+    """One event of a stream, or a whole JSON body, with the bytes that it came in."""
+
     raw: bytes
     data: bytes = b""
     before: bytes = b""  # With `after`, what surrounds the data when it is written anew.
     after: bytes = b""
     is_unfinished: bool = False  # The body ended before its terminator.
+    events: Sequence[Event] = ()  # What the format's reader made of it.
+    content: Content = Content.NOTHING
+    spans: Sequence[Span] = ()  # Where each of its texts lies in its channel.
+    cuts: Mapping[Path, str] | None = None  # The texts that the agent gets in place of the provider's.
 
     @property
     def event(self) -> Object | None:
@@ -31,8 +51,53 @@ class Frame:
             return None
         return event if isinstance(event, dict) else None
 
+    @property
+    def calls(self) -> set[int]:
+        return {event.part for event in self.events if isinstance(event, CallPiece | Called)}
+
+    @property
+    def texts(self) -> list[Text]:
+        return [event for event in self.events if isinstance(event, Text)]
+
+    @property
+    def parts(self) -> set[int]:
+        """Gives the parts that it opens, closes or holds a call of."""
+        return self.calls | {event.part for event in self.events if isinstance(event, Opened | Continued | Closed)}
+
+    @property
+    def placed_texts(self) -> Iterable[tuple[Text, Span]]:
+        return zip(self.texts, self.spans, strict=True)
+
+    @property
+    def has_held_text(self) -> bool:
+        for span in self.spans:
+            held_from = span.channel.held_from
+            if held_from is not None and span.end > held_from:
+                return True
+        return False
+
+    def has(self, kind: type | UnionType) -> bool:
+        return any(isinstance(event, kind) for event in self.events)
+
+    def text_of(self, text: Text) -> str:
+        return self.cuts.get(text.path, text.text) if self.cuts else text.text
+
+    def edited(self) -> Object:
+        """Gives its object with the cuts made. It is parsed anew, since its bytes take far less memory to hold."""
+        event = self.event or {}
+        for (*steps, key), text in (self.cuts or {}).items():
+            holder: Json = event
+            for step in steps:
+                holder = holder[step]
+            holder[key] = text
+        return event
+
     def with_event(self, event: Object) -> "Frame":
         return Frame(self.before + dumps(event).encode() + self.after)
+
+
+def calls_in(frames: Iterable[Frame]) -> set[int]:
+    return {part for frame in frames for part in frame.calls}
 
 
 def sse(event: Object, *, is_named: bool = False) -> Frame:

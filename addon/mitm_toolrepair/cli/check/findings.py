@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass, field, replace
 
 from ...wire.events import Usage
-from ..samples import SHAPES
+from ...wire.formats import APIS
 from . import cures
 from .probes import Probe, Wants
 from .results import Result, Status
@@ -71,7 +71,7 @@ class Checked:
         if api in self.untried:
             return f"not known, since {self.untried[api]}"
         if not rows:
-            return f"no, since there is no {SHAPES[api].title} API at this URL"
+            return f"no, since there is no {APIS[api].title} API at this URL"
         if _works([(row.probe, row.direct) for row in rows]):
             return DIRECTLY
         if _works([(row.probe, row.through) for row in rows]):
@@ -87,7 +87,7 @@ class Checked:
 
     @property
     def agents(self) -> dict[str, str]:
-        return {agent: self.use_of(api) for api, shape in SHAPES.items() for agent in shape.agents if self.rows}
+        return {agent: self.use_of(api) for api, shape in APIS.items() for agent in shape.agents if self.rows}
 
     @property
     def command(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from ...common.jsonio import Json
 from ...report.text import Line, as_markdown, counted, printable, table
-from ..samples import SHAPES
+from ...wire.formats import APIS
 from .findings import Checked
 from .probes import probes_for
 from .results import Status
@@ -43,7 +43,7 @@ def _cells(checked: Checked) -> Iterator[list[str]]:
     for probe in probes_for(checked.model):
         apis = defaultdict(list)
         for row in (each for each in checked.rows if each.probe is probe):
-            apis[row.direct.word, row.through.word].append(SHAPES[row.api].title)
+            apis[row.direct.word, row.through.word].append(APIS[row.api].title)
         for words, titles in apis.items():
             yield [probe.title, "all" if 1 < len(titles) == len(checked.apis) else ", ".join(titles), *words]
 
@@ -74,7 +74,7 @@ def as_lines(checked: Checked, *, is_markdown: bool) -> Iterator[Line]:
 
     yield "heading", text(", ".join(filter(None, (checked.url, checked.kind, checked.model))))
     if checked.rows:
-        apis = ", ".join(SHAPES[api].title for api in checked.apis)
+        apis = ", ".join(APIS[api].title for api in checked.apis)
         yield from (("plain", ""), ("plain", f"APIs: {apis}"), ("plain", ""))
         yield from table(list(_cells(checked)), is_markdown=is_markdown)
     for line, below in _remarks(checked):

@@ -5,7 +5,7 @@ import sys
 
 from ...request.causes import Cause
 from ...request.diagnosis import Diagnosis
-from ..samples import SHAPES
+from ...wire.formats import APIS
 from .findings import Checked, Row
 from .probes import Probe, probes_for
 from .results import judge_both
@@ -36,7 +36,7 @@ def _probe_api(trials: Trials, checked: Checked, api: str, probes: list[Probe]) 
     for number, probe in enumerate(probes):
         if trials.server.is_gone or (number == _TRIES and not any(row.was_answered for row in checked.rows_of(api))):
             break
-        _show(f"{SHAPES[api].title}: {probe.title.lower()}...", end=" ")
+        _show(f"{APIS[api].title}: {probe.title.lower()}...", end=" ")
         heard = trials.directly(api, probe)
         if number == 0 and (error := heard.error):
             if _lacks_the_api(error, checked.model):
@@ -56,11 +56,11 @@ def probe_all(trials: Trials, checked: Checked) -> list[Diagnosis]:
     probes, errors = probes_for(checked.model), []
     if not trials.repairs(checked.model):
         _show("toolrepair: your settings turn repair off for this model")
-    for api in SHAPES:
+    for api in APIS:
         if trials.server.is_gone:
             checked.untried[api] = "the server stopped answering"
         elif error := _probe_api(trials, checked, api, [each for each in probes if each.only_api in ("", api)]):
-            checked.untried[api] = f"the {SHAPES[api].title} API refuses the key or the model"
+            checked.untried[api] = f"the {APIS[api].title} API refuses the key or the model"
             errors.append(error)
     checked.requests += trials.requests
     checked.spent += trials.spent

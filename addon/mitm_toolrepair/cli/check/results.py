@@ -11,7 +11,7 @@ from ...exchange.questions import TOKENS_OF_A_CALL
 from ...leaks.grammars import ALL_NAMES
 from ...request.causes import Cause
 from ...request.diagnosis import Diagnosis
-from ...turn.model import Stop
+from ...turn.model import FinishReason
 from . import cures
 from .probes import LONG_PROMPT_TOKENS, PORT, Probe, Wants
 from .trial import Heard
@@ -97,7 +97,7 @@ def _of_findings(heard: Heard, kind: str) -> Result | None:
             return Result(Status.SERVER, "leak", detail, cures.for_leak(kind, finding.rules[0], finding.before))
     for finding in faults:
         rules, reason = set(finding.rules), f"{finding.rules[0]}: {finding.repairs[0].hint}"
-        if heard.reply.stop == Stop.LENGTH and not rules <= _OF_THE_MODEL:
+        if heard.reply.stop == FinishReason.LENGTH and not rules <= _OF_THE_MODEL:
             continue  # The probe's own limit has cut it.
         if detail := _what_was_swallowed(rules, heard):
             return Result(Status.SERVER, "swallowed", detail, cures.for_tools(kind))
@@ -121,7 +121,7 @@ def _of_content(probe: Probe, heard: Heard) -> Result:
     reply = heard.reply
     if probe.wants is Wants.ANSWER:
         return OK if PORT in reply.text else _inconclusive("The model did not answer from the tool's result.")
-    if not reply.calls or reply.stop == Stop.LENGTH:
+    if not reply.calls or reply.stop == FinishReason.LENGTH:
         return _NO_CALL
     if probe.wants is Wants.ROOM and heard.usage.input_tokens < _SMALLEST_WINDOW:
         return replace(OK, detail=_NO_COUNT)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.error import URLError
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from ...common.jsonio import as_dict, as_text, dicts, loads_or
 from ...exchange.attempt import Head
@@ -20,8 +20,8 @@ from ...report.credentials import HIDDEN, Credentials
 from ...request.diagnosis import diagnose
 from ...request.original import Original
 from ...wire.formats import APIS
+from ...wire.sample import Sample
 from ..common import Problem, split_base_url
-from ..samples import Sample
 from ..trust import write_roots
 
 KEY_VARIABLE = "TOOLREPAIR_API_KEY"
@@ -111,22 +111,13 @@ class Server:
             opener.add_handler(urllib.request.HTTPSHandler(context=trust))
 
     def url_of(self, api: str, sample: Sample) -> str:
-        method = "streamGenerateContent?alt=sse" if sample.is_stream else "generateContent"
-        return {
-            "chat": f"{self.base}/chat/completions",
-            "anthropic": f"{self.base}/messages",
-            "responses": f"{self.base}/responses",
-            "gemini": f"{self.root}/v1beta/models/{quote(sample.model.removeprefix('models/'), safe='')}:{method}",
-            "ollama": f"{self.root}/api/chat",
-        }[api]
+        return APIS[api].url(self.base, self.root, sample)
 
     def send(self, api: str, url: str, body: bytes | None) -> tuple[Head, bytes]:
         """Raises NoAnswer. A reply that breaks off comes as far as it got."""
-        headers = {"content-type": "application/json", "user-agent": "toolrepair-check"}
-        headers |= {"anthropic-version": "2023-06-01"} if api == "anthropic" else {}
-        if self._key:
-            headers |= {"x-goog-api-key": self._key} if api == "gemini" else {"authorization": f"Bearer {self._key}"}
-            headers |= {"x-api-key": self._key} if api == "anthropic" else {}
+        headers = {"content-type": "application/json", "user-agent": "toolrepair-check", **APIS[api].headers}
+        for name in APIS[api].key_headers if self._key else ():
+            headers[name] = f"Bearer {self._key}" if name == "authorization" else self._key
         patience = _PATIENCE_SECONDS if body else _LISTING_SECONDS
         try:
             with self._opener.open(urllib.request.Request(url, body, headers), timeout=patience) as response:

@@ -8,19 +8,17 @@ from urllib.parse import urlsplit
 from ...common.findings import Finding, Transcript
 from ...common.jsonio import dumps
 from ...common.settings import Settings
-from ...exchange.actions import Open
 from ...exchange.attempt import Head
-from ...exchange.driver import drive
-from ...exchange.exchange import Exchange
-from ...exchange.fates import Ask
+from ...exchange.exchange import Exchange, drive
 from ...exchange.job import Access, Job
 from ...exchange.memory import Memory
+from ...exchange.outcomes import Ask
 from ...proxy.option_table import parse_settings
+from ...report.account import report_on
 from ...request.diagnosis import Diagnosis, diagnose
 from ...request.original import Original
 from ...wire.events import Usage
 from ...wire.formats import APIS, plain_path
-from ..samples import SHAPES
 from .probes import Probe
 from .server import NoAnswer, Server
 
@@ -46,14 +44,11 @@ def _hear(original: Original, response: Response, server: Server) -> Heard:
     head, body = response
     exchange = Exchange(Job(original, _ALL_ON, access=Access.READ), Memory())
     drive(exchange, lambda _: response)
-    account, relay = exchange.account, exchange.attempts[0].relay
-    heard = Heard(response, findings=account.findings)
-    error = b""
-    if relay:
-        heard.usage, error = relay.reading.usage, relay.reading.error
-    if account.answer:
-        heard.reply = account.answer[0]
-    if head.status != 200 or error or not account.answer:
+    report, answer = report_on(exchange), exchange.attempts[0].answer
+    heard, error = Heard(response, findings=report.findings, usage=answer.usage), answer.error
+    if report.answers:
+        heard.reply = report.answers[0][0]
+    if head.status != 200 or error or not report.answers:
         diagnosis = diagnose(head.status, head.headers, error or body, original)
         heard.error = replace(diagnosis, message=server.without_key(diagnosis.message))
     return heard
@@ -72,7 +67,7 @@ class Trials:
 
     def _original(self, api: str, probe: Probe) -> Original:
         path = plain_path(urlsplit(self.server.url_of(api, probe.sample)).path)
-        return Original.read(APIS[api], dumps(SHAPES[api].request(probe.sample)).encode(), path, _ALL_ON)
+        return Original.read(APIS[api], dumps(APIS[api].sample(probe.sample)).encode(), path, _ALL_ON)
 
     def _send(self, probe: Probe, original: Original, body: bytes) -> Heard:
         """Raises NoAnswer."""
@@ -104,15 +99,16 @@ class Trials:
             return self._send(probe, original, ask.built.body).response
 
         try:
-            output = drive(exchange, provider)
+            drive(exchange, provider)
         except NoAnswer as error:
             return Heard(no_answer=str(error))
-        heard = _hear(original, (_head_for_the_agent(exchange, output.opened), output.body), self.server)
-        heard.on_its_way = exchange.account.findings
+        heard = _hear(original, (_head_for_the_agent(exchange), exchange.outbox.take()), self.server)
+        heard.on_its_way = report_on(exchange).findings
         return heard
 
 
-def _head_for_the_agent(exchange: Exchange, opened: Open | None) -> Head:
+def _head_for_the_agent(exchange: Exchange) -> Head:
+    opened = exchange.outbox.opening
     if opened is None:
         return Head(502)
     head = exchange.attempts[opened.attempt].head

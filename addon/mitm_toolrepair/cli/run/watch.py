@@ -37,7 +37,9 @@ class Watch:
         else:
             Tally.note(self._tally.strangers, request.host)
         if settings.models and (api := api_for(request.path)):
-            model = api.request(as_dict(peek(request.get_content(strict=False) or b"")), plain_path(request.path)).model
+            model = api.read_request(
+                as_dict(peek(request.get_content(strict=False) or b"")), plain_path(request.path)
+            ).model
             if not settings.covers(model):
                 Tally.note(self._tally.filtered, model)
 

@@ -1,41 +1,54 @@
 """Anthropic Messages, also as Vertex serves it."""
 
-from ...turn.model import Request
-from ..api import Api, Reader, Writer
-from ..conversation import Conversation
+import re
+
+from ...common.jsonio import as_text
+from ..api import Api, Pieces, Shape
 from ..events import Object
-from ..framing import Framing, Whole
+from ..framing import ServerSentEvents, Whole
 from .reader import BodyReader, StreamReader
-from .request import VERTEX_PATH, AnthropicConversation, read_request
+from .request import VERTEX_PATH, AnthropicConversation, read_request, write_sample
 from .writer import AnthropicBodyWriter, StreamWriter
 
+_OVERFLOW = "prompt is too long"
 
-class Anthropic(Api):
-    name = "anthropic"
-    id_prefix = "toolu_"
-    overflow_mark = "prompt is too long"
-    streams_arguments = True
-    binds_reasoning = True
 
-    def serves(self, path: str) -> bool:
-        return path.endswith("/messages") or bool(VERTEX_PATH.search(path))
+def _error(message: str, status: int) -> Object:
+    kind = "api_error" if status >= 500 else "invalid_request_error"
+    return {"type": "error", "error": {"type": kind, "message": message}}
 
-    def request(self, body: Object, path: str) -> Request:
-        return read_request(body, path)
 
-    def conversation(self, body: Object) -> Conversation:
-        return AnthropicConversation(body)
+def _overflow(words: str, prompt: int, window: int) -> Object:
+    counts = f": {prompt} tokens > {window} maximum" if prompt > window > 0 else ""
+    return _error(f"{_OVERFLOW}{counts}. The server said: {words}", 400)
 
-    def reader(self, request: Request, framing: Framing) -> Reader:
-        return BodyReader(request) if isinstance(framing, Whole) else StreamReader(request)
 
-    def writer(self, request: Request, framing: Framing) -> Writer:
-        return AnthropicBodyWriter(request) if isinstance(framing, Whole) else StreamWriter(request)
+def _shape_of(value: Object) -> Shape | None:
+    return Shape.EVENT if as_text(value.get("type")).startswith(("message_", "content_block_")) else None
 
-    def overflow(self, words: str, prompt: int, window: int) -> Object:
-        counts = f": {prompt} tokens > {window} maximum" if prompt > window > 0 else ""
-        return self.error(f"{self.overflow_mark}{counts}. The server said: {words}", 400)
 
-    def error(self, message: str, status: int) -> Object:
-        kind = "api_error" if status >= 500 else "invalid_request_error"
-        return {"type": "error", "error": {"type": kind, "message": message}}
+ANTHROPIC = Api(
+    name="anthropic",
+    title="Messages",
+    agents=("Claude Code",),
+    path=re.compile(rf"/messages\Z|{VERTEX_PATH.pattern}"),
+    read_request=read_request,
+    conversation=AnthropicConversation,
+    body_reader=BodyReader,
+    stream_reader=StreamReader,
+    writers={Whole: AnthropicBodyWriter, ServerSentEvents: StreamWriter},
+    error=_error,
+    overflow=_overflow,
+    overflow_mark=_OVERFLOW,
+    binds_reasoning=True,
+    id_prefix="toolu_",
+    call_pieces=Pieces(
+        sign=re.compile(rb'"partial_json":|"type":\s*"tool_use"'), key=re.compile(rb'"partial_json":\s*')
+    ),
+    streamed_keys=("text", "thinking", "partial_json"),
+    shape_of=_shape_of,
+    sample=write_sample,
+    url=lambda base, _root, _sample: f"{base}/messages",
+    key_headers=("authorization", "x-api-key"),
+    headers={"anthropic-version": "2023-06-01"},
+)

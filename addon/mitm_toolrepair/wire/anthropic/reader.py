@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...common.jsonio import Json, as_dict, as_int, as_text, dumps, numbered
-from ...turn.model import TEXT, Call, Request
+from ...common.jsonio import Json, as_dict, as_text, dumps, numbered
+from ...turn.model import TEXT, Call
 from ..api import Reader
 from ..events import (
     MISPLACED,
@@ -17,18 +17,19 @@ from ..events import (
     Ended,
     Errored,
     Event,
+    Finished,
     Object,
     Opened,
     OtherOutput,
     Path,
     Signed,
-    Stopped,
-    Text,
-    stop_named,
+    as_json_text,
+    finish_reason_named,
+    is_object,
+    join_arguments,
     text_at,
     usage_in,
 )
-from ..fragments import as_json_text, is_object, join_arguments
 
 PROSE = ("text", "thinking")
 
@@ -58,7 +59,7 @@ def _call(block: Object, arguments: str) -> Call:
 def _stop_and_usage(stop_holder: Object, usage: Json) -> list[Event]:
     events = usage_in(usage, _INPUT_KEYS, ["output_tokens"])
     if reason := stop_holder.get("stop_reason"):
-        events.append(Stopped(stop_named(as_text(reason), "tool_use")))
+        events.append(Finished(finish_reason_named(as_text(reason), "tool_use")))
     return events
 
 
@@ -99,8 +100,7 @@ class _Block:
 class StreamReader(Reader):
     signed_channels = frozenset({_THINKING})
 
-    def __init__(self, request: Request) -> None:
-        super().__init__(request)
+    def __init__(self) -> None:
         self._blocks: list[_Block] = []
         self._by_index: dict[int | None, _Block] = {}
         self._early: dict[int | None, list[str]] = {}  # Arguments that came before their block.
@@ -133,11 +133,6 @@ class StreamReader(Reader):
             case "error":
                 return [Errored()]
         return ()
-
-    def more_text(self, event: Json, last: Text) -> str:
-        delta = as_dict(as_dict(event).get("delta"))
-        is_in_place = self._latest and self._by_index.get(as_int(as_dict(event).get("index"), -1)) is self._latest
-        return as_text(delta.get("text")) if is_in_place and last.channel == TEXT and len(delta) == 2 else ""
 
     def _read_block(self, kind: str, event: Object) -> Iterator[Event]:
         index = event["index"] if isinstance(event.get("index"), int) else None

@@ -13,16 +13,18 @@ from ..conversation import (
     Message,
     Part,
     PartKind,
+    asks_for_json,
     content_of,
     content_parts,
     lay_over,
     result_part,
+    toolbox,
     with_result_text,
     with_results_apart,
     with_results_joined,
 )
 from ..events import Object
-from ..requests import asks_for_json, toolbox
+from ..sample import CALL_ID, MOST_TOKENS, Sample
 
 VERTEX_PATH = re.compile(r"/publishers/anthropic/models/(?!count-tokens)(?P<model>[^/:]+):(?:streamR|r)awPredict\Z")
 
@@ -177,3 +179,15 @@ class AnthropicConversation(Conversation):
         management = as_dict(self.body.get("context_management"))
         if edits := dicts(management.get("edits")):  # One that clears thinking is refused without it.
             management["edits"] = [each for each in edits if "thinking" not in as_text(each.get("type"))]
+
+
+def write_sample(sample: Sample) -> Object:
+    messages: list[Object] = [{"role": "user", "content": [{"type": "text", "text": sample.ask}]}]
+    for done in sample.done:
+        use = {"type": "tool_use", "id": CALL_ID, "name": done.name, "input": done.arguments}
+        result = {"type": "tool_result", "tool_use_id": CALL_ID, "content": done.result}
+        messages += [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    system = [{"type": "text", "text": sample.system, "cache_control": {"type": "ephemeral"}}]
+    tools = [{"name": name, "description": about, "input_schema": schema} for name, about, schema in sample.tools]
+    request = {"model": sample.model, "stream": sample.is_stream, "messages": messages, "tools": tools}
+    return request | {"max_tokens": MOST_TOKENS} | ({"system": system} if sample.system else {})

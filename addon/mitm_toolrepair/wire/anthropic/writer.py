@@ -4,13 +4,13 @@ import secrets
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...common.jsonio import Json, as_dict, as_text, numbered
-from ...turn.model import Call, Request, Stop
-from ..api import BodyWriter, Ending, Step, Writer, call_parts
+from ...turn.model import Call, FinishReason, Request
+from ..api import BodyWriter, Ending, Writer
 from ..events import CallPiece, Closed, Continued, Object, Opened, Text
-from ..framing import Frame, join, sse
+from ..framing import Frame, calls_in, join, sse
 from .reader import PROSE, REASONING, is_call
 
-_REASONS = {Stop.TOOLS: "tool_use", Stop.PLAIN: "end_turn"}
+_REASONS = {FinishReason.TOOLS: "tool_use", FinishReason.PLAIN: "end_turn"}
 
 
 def _tool_use(call: Call, arguments: Json) -> Object:
@@ -38,8 +38,8 @@ class AnthropicBodyWriter(BodyWriter):
         calls = [_tool_use(call, call.value if call.arguments else {}) for call in ending.calls or []]
         blocks = [*earlier, *kept, {"type": "text", "text": ending.notice}, *calls]
         body["content"] = [block for block in blocks if not _is_empty(block)]
-        if ending.stop:
-            body["stop_reason"] = _REASONS[ending.stop]
+        if ending.finish_reason:
+            body["stop_reason"] = _REASONS[ending.finish_reason]
         ending.add_usage(body.get("usage"), "output_tokens")
 
     def _blocks(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
@@ -54,55 +54,55 @@ class StreamWriter(Writer):
         self._starts: dict[int, Object] = {}  # Of each part that the agent has had.
         self._open_part: int | None = None
         self._index = 0  # Of the open block, or else of the next.
-        self._deltas: list[Step] = []  # The message's own, which must follow every block.
+        self._deltas: list[Frame] = []  # The message's own, which must follow every block.
 
-    def forward(self, step: Step) -> bytes:
-        return b"".join(frame.raw for frame in self._write(step, frozenset()))
+    def forward(self, frame: Frame) -> bytes:
+        return b"".join(each.raw for each in self._write(frame, frozenset()))
 
-    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
-        dropped = dropped_parts | call_parts(steps)
-        inner = [step for step in steps if step.edited().get("type") not in ("message_stop", "error")]
-        frames = [frame for step in inner for frame in self._write(step, dropped)] + self._stop_block()
+    def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        dropped = dropped_parts | calls_in(frames)
+        inner = [frame for frame in frames if frame.edited().get("type") not in ("message_stop", "error")]
+        written = [each for frame in inner for each in self._write(frame, dropped)] + self._stop_block()
         self._starts, self._deltas = {}, []
-        return frames
+        return written
 
-    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
-        dropped = ending.dropped_parts if ending.calls is None else ending.dropped_parts | call_parts(steps)
-        kinds = [step.edited().get("type") for step in steps]
-        end = kinds.index("message_stop") if "message_stop" in kinds else len(steps)
-        frames = [frame for step in steps[:end] for frame in self._write(step, dropped)]
-        frames += self._stop_block()
-        frames += self._additions(ending)
-        frames += self._message_deltas(ending)
-        if end == len(steps):
-            return [*frames, _event("message_stop")]
-        return [*frames, _named(steps[end].frame, "message_stop"), *(step.frame for step in steps[end + 1 :])]
+    def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
+        dropped = ending.dropped_parts if ending.calls is None else ending.dropped_parts | calls_in(frames)
+        kinds = [frame.edited().get("type") for frame in frames]
+        end = kinds.index("message_stop") if "message_stop" in kinds else len(frames)
+        written = [each for frame in frames[:end] for each in self._write(frame, dropped)]
+        written += self._stop_block()
+        written += self._additions(ending)
+        written += self._message_deltas(ending)
+        if end == len(frames):
+            return [*written, _event("message_stop")]
+        return [*written, _named(frames[end], "message_stop"), *(frame for frame in frames[end + 1 :])]
 
-    def _write(self, step: Step, dropped: frozenset[int]) -> list[Frame]:
-        event = step.edited()
+    def _write(self, frame: Frame, dropped: frozenset[int]) -> list[Frame]:
+        event = frame.edited()
         kind = as_text(event.get("type"))
-        frame = _named(step.frame, kind)
+        named = _named(frame, kind)
         if kind.startswith("content_block_"):
-            parts = [each for each in step.events if isinstance(each, Opened | Continued | Closed | Text | CallPiece)]
+            parts = [each for each in frame.events if isinstance(each, Opened | Continued | Closed | Text | CallPiece)]
             if not parts:  # The reader found no block for it.
-                return [] if step.events else [frame]
+                return [] if frame.events else [named]
             self._starts |= {each.part: each.body for each in parts if isinstance(each, Opened)}
             is_reasoning = self._starts.get(parts[0].part, {}).get("type") in REASONING
-            is_emptied = kind == "content_block_delta" and step.cuts and not any(step.cuts.values())
+            is_emptied = kind == "content_block_delta" and frame.cuts and not any(frame.cuts.values())
             if parts[0].part in dropped or is_emptied or (is_reasoning and self.omits_signed_reasoning):
                 return []
-            return [*self._missing_start(), *self._write_block(step, frame, event, parts[0])]
+            return [*self._missing_start(), *self._write_block(frame, named, event, parts[0])]
         if kind == "message_delta":
-            self._deltas.append(step)
+            self._deltas.append(frame)
             return []
         if kind == "message_start":
             if self._has_started:
                 return []
             self._has_started = True
-        return [frame]
+        return [named]
 
     def _write_block(
-        self, step: Step, frame: Frame, event: Object, about: Opened | Continued | Closed | Text | CallPiece
+        self, frame: Frame, named: Frame, event: Object, about: Opened | Continued | Closed | Text | CallPiece
     ) -> Iterator[Frame]:
         if about.part != self._open_part:
             if not isinstance(about, Opened | Text):
@@ -112,8 +112,8 @@ class StreamWriter(Writer):
             if event["type"] != "content_block_start":
                 empty = {key: "" if key in PROSE else value for key, value in self._starts[about.part].items()}
                 yield _event("content_block_start", index=self._index, content_block=empty)
-        is_same = not step.cuts and event.get("index") == self._index
-        yield frame if is_same else frame.with_event(event | {"index": self._index})
+        is_same = not frame.cuts and event.get("index") == self._index
+        yield named if is_same else named.with_event(event | {"index": self._index})
         if isinstance(about, Closed):
             self._open_part = None
             if not event.get("incomplete"):
@@ -149,37 +149,37 @@ class StreamWriter(Writer):
         self._index += 1
 
     def _message_deltas(self, ending: Ending) -> Iterator[Frame]:
-        stop = {"stop_reason": _REASONS[ending.stop]} if ending.stop else {}
-        for step in self._deltas:
-            event, frame = step.edited(), _named(step.frame, "message_delta")
+        stop = {"stop_reason": _REASONS[ending.finish_reason]} if ending.finish_reason else {}
+        for frame in self._deltas:
+            event, named = frame.edited(), _named(frame, "message_delta")
             is_changed = ending.add_usage(event.get("usage"), "output_tokens") or bool(stop)
-            yield frame.with_event(event | {"delta": as_dict(event.get("delta")) | stop}) if is_changed else frame
+            yield named.with_event(event | {"delta": as_dict(event.get("delta")) | stop}) if is_changed else named
         if stop and not self._deltas:
             usage = {"output_tokens": ending.others.output_tokens}
             yield _event("message_delta", delta=stop | {"stop_sequence": None}, usage=usage)
 
     def grow_call(self, call: Call, had: str | None) -> bytes:
-        frames = []
+        written = []
         if had is None:
-            frames = [*self._missing_start(), *self._stop_block()]
-            frames.append(_event("content_block_start", index=self._index, content_block=_tool_use(call, {})))
+            written = [*self._missing_start(), *self._stop_block()]
+            written.append(_event("content_block_start", index=self._index, content_block=_tool_use(call, {})))
         delta = {"type": "input_json_delta", "partial_json": call.arguments[len(had or "") :]}
-        return join([*frames, _event("content_block_delta", index=self._index, delta=delta)])
+        return join([*written, _event("content_block_delta", index=self._index, delta=delta)])
 
     def end_call(self, call: Call) -> bytes:
         self._index += 1
         return _event("content_block_stop", index=self._index - 1).raw
 
-    def keep_alive(self, held: Step | None) -> bytes:
+    def keep_alive(self, held: Frame | None) -> bytes:
         return _event("ping").raw
 
     def error(self, body: Object, status: int) -> bytes:
         return sse(body, is_named=True).raw
 
 
-def _named(frame: Frame, kind: str) -> Frame:
+def _named(named: Frame, kind: str) -> Frame:
     """Clients go by the `event:` line."""
-    if b"event" in frame.before or not kind.isidentifier():
-        return frame
+    if b"event" in named.before or not kind.isidentifier():
+        return named
     before = f"event: {kind}\ndata: ".encode()
-    return Frame(before + frame.data.replace(b"\n", b" ") + b"\n\n", frame.data, before, b"\n\n")
+    return Frame(before + named.data.replace(b"\n", b" ") + b"\n\n", named.data, before, b"\n\n")

@@ -1,32 +1,40 @@
 """OpenAI Chat Completions."""
 
-from ...turn.model import Request
-from ..api import OVERFLOW_CODE, Api, Reader, Writer
-from ..conversation import Conversation
+import re
+
+from ...common.jsonio import dicts
+from ..api import OVERFLOW_CODE, Api, Pieces, Shape
 from ..events import Object
-from ..framing import Framing, Whole
+from ..framing import ServerSentEvents, Whole
 from .reader import BodyReader, StreamReader
-from .request import ChatConversation, read_request
+from .request import ChatConversation, read_request, write_sample
 from .writer import ChatBodyWriter, StreamWriter
 
+_ARGUMENTS = re.compile(rb'"arguments":\s*(?=")')
 
-class Chat(Api):
-    name = "chat"
-    id_prefix = "call_"
-    overflow_mark = OVERFLOW_CODE
-    streams_arguments = True
 
-    def serves(self, path: str) -> bool:
-        return path.endswith(("/chat/completions", "/chatcompletion_v2"))
+def _shape_of(value: Object) -> Shape | None:
+    if not isinstance(value.get("choices"), list):
+        return None
+    is_whole = any("message" in choice and "delta" not in choice for choice in dicts(value["choices"]))
+    return Shape.BODY if is_whole else Shape.EVENT
 
-    def request(self, body: Object, path: str) -> Request:
-        return read_request(body)
 
-    def conversation(self, body: Object) -> Conversation:
-        return ChatConversation(body)
-
-    def reader(self, request: Request, framing: Framing) -> Reader:
-        return BodyReader(request) if isinstance(framing, Whole) else StreamReader(request)
-
-    def writer(self, request: Request, framing: Framing) -> Writer:
-        return ChatBodyWriter(request) if isinstance(framing, Whole) else StreamWriter(request)
+CHAT = Api(
+    name="chat",
+    title="Chat",
+    agents=("opencode", "pi", "Qwen Code"),
+    path=re.compile(r"/(?:chat/completions|chatcompletion_v2)\Z"),
+    read_request=read_request,
+    conversation=ChatConversation,
+    body_reader=BodyReader,
+    stream_reader=StreamReader,
+    writers={Whole: ChatBodyWriter, ServerSentEvents: StreamWriter},
+    overflow_mark=OVERFLOW_CODE,
+    id_prefix="call_",
+    call_pieces=Pieces(sign=_ARGUMENTS, key=_ARGUMENTS),
+    streamed_keys=("content", "text", "arguments", "reasoning", "reasoning_content"),
+    shape_of=_shape_of,
+    sample=write_sample,
+    url=lambda base, _root, _sample: f"{base}/chat/completions",
+)

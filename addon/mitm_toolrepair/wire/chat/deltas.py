@@ -5,15 +5,14 @@ from dataclasses import dataclass, field
 
 from ...common.jsonio import as_dict, as_text, loads_or
 from ...turn.model import Call
-from ..events import NORMAL_FORM, CallPiece, Event, Irregular, Object
-from ..fragments import as_json_text, is_object, join_arguments
+from ..events import NORMAL_FORM, CallPiece, Event, Irregular, Object, as_json_text, is_object, join_arguments
 
 SCRAMBLED = Irregular("call-deltas", "put malformed tool-call deltas back together")
 
 
 @dataclass(eq=False)
-class Pieces:
-    """Of one call."""
+class PartialCall:
+    """Holds what the deltas have brought of one call."""
 
     part: int
     id: str = ""
@@ -37,16 +36,14 @@ class Pieces:
 
 
 class Assembler:
-    def __init__(
-        self,
-    ) -> None:
-        self.calls: list[Pieces] = []
-        self._by_index: dict[int, Pieces] = {}
-        self._by_id: dict[str, Pieces] = {}
-        self._last: Pieces | None = None
+    def __init__(self) -> None:
+        self.calls: list[PartialCall] = []
+        self._by_index: dict[int, PartialCall] = {}
+        self._by_id: dict[str, PartialCall] = {}
+        self._last: PartialCall | None = None
 
     def add(self, entries: list[Object]) -> Iterator[Event]:
-        touched: list[Pieces] = []
+        touched: list[PartialCall] = []
         for entry in entries:
             function = as_dict(entry.get("function") or entry.get("custom"))
             index = entry["index"] if isinstance(entry.get("index"), int) else None
@@ -57,7 +54,7 @@ class Assembler:
             if call is None:
                 if index != len(self.calls) or not name:
                     yield SCRAMBLED
-                self.calls.append(call := Pieces(len(self.calls)))
+                self.calls.append(call := PartialCall(len(self.calls)))
             elif name or call_id or not self._is_at(index, call):
                 yield SCRAMBLED
             elif entry.get("id") is not None:
@@ -70,10 +67,10 @@ class Assembler:
                 self._by_index[index] = call
             yield CallPiece(call.part)
 
-    def _is_at(self, index: int | None, call: Pieces) -> bool:
+    def _is_at(self, index: int | None, call: PartialCall) -> bool:
         return index is not None and 0 <= index < len(self.calls) and self.calls[index] is call
 
-    def _extend(self, call: Pieces, entry: Object, call_id: str, name: str, fragment: str) -> None:
+    def _extend(self, call: PartialCall, entry: Object, call_id: str, name: str, fragment: str) -> None:
         call.id = call.id or call_id
         call.name = name if name.startswith(call.name) else call.name + name
         if fragment:
@@ -83,14 +80,14 @@ class Assembler:
         if call_id:
             self._by_id[call_id] = call
 
-    def _owner(self, index: int | None, call_id: str, name: str, fragment: str) -> Pieces | None:
+    def _owner(self, index: int | None, call_id: str, name: str, fragment: str) -> PartialCall | None:
         """The call that a delta continues, or None if it begins one."""
         at_index = None if index is None else self._by_index.get(index)
         with_id = self._by_id.get(call_id)
         call = (at_index if at_index and at_index.id == call_id else with_id) or at_index or self._last
         if call is None:
             return None
-        could_begin = fragment.lstrip()[:1] in "{"
+        could_begin = not fragment.strip() or fragment.lstrip().startswith("{")
         has_new_id = bool(call_id and call.id) and with_id is not call
         if index is not None and at_index is None:
             if name or (has_new_id and (call.is_complete or not fragment)):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from ...common.jsonio import Json, as_dict, as_int, as_text, dicts, numbered
-from ...turn.model import TEXT, Call, Request, Stop
+from ...turn.model import TEXT, Call, FinishReason
 from ..api import Reader
 from ..events import (
     MISSHAPEN_CALL,
@@ -12,17 +12,16 @@ from ..events import (
     Ended,
     Errored,
     Event,
+    Finished,
     Object,
     OtherOutput,
     Path,
     Signed,
-    Stopped,
-    Text,
-    stop_named,
+    as_json_text,
+    finish_reason_named,
     text_at,
     usage_in,
 )
-from ..fragments import as_json_text
 from .deltas import SCRAMBLED, Assembler
 
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
@@ -30,8 +29,8 @@ SIGNATURES = ("reasoning_details", "thinking_blocks", "reasoning_opaque")
 _OTHER_OUTPUT = ("refusal", "audio", "images", "executed_tools")
 
 
-def stop_of(reason: Json) -> Stop:
-    return stop_named(as_text(reason), "tool_calls")
+def finish_reason_of(reason: Json) -> FinishReason:
+    return finish_reason_named(as_text(reason), "tool_calls")
 
 
 def _is_signed(value: Json) -> bool:
@@ -79,17 +78,16 @@ class BodyReader(Reader):
                 if not isinstance(given, str):
                     events.append(MISSHAPEN_CALL)
             if entry.get("finish_reason"):
-                events.append(Stopped(stop_of(entry["finish_reason"])))
+                events.append(Finished(finish_reason_of(entry["finish_reason"])))
             elif entry.get("finish_reason") == "" and message.get("tool_calls"):  # Snowflake never gives one.
-                events.append(Stopped(Stop.TOOLS))
+                events.append(Finished(FinishReason.TOOLS))
         return [*events, Ended()]
 
 
 class StreamReader(Reader):
     signed_channels = frozenset({"reasoning_details"})
 
-    def __init__(self, request: Request) -> None:
-        super().__init__(request)
+    def __init__(self) -> None:
         self._assembler = Assembler()
         self._finishes: dict[int, Json] = {}  # By the provider's index.
 
@@ -105,17 +103,6 @@ class StreamReader(Reader):
                 events += self._read_finish(reason, as_int(entry.get("index")))
         return events
 
-    def more_text(self, event: Json, last: Text) -> str:
-        try:
-            (entry,) = event["choices"]
-            delta = entry["delta"]
-            text = delta[last.path[-1]]
-            is_alone = len(delta) == 1 or not any(delta[key] for key in delta.keys() - {last.path[-1], "role"})
-            has_more = entry.get("finish_reason") or "message" in entry or event.get("usage") or "error" in event
-        except (LookupError, TypeError, ValueError, AttributeError):
-            return ""
-        return text if is_alone and not has_more and type(text) is str else ""
-
     def _read_calls(self, entry: Object, delta: Object) -> Iterator[Event]:
         entries = dicts(delta.get("tool_calls"))
         is_late = as_int(entry.get("index")) in self._finishes
@@ -127,12 +114,12 @@ class StreamReader(Reader):
                 yield SCRAMBLED
 
     def _read_finish(self, reason: Json, index: int) -> Iterator[Event]:
-        stop, earlier = stop_of(reason), self._finishes.get(index)
-        if earlier is None or stop.outranks(stop_of(earlier)):
+        stop, earlier = finish_reason_of(reason), self._finishes.get(index)
+        if earlier is None or stop.outranks(finish_reason_of(earlier)):
             self._finishes[index] = reason
         elif earlier != reason:
             yield SCRAMBLED  # A client would take the last.
-        yield Stopped(stop)
+        yield Finished(stop)
 
     def read_other(self, data: bytes) -> Sequence[Event]:
         return [Ended()] if data.strip() == b"[DONE]" else ()

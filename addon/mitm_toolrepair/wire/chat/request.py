@@ -1,9 +1,9 @@
 """A Chat Completions request."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
-from ...common.jsonio import Json, as_dict, as_int, as_text, dicts
+from ...common.jsonio import Json, as_dict, as_int, as_text, dicts, dumps
 from ...turn.model import Request
 from ..conversation import (
     TOOL,
@@ -12,15 +12,18 @@ from ..conversation import (
     Message,
     Part,
     PartKind,
+    asks_for_json,
     content_of,
     content_parts,
+    has_mcp_server,
     lay_over,
     name_of,
     result_part,
+    toolbox,
     with_result_text,
 )
 from ..events import Object
-from ..requests import asks_for_json, has_mcp_server, toolbox
+from ..sample import CALL_ID, MOST_TOKENS, Sample
 
 _DETAILS = "reasoning_details"  # OpenRouter's form, which holds the signatures.
 
@@ -32,7 +35,7 @@ def _allowed(choice: Json) -> frozenset[str] | None:
     return frozenset(names) if names or choice.get("type") == "none" else None
 
 
-def read_request(body: Object) -> Request:
+def read_request(body: Object, _path: str) -> Request:
     conversation = ChatConversation(body)
     return Request(
         model=as_text(body.get("model")),
@@ -60,7 +63,7 @@ class ChatConversation(Conversation):
     has_text_arguments = True
     takes_bare_thoughts = True
     needs_every_thought = True
-    has_grammar = True
+    takes_json_schema = True
     signs_calls = True
     renamed_fields: ClassVar[dict[str, str]] = {
         "max_completion_tokens": "max_tokens",
@@ -182,3 +185,23 @@ def _call(part: Part) -> Object:
     if part.signature != _signature(raw):
         raw["extra_content"] = as_dict(raw.get("extra_content")) | {"google": {"thought_signature": part.signature}}
     return raw
+
+
+def messages_of(sample: Sample, arguments: Callable[[Object], Json]) -> Object:
+    messages: list[Object] = [{"role": "system", "content": sample.system}] if sample.system else []
+    messages.append({"role": "user", "content": sample.ask})
+    for done in sample.done:
+        call = {
+            "id": CALL_ID,
+            "type": "function",
+            "function": {"name": done.name, "arguments": arguments(done.arguments)},
+        }
+        messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
+        messages.append({"role": "tool", "tool_call_id": CALL_ID, "content": done.result})
+    tools = [{"type": "function", "function": tool._asdict()} for tool in sample.tools]
+    return {"model": sample.model, "stream": sample.is_stream, "messages": messages, "tools": tools}
+
+
+def write_sample(sample: Sample) -> Object:
+    usage = {"stream_options": {"include_usage": True}} if sample.is_stream else {}
+    return messages_of(sample, dumps) | usage | {"max_tokens": MOST_TOKENS}

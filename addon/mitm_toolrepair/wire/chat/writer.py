@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...common.jsonio import Json, as_dict, as_text, dicts
-from ...turn.model import Call, Request, Stop
-from ..api import BodyWriter, Ending, Step, Writer
-from ..events import CallPiece, Ended, Object, Stopped, Text
+from ...turn.model import Call, FinishReason, Request
+from ..api import BodyWriter, Ending, Writer
+from ..events import CallPiece, Ended, Finished, Object, Text
 from ..framing import Frame, sse
-from .reader import SIGNATURES, stop_of
+from .reader import SIGNATURES, finish_reason_of
 
-_FINISHES = {Stop.TOOLS: "tool_calls", Stop.PLAIN: "stop"}
+_FINISHES = {FinishReason.TOOLS: "tool_calls", FinishReason.PLAIN: "stop"}
 _HEAD_KEYS = ("id", "object", "created", "model")
 _TOKEN_KEYS = ("completion_tokens", "total_tokens")
 
@@ -63,8 +63,8 @@ class ChatBodyWriter(BodyWriter):
             entry["message"] = as_dict(entry.get("message")) or {"role": "assistant"}
             if self.omits_signed_reasoning:
                 _remove_signatures(entry["message"])
-            if ending.stop:
-                entry["finish_reason"] = _FINISHES[ending.stop]
+            if ending.finish_reason:
+                entry["finish_reason"] = _FINISHES[ending.finish_reason]
         entries[0]["message"] = joined_messages(*earlier, entries[0]["message"])
         ending.add_usage(body.get("usage"), *_TOKEN_KEYS)
         if ending.calls is None:
@@ -87,12 +87,12 @@ class StreamWriter(Writer):
         self._calls_ahead = 0  # Those that the agent has had whole.
         self._began_elsewhere = False  # The agent has the role from a keep-alive, or from an earlier attempt.
 
-    def forward(self, step: Step) -> bytes:
-        if self._head and not (self._began_elsewhere or step.cuts):
-            return step.frame.raw
-        event = step.edited()
-        is_changed = self._fit(event) or step.cuts
-        return (step.frame.with_event(event) if is_changed else step.frame).raw
+    def forward(self, frame: Frame) -> bytes:
+        if self._head and not (self._began_elsewhere or frame.cuts):
+            return frame.raw
+        event = frame.edited()
+        is_changed = self._fit(event) or frame.cuts
+        return (frame.with_event(event) if is_changed else frame).raw
 
     def _fit(self, event: Object) -> bool:
         """Clients refuse a second id, and add a second role to the first. Says whether the chunk had to change."""
@@ -110,36 +110,36 @@ class StreamWriter(Writer):
             return True
         return any(removed)
 
-    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
-        worded = [step for step in steps if any(isinstance(event, Text) for event in step.events)]
-        frames = [frame for step in worded for frame in self._without_finish(step, Ending(calls=[]), [])]
+    def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        worded = [frame for frame in frames if frame.has(Text)]
+        written = [each for frame in worded for each in self._without_finish(frame, Ending(calls=[]), [])]
         self._began_elsewhere = bool(self._head)
-        return frames
+        return written
 
-    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
-        if ending.is_empty and not any(step.cuts for step in steps):
-            return [self._in_place(step, ending) if self._began_elsewhere else step.frame for step in steps]
+    def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
+        if ending.is_empty and not any(frame.cuts for frame in frames):
+            return [self._in_place(frame, ending) if self._began_elsewhere else frame for frame in frames]
         # Some clients ignore a call that follows the finish, so the finish waits for all that the reply brings.
-        has_content = [any(isinstance(event, Text | CallPiece | Stopped) for event in step.events) for step in steps]
-        end = len(steps) - has_content[::-1].index(True) if any(has_content) else 0
+        has_content = [frame.has(Text | CallPiece | Finished) for frame in frames]
+        end = len(frames) - has_content[::-1].index(True) if any(has_content) else 0
         finishes: list[Object] = []
-        frames = [frame for step in steps[:end] for frame in self._without_finish(step, ending, finishes)]
-        frames += map(self._chunk, self._deltas(ending))
-        if finishes or ending.stop:
-            frames.append(sse(self._one_finish(finishes, ending.stop)))
-        frames += (self._in_place(step, ending) for step in steps[end:])
-        has_end = any(isinstance(event, Ended) for step in steps[end:] for event in step.events)
-        return frames if has_end else [*frames, Frame(b"data: [DONE]\n\n")]
+        written = [each for frame in frames[:end] for each in self._without_finish(frame, ending, finishes)]
+        written += map(self._chunk, self._deltas(ending))
+        if finishes or ending.finish_reason:
+            written.append(sse(self._one_finish(finishes, ending.finish_reason)))
+        written += (self._in_place(frame, ending) for frame in frames[end:])
+        has_end = any(frame.has(Ended) for frame in frames[end:])
+        return written if has_end else [*written, Frame(b"data: [DONE]\n\n")]
 
-    def _in_place(self, step: Step, ending: Ending) -> Frame:
-        event = step.edited()
+    def _in_place(self, frame: Frame, ending: Ending) -> Frame:
+        event = frame.edited()
         changes = self._fit(event), ending.add_usage(event.get("usage"), *_TOKEN_KEYS)
-        return step.frame.with_event(event) if any(changes) else step.frame
+        return frame.with_event(event) if any(changes) else frame
 
-    def _without_finish(self, step: Step, ending: Ending, finishes: list[Object]) -> list[Frame]:
+    def _without_finish(self, frame: Frame, ending: Ending, finishes: list[Object]) -> list[Frame]:
         """Takes out the calls that are replaced, and moves the finish and its usage to `finishes`."""
-        event = step.edited()
-        is_changed = any((self._fit(event), ending.add_usage(event.get("usage"), *_TOKEN_KEYS), step.cuts))
+        event = frame.edited()
+        is_changed = any((self._fit(event), ending.add_usage(event.get("usage"), *_TOKEN_KEYS), frame.cuts))
         entries = dicts(event.get("choices"))
         for entry in entries:
             if ending.calls is not None and as_dict(entry.get("delta")).pop("tool_calls", None):
@@ -149,15 +149,17 @@ class StreamWriter(Writer):
                 entry["finish_reason"], is_changed = None, True
                 event.pop("usage", None)
         if not is_changed:
-            return [step.frame]
+            return [frame]
         has_delta = any(value for entry in entries for value in as_dict(entry.get("delta")).values())
-        return [step.frame.with_event(event)] if has_delta or event.get("usage") else []
+        return [frame.with_event(event)] if has_delta or event.get("usage") else []
 
-    def _one_finish(self, finishes: list[Object], stop: Stop | None) -> Object:
+    def _one_finish(self, finishes: list[Object], stop: FinishReason | None) -> Object:
         """The last, with the reason that counts and the latest usage."""
         finish = finishes[-1] if finishes else self._head | {"choices": [{"index": 0, "delta": {}}]}
         reasons = [each["choices"][0]["finish_reason"] for each in finishes]
-        reason = _FINISHES[stop] if stop else max(reasons, key=lambda each: list(Stop).index(stop_of(each)))
+        reason = (
+            _FINISHES[stop] if stop else max(reasons, key=lambda each: list(FinishReason).index(finish_reason_of(each)))
+        )
         finish["choices"][0]["finish_reason"] = reason
         usages = [each["usage"] for each in finishes if each.get("usage")]
         return finish | {"usage": usages[-1]} if usages else finish
@@ -182,7 +184,7 @@ class StreamWriter(Writer):
         self._calls_ahead += 1
         return b""
 
-    def keep_alive(self, held: Step | None) -> bytes:
+    def keep_alive(self, held: Frame | None) -> bytes:
         if self._head:
             return self._chunk({}).raw
         self._fit(held.edited() if held else {})

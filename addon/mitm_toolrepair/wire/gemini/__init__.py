@@ -3,36 +3,35 @@
 With a Google login, Gemini CLI wraps each request in `request`, and gets each reply in `response`.
 """
 
-from typing import ClassVar
+from urllib.parse import quote
 
-from ...turn.model import Request
-from ..api import Api, Reader, Writer
-from ..conversation import Conversation
-from ..events import Object
-from ..framing import ArrayItems, Framing, Lines, Whole
+from ..api import Api, Shape
+from ..framing import ArrayItems, ServerSentEvents, Whole
+from ..sample import Sample
 from .reader import GeminiReader
-from .request import PATH, GeminiConversation, read_request
+from .request import PATH, GeminiConversation, read_request, write_sample
 from .writer import ArrayWriter, GeminiBodyWriter, StreamWriter
 
 
-class Gemini(Api):
-    name = "gemini"
-    tells_breaks = True
-    json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {b"[": ArrayItems}
+def _url(_base: str, root: str, sample: Sample) -> str:
+    method = "streamGenerateContent?alt=sse" if sample.is_stream else "generateContent"
+    return f"{root}/v1beta/models/{quote(sample.model.removeprefix('models/'), safe='')}:{method}"
 
-    def serves(self, path: str) -> bool:
-        return bool(PATH.search(path))
 
-    def request(self, body: Object, path: str) -> Request:
-        return read_request(body, path)
-
-    def conversation(self, body: Object) -> Conversation:
-        return GeminiConversation(body)
-
-    def reader(self, request: Request, framing: Framing) -> Reader:
-        return GeminiReader(request)
-
-    def writer(self, request: Request, framing: Framing) -> Writer:
-        if isinstance(framing, Whole):
-            return GeminiBodyWriter(request)
-        return ArrayWriter(request) if isinstance(framing, ArrayItems) else StreamWriter(request)
+GEMINI = Api(
+    name="gemini",
+    title="Gemini",
+    agents=("Gemini CLI",),
+    path=PATH,
+    read_request=read_request,
+    conversation=GeminiConversation,
+    body_reader=GeminiReader,
+    stream_reader=GeminiReader,
+    writers={Whole: GeminiBodyWriter, ServerSentEvents: StreamWriter, ArrayItems: ArrayWriter},
+    tells_breaks=True,
+    streamed_keys=("text",),
+    shape_of=lambda value: Shape.EVENT if "candidates" in value else None,
+    sample=write_sample,
+    url=_url,
+    key_headers=("x-goog-api-key",),
+)

@@ -4,19 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...common.jsonio import as_dict, as_text, dumps, numbered
-from ...turn.model import TEXT, UNPARSED, Call, Request, Stop
+from ...turn.model import TEXT, UNPARSED, Call, FinishReason
 from ..api import Reader
 from ..events import (
     Called,
     Errored,
     Event,
+    Finished,
     Object,
     OtherOutput,
     Path,
     Signed,
-    Stopped,
     Text,
-    stop_named,
+    finish_reason_named,
     text_at,
     usage_in,
 )
@@ -37,8 +37,7 @@ def whole_call(part: Object) -> Object:
 
 
 class GeminiReader(Reader):
-    def __init__(self, request: Request) -> None:
-        super().__init__(request)
+    def __init__(self) -> None:
         self._calls = 0
 
     def read(self, event: Object) -> Sequence[Event]:
@@ -48,7 +47,7 @@ class GeminiReader(Reader):
         output_keys = ["candidatesTokenCount", "thoughtsTokenCount"]
         events = usage_in(reply.get("usageMetadata"), ["promptTokenCount"], output_keys)
         if as_dict(reply.get("promptFeedback")).get("blockReason"):
-            events.append(Stopped(Stop.REFUSED))
+            events.append(Finished(FinishReason.REFUSED))
         for place, candidate in numbered(reply.get("candidates")):
             for position, part in numbered(as_dict(candidate.get("content")).get("parts")):
                 events += self._read_part(part, (*root, "candidates", place, "content", "parts", position, "text"))
@@ -60,10 +59,10 @@ class GeminiReader(Reader):
         if reason == "MISSING_THOUGHT_SIGNATURE":  # It is the request that is at fault.
             yield Errored()
         elif reason:
-            stop = stop_named(reason)  # The format has none for tool use.
-            if stop is Stop.MALFORMED and (call := _UNPARSED.match(as_text(candidate.get("finishMessage")))):
+            stop = finish_reason_named(reason)  # The format has none for tool use.
+            if stop is FinishReason.MALFORMED and (call := _UNPARSED.match(as_text(candidate.get("finishMessage")))):
                 yield Text(UNPARSED, call[1], path)
-            yield Stopped(Stop.TOOLS if stop is Stop.PLAIN and self._calls else stop)
+            yield Finished(FinishReason.TOOLS if stop is FinishReason.PLAIN and self._calls else stop)
 
     def _read_part(self, part: Object, path: Path) -> Iterator[Event]:
         if "text" in part:

@@ -17,14 +17,16 @@ from ..conversation import (
     Part,
     PartKind,
     lay_over,
+    toolbox,
     with_results_apart,
     with_results_joined,
 )
 from ..events import Object
-from ..requests import toolbox
+from ..sample import MOST_TOKENS, Sample
 
 PATH = re.compile(r"(?:/models/(?P<model>[^/:]+))?:(?P<method>streamGenerateContent|generateContent)\Z")
 
+SKIP_SIGNATURE = "skip_thought_signature_validator"  # This is Google's documented stand-in.
 _FULL_SCHEMA = "parametersJsonSchema"
 
 
@@ -192,3 +194,22 @@ class GeminiConversation(Conversation):
         self.body["tools"] = [
             {"functionDeclarations": [each.holder for each in self.declarations() if each.name == name]}
         ]
+
+
+def write_sample(sample: Sample) -> Object:
+    contents: list[Object] = [{"role": "user", "parts": [{"text": sample.ask}]}]
+    for name, arguments, result in sample.done:
+        call = {
+            "functionCall": {"name": name, "args": arguments},
+            "thoughtSignature": SKIP_SIGNATURE,
+        }
+        contents.append({"role": "model", "parts": [call]})
+        contents.append(
+            {"role": "user", "parts": [{"functionResponse": {"name": name, "response": {"output": result}}}]}
+        )
+    tools = [
+        {"name": name, "description": about, "parametersJsonSchema": schema} for name, about, schema in sample.tools
+    ]
+    request = {"contents": contents, "tools": [{"functionDeclarations": tools}]}
+    system = {"systemInstruction": {"parts": [{"text": sample.system}]}} if sample.system else {}
+    return request | system | {"generationConfig": {"maxOutputTokens": MOST_TOKENS}}

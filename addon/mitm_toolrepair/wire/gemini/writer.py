@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from ...common.jsonio import as_dict, dicts
 from ...turn.model import Call, Request
-from ..api import BodyWriter, Ending, Step, Writer
-from ..events import Object, Stopped, Text
+from ..api import BodyWriter, Ending, Writer
+from ..events import Finished, Object, Text
 from ..framing import Frame, sse
 from .reader import unwrapped, whole_call
 
@@ -38,7 +38,7 @@ def _edit(event: Object, ending: Ending, earlier: Sequence[Object] = (), *, is_l
         parts = [part for part in parts if part.get("text") != "" or part.keys() - {"text", "thought"}]
         if parts != _parts(candidate):
             candidate["content"] = {"role": "model"} | as_dict(candidate.get("content")) | {"parts": parts or _NOTHING}
-        if is_last and ending.stop:
+        if is_last and ending.finish_reason:
             candidate["finishReason"] = "STOP"
             candidate.pop("finishMessage", None)
 
@@ -56,44 +56,44 @@ class StreamWriter(Writer):
         super().__init__(request)
         self._is_wrapped: bool | None = None  # None until an event has shown it.
 
-    def forward(self, step: Step) -> bytes:
-        self._look_at(step)
-        return self._framed(step.frame.with_event(step.edited()) if step.cuts else step.frame).raw
+    def forward(self, frame: Frame) -> bytes:
+        self._look_at(frame)
+        return self._framed(frame.with_event(frame.edited()) if frame.cuts else frame).raw
 
-    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
-        frames = []
-        for step in steps:
-            self._look_at(step)
-            if any(isinstance(event, Text) for event in step.events) and (parts := _prose(step.edited())):
-                frames.append(self._new(self._event(parts)))
-        return frames
+    def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        written = []
+        for frame in frames:
+            self._look_at(frame)
+            if frame.has(Text) and (parts := _prose(frame.edited())):
+                written.append(self._new(self._event(parts)))
+        return written
 
-    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
-        stops = [step for step in steps if any(isinstance(event, Stopped) for event in step.events)]
-        frames = [frame for step in steps for frame in self._write(step, ending, is_last=[step] == stops[-1:])]
-        return frames if stops else [*frames, *self._own_end(ending)]
+    def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
+        stops = [frame for frame in frames if frame.has(Finished)]
+        written = [each for frame in frames for each in self._write(frame, ending, is_last=[frame] == stops[-1:])]
+        return written if stops else [*written, *self._own_end(ending)]
 
-    def _write(self, step: Step, ending: Ending, *, is_last: bool) -> list[Frame]:
-        self._look_at(step)
-        if ending.is_empty and not step.cuts:
-            return [self._framed(step.frame)]
-        event = step.edited()
+    def _write(self, frame: Frame, ending: Ending, *, is_last: bool) -> list[Frame]:
+        self._look_at(frame)
+        if ending.is_empty and not frame.cuts:
+            return [self._framed(frame)]
+        event = frame.edited()
         _edit(event, ending, is_last=is_last)
-        if event == (step.frame.event or {}):
-            return [self._framed(step.frame)]
+        if event == (frame.event or {}):
+            return [self._framed(frame)]
         candidates = _candidates(event)
         if candidates and all(_parts(each) == _NOTHING and each.keys() <= {"index", "content"} for each in candidates):
             return []
-        return [self._framed(step.frame.with_event(event))]
+        return [self._framed(frame.with_event(event))]
 
     def _own_end(self, ending: Ending) -> list[Frame]:
         event = self._event(_NOTHING)
         _edit(event, ending, is_last=True)
         return [self._new(event)]
 
-    def _look_at(self, step: Step | None) -> None:
-        if self._is_wrapped is None and step and step.frame.data:
-            self._is_wrapped = bool(unwrapped(step.edited())[1])
+    def _look_at(self, frame: Frame | None) -> None:
+        if self._is_wrapped is None and frame and frame.data:
+            self._is_wrapped = bool(unwrapped(frame.edited())[1])
 
     def _event(self, parts: Sequence[Object]) -> Object:
         event = {"candidates": [{"content": {"role": "model", "parts": list(parts)}, "index": 0}]}
@@ -105,7 +105,7 @@ class StreamWriter(Writer):
     def _new(self, event: Object) -> Frame:
         return sse(event)
 
-    def keep_alive(self, held: Step | None) -> bytes:
+    def keep_alive(self, held: Frame | None) -> bytes:
         self._look_at(held)
         return self._new(self._event(_NOTHING)).raw
 
@@ -134,7 +134,7 @@ class ArrayWriter(StreamWriter):
     def _own_end(self, ending: Ending) -> list[Frame]:
         return [*super()._own_end(ending), Frame(b"]")]
 
-    def keep_alive(self, held: Step | None) -> bytes:
+    def keep_alive(self, held: Frame | None) -> bytes:
         return b"\n"
 
     def error(self, body: Object, status: int) -> bytes:

@@ -1,35 +1,25 @@
 """Ollama's `/api/chat`. A body and a line have the same form."""
 
-from typing import ClassVar
+import re
 
-from ...turn.model import Request
-from ..api import Api, Reader, Writer
-from ..conversation import Conversation
-from ..events import Object
-from ..framing import ArrayItems, Framing, Lines
+from ..api import Api, Shape
+from ..framing import Lines, Whole
 from .reader import OllamaReader
-from .request import OllamaConversation, read_request
+from .request import OllamaConversation, read_request, write_sample
 from .writer import OllamaBodyWriter, StreamWriter
 
-
-class Ollama(Api):
-    name = "ollama"
-    json_stream: ClassVar[dict[bytes, type[Lines | ArrayItems]]] = {b"{": Lines}
-
-    def serves(self, path: str) -> bool:
-        return path.endswith("/api/chat")
-
-    def request(self, body: Object, path: str) -> Request:
-        return read_request(body)
-
-    def conversation(self, body: Object) -> Conversation:
-        return OllamaConversation(body)
-
-    def reader(self, request: Request, framing: Framing) -> Reader:
-        return OllamaReader(request)
-
-    def writer(self, request: Request, framing: Framing) -> Writer:
-        return StreamWriter(request) if isinstance(framing, Lines) else OllamaBodyWriter(request)
-
-    def error(self, message: str, status: int) -> Object:
-        return {"error": message}
+OLLAMA = Api(
+    name="ollama",
+    title="Ollama",
+    path=re.compile(r"/api/chat\Z"),
+    read_request=read_request,
+    conversation=OllamaConversation,
+    body_reader=OllamaReader,
+    stream_reader=OllamaReader,
+    writers={Whole: OllamaBodyWriter, Lines: StreamWriter},
+    error=lambda message, _status: {"error": message},
+    streamed_keys=("content", "thinking"),
+    shape_of=lambda value: Shape.EVENT if {"done", "message"} <= value.keys() else None,
+    sample=write_sample,
+    url=lambda _base, root, _sample: f"{root}/api/chat",
+)

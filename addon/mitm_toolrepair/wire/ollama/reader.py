@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from itertools import count
 
 from ...common.jsonio import as_dict, as_text, dicts, dumps
-from ...turn.model import TEXT, Call, Request, Stop
+from ...turn.model import TEXT, Call, FinishReason
 from ..api import Reader
-from ..events import Called, Ended, Errored, Event, Object, Stopped, stop_named, text_at, usage_in
+from ..events import Called, Ended, Errored, Event, Finished, Object, finish_reason_named, text_at, usage_in
 
 
 class OllamaReader(Reader):
-    def __init__(self, request: Request) -> None:
-        super().__init__(request)
+    def __init__(self) -> None:
         self._parts = count()
         self._has_call = False
 
@@ -26,8 +25,8 @@ class OllamaReader(Reader):
             events.append(Called(next(self._parts), call))
         if event.get("done"):
             reason = as_text(event.get("done_reason"))
-            stop = Stop.REFUSED if reason.endswith("load") else stop_named(reason)
+            stop = FinishReason.REFUSED if reason.endswith("load") else finish_reason_named(reason)
             # The format has no stop reason for tool use.
-            events.append(Stopped(Stop.TOOLS if stop is Stop.PLAIN and self._has_call else stop))
+            events.append(Finished(FinishReason.TOOLS if stop is FinishReason.PLAIN and self._has_call else stop))
             events += [*usage_in(event, ["prompt_eval_count"], ["eval_count"]), Ended()]
         return events

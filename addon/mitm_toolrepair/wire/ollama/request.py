@@ -4,12 +4,13 @@ from typing import ClassVar
 
 from ...common.jsonio import Json, as_dict, as_text
 from ...turn.model import Request
-from ..chat.request import ChatConversation
+from ..chat.request import ChatConversation, messages_of
+from ..conversation import toolbox
 from ..events import Object
-from ..requests import toolbox
+from ..sample import MOST_TOKENS, Sample
 
 
-def read_request(body: Object) -> Request:
+def read_request(body: Object, _path: str) -> Request:
     conversation = OllamaConversation(body)
     return Request(
         model=as_text(body.get("model")),
@@ -38,3 +39,7 @@ class OllamaConversation(ChatConversation):
     @property
     def forced(self) -> str | None:
         return None
+
+
+def write_sample(sample: Sample) -> Object:
+    return messages_of(sample, dict) | {"options": {"num_predict": MOST_TOKENS}}

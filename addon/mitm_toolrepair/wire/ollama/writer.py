@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ...common.jsonio import as_dict, as_text, dumps
 from ...turn.model import Call, Request
-from ..api import BodyWriter, Ending, Step, Writer
+from ..api import BodyWriter, Ending, Writer
 from ..chat.writer import joined_messages, without_calls
 from ..events import Called, Ended, Object, Text
 from ..framing import Frame
@@ -29,7 +29,7 @@ def _edit(event: Object, ending: Ending, calls_before: int = 0) -> None:
     message["content"] = as_text(message["content"]) + ending.notice
     if ending.calls:
         message["tool_calls"] = [_entry(call, index) for index, call in enumerate(ending.calls, calls_before)]
-    if ending.stop:
+    if ending.finish_reason:
         event["done_reason"] = "stop"
     ending.add_usage(event, "eval_count")
 
@@ -52,39 +52,39 @@ class StreamWriter(Writer):
         super().__init__(request)
         self._calls = 0  # That the agent has had.
 
-    def forward(self, step: Step) -> bytes:
-        self._calls += sum(isinstance(event, Called) for event in step.events)
-        return (step.frame.with_event(step.edited()) if step.cuts else step.frame).raw
+    def forward(self, frame: Frame) -> bytes:
+        self._calls += sum(isinstance(event, Called) for event in frame.events)
+        return (frame.with_event(frame.edited()) if frame.cuts else frame).raw
 
-    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
-        events = [step.edited() for step in steps if any(isinstance(event, Text) for event in step.events)]
+    def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        events = [frame.edited() for frame in frames if frame.has(Text)]
         lines = [(event, without_calls(event["message"])) for event in events]
         return [self._line(event, message) for event, message in lines if _has_content(message)]
 
-    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
-        if not any(isinstance(event, Ended) for step in steps for event in step.events):
+    def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
+        if not any(frame.has(Ended) for frame in frames):
             last = dumps({"model": self.request.model, "done": True}).encode()
-            steps = [*steps, Step(Frame(last + b"\n", last, after=b"\n"), [Ended()])]
-        return [frame for step in steps for frame in self._write(step, ending)]
+            frames = [*frames, Frame(last + b"\n", last, after=b"\n", events=[Ended()])]
+        return [each for frame in frames for each in self._write(frame, ending)]
 
-    def _write(self, step: Step, ending: Ending) -> Iterator[Frame]:
-        is_affected = not ending.is_empty and any(isinstance(each, Called | Ended) for each in step.events)
-        if not (step.cuts or is_affected):
-            yield step.frame
+    def _write(self, frame: Frame, ending: Ending) -> Iterator[Frame]:
+        is_affected = not ending.is_empty and frame.has(Called | Ended)
+        if not (frame.cuts or is_affected):
+            yield frame
             return
-        event = step.edited()
+        event = frame.edited()
         _edit(event, ending, self._calls)
         if event.get("done") and ending.calls:  # Some clients do not look for calls in the last line.
             yield self._line(event, event["message"])
             event["message"] = _NOTHING
         if event.get("done") or _has_content(event["message"]):
-            yield step.frame.with_event(event)
+            yield frame.with_event(event)
 
     def _line(self, like: Object, message: Object) -> Frame:
         head = {"model": self.request.model} | {key: like[key] for key in ("model", "created_at") if key in like}
         return Frame(dumps(head | {"message": message, "done": False}).encode() + b"\n")
 
-    def keep_alive(self, held: Step | None) -> bytes:
+    def keep_alive(self, held: Frame | None) -> bytes:
         return self._line(held.edited() if held else {}, _NOTHING).raw
 
     def error(self, body: Object, status: int) -> bytes:

@@ -1,33 +1,41 @@
 """OpenAI Responses."""
 
-from ...turn.model import Request
-from ..api import OVERFLOW_CODE, Api, Reader, Writer
-from ..conversation import Conversation
+import re
+
+from ...common.jsonio import as_text
+from ..api import OVERFLOW_CODE, Api, Pieces, Shape
 from ..events import Object
-from ..framing import Framing, Whole
+from ..framing import ServerSentEvents, Whole
 from .reader import BodyReader, StreamReader
-from .request import ResponsesConversation, read_request
+from .request import ResponsesConversation, read_request, write_sample
 from .writer import ResponsesBodyWriter, StreamWriter
 
 
-class Responses(Api):
-    name = "responses"
-    id_prefix = "call_"
-    overflow_mark = OVERFLOW_CODE
-    streams_overflow = True
-    streams_arguments = True
+def _shape_of(value: Object) -> Shape | None:
+    if as_text(value.get("type")).startswith("response."):
+        return Shape.EVENT
+    return Shape.BODY if value.get("object") == "response" or isinstance(value.get("output"), list) else None
 
-    def serves(self, path: str) -> bool:
-        return path.endswith("/responses")
 
-    def request(self, body: Object, path: str) -> Request:
-        return read_request(body)
-
-    def conversation(self, body: Object) -> Conversation:
-        return ResponsesConversation(body)
-
-    def reader(self, request: Request, framing: Framing) -> Reader:
-        return BodyReader(request) if isinstance(framing, Whole) else StreamReader(request)
-
-    def writer(self, request: Request, framing: Framing) -> Writer:
-        return ResponsesBodyWriter(request) if isinstance(framing, Whole) else StreamWriter(request)
+RESPONSES = Api(
+    name="responses",
+    title="Responses",
+    agents=("Codex",),
+    path=re.compile(r"/responses\Z"),
+    read_request=read_request,
+    conversation=ResponsesConversation,
+    body_reader=BodyReader,
+    stream_reader=StreamReader,
+    writers={Whole: ResponsesBodyWriter, ServerSentEvents: StreamWriter},
+    overflow_mark=OVERFLOW_CODE,
+    streams_overflow=True,
+    id_prefix="call_",
+    call_pieces=Pieces(
+        sign=re.compile(rb'"arguments":\s*"|arguments\.delta|"type":\s*"function_call"'),
+        key=re.compile(rb'^(?=.*arguments\.delta).*?"delta":\s*|"arguments":\s*'),
+    ),
+    streamed_keys=("text", "delta", "arguments"),
+    shape_of=_shape_of,
+    sample=write_sample,
+    url=lambda base, _root, _sample: f"{base}/responses",
+)

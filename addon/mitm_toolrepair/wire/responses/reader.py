@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...common.jsonio import as_dict, as_text, numbered
-from ...turn.model import TEXT, Call, Request, Stop
+from ...turn.model import TEXT, Call, FinishReason
 from ..api import Reader
 from ..events import (
     MISPLACED,
@@ -18,17 +18,18 @@ from ..events import (
     Ended,
     Errored,
     Event,
+    Finished,
     Object,
     Opened,
     OtherOutput,
     Path,
     Signed,
-    Stopped,
     Text,
-    stop_named,
+    as_json_text,
+    finish_reason_named,
+    is_object,
     usage_in,
 )
-from ..fragments import as_json_text, is_object
 from .items import ADDED, ARGUMENT_EVENTS, CALLS, DONE, ENDS, ERRORS, PROSE, TextKey, subject_of, text_key
 
 _OWNERS = {"output_text": "message", "reasoning_text": "reasoning", "reasoning_summary_text": "reasoning"}
@@ -63,7 +64,7 @@ class _Item:
 
     def text(self, key: TextKey, text: str, path: Path) -> Text:
         self.texts.add(key)
-        return Text(TEXT if self.kind == "message" else key[0], text, path, self.part)
+        return Text(TEXT if self.kind == "message" else key[0], text, path, self.part, key[1])
 
     def read_whole(self, body: Object, at: Path) -> Iterator[Event]:
         """What a whole form of an item that is no call brings anew."""
@@ -87,16 +88,18 @@ def _new_item(part: int, body: Object) -> _Item:
 def _ending(response: Object, items: list[_Item]) -> list[Event]:
     status = as_text(response.get("status"))
     if status == "incomplete":
-        reason = stop_named(as_text(as_dict(response.get("incomplete_details")).get("reason")))
-        stop = Stop.REFUSED if reason is Stop.REFUSED else Stop.LENGTH
+        reason = finish_reason_named(as_text(as_dict(response.get("incomplete_details")).get("reason")))
+        stop = FinishReason.REFUSED if reason is FinishReason.REFUSED else FinishReason.LENGTH
     else:
-        stop = stop_named(status)
-    if stop is Stop.PLAIN and any(item.kind in CALLS for item in items):  # The format has no stop reason for tool use.
-        stop = Stop.TOOLS
+        stop = finish_reason_named(status)
+    if stop is FinishReason.PLAIN and any(
+        item.kind in CALLS for item in items
+    ):  # The format has no stop reason for tool use.
+        stop = FinishReason.TOOLS
     events = usage_in(response.get("usage"), ["input_tokens"], ["output_tokens"])
     if response.get("end_turn") is False:  # The agent goes on by itself.
         events.append(OtherOutput())
-    return [*events, Stopped(stop), Ended()]
+    return [*events, Finished(stop), Ended()]
 
 
 def _last_forms(items: list[_Item]) -> list[Event]:
@@ -124,8 +127,7 @@ class BodyReader(Reader):
 class StreamReader(Reader):
     signed_channels = frozenset({"content", "summary"})
 
-    def __init__(self, request: Request) -> None:
-        super().__init__(request)
+    def __init__(self) -> None:
         self._items: list[_Item] = []
         self._by_index: dict[int, _Item] = {}
         self._by_id: dict[str, _Item] = {}

@@ -18,14 +18,17 @@ from ..conversation import (
     Message,
     Part,
     PartKind,
+    asks_for_json,
     content_of,
     content_parts,
+    has_mcp_server,
     lay_over,
     result_part,
+    toolbox,
     with_result_text,
 )
 from ..events import Object
-from ..requests import asks_for_json, has_mcp_server, toolbox
+from ..sample import CALL_ID, MOST_TOKENS, Sample
 from .functions import flatten
 from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL, TOOL_LISTS, is_run_by_agent
 
@@ -58,7 +61,7 @@ def _role(item: Object) -> str:
     return as_text(item.get("role")) if kind in ("", "message") else _OTHER
 
 
-def read_request(body: Object) -> Request:
+def read_request(body: Object, _path: str) -> Request:
     conversation = ResponsesConversation(body)
     searches = [
         Tool(SEARCH_TOOL, tool.get("parameters"), SEARCH_NAMESPACE)
@@ -113,7 +116,7 @@ def _model_item(part: Part) -> Object:
 
 class ResponsesConversation(Conversation):
     has_text_arguments = True
-    has_grammar = True
+    takes_json_schema = True
     history_key = "input"
     optional_fields = ("metadata", "user", "prompt_cache_key", "client_metadata")
     essential_fields = frozenset(
@@ -226,3 +229,15 @@ class ResponsesConversation(Conversation):
     def remove_tools(self) -> None:
         super().remove_tools()
         self.messages = [message for message in self.messages if message.raw.get("type") != "additional_tools"]
+
+
+def write_sample(sample: Sample) -> Object:
+    items: list[Object] = [{"type": "message", "role": "user", "content": [{"type": "input_text", "text": sample.ask}]}]
+    for done in sample.done:
+        items.append(
+            {"type": "function_call", "call_id": CALL_ID, "name": done.name, "arguments": dumps(done.arguments)}
+        )
+        items.append({"type": "function_call_output", "call_id": CALL_ID, "output": done.result})
+    tools = [*({"type": "function", "strict": False} | tool._asdict() for tool in sample.tools), *sample.other_tools]
+    request = {"model": sample.model, "stream": sample.is_stream, "instructions": sample.system, "input": items}
+    return request | {"tools": tools, "store": False, "max_output_tokens": MOST_TOKENS}

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from ...common.jsonio import Json, as_dict, as_text, dicts, dumps, numbered
+from ...common.jsonio import Json, as_dict, as_text, dicts, dumps, numbered, peek
 from ...turn.model import Call, Request
-from ..api import BodyWriter, Ending, Step, Stored, Writer, call_parts
+from ..api import BodyWriter, Ending, Stored, Writer
 from ..events import CallPiece, Closed, Continued, Object, Opened, Text
-from ..framing import Frame, join, sse
+from ..framing import Frame, calls_in, join, sse
 from .items import (
     ADDED,
     CALLS,
@@ -27,11 +27,10 @@ from .items import (
 )
 
 _COMPLETED = b"event: response.completed\ndata: "
-_NO_STEP = Step(Frame(b""), ())
 
 
 def _end_response(response: Object, ending: Ending) -> None:
-    if ending.stop and response.get("status") == "incomplete":
+    if ending.finish_reason and response.get("status") == "incomplete":
         response |= {"status": "completed", "incomplete_details": None}
     ending.add_usage(response.get("usage"), "output_tokens", "total_tokens")
     if "output_text" in response:
@@ -139,47 +138,65 @@ class StreamWriter(Writer):
     def _bodies(self) -> list[Object]:
         return [item.body for item in self._output]
 
-    def forward(self, step: Step) -> bytes:
-        return b"".join(frame.raw for frame in self._write(step, frozenset()))
+    def forward(self, frame: Frame) -> bytes:
+        if self._take_plain_delta(frame):
+            return frame.raw
+        return b"".join(each.raw for each in self._write(frame, frozenset()))
 
-    def pause(self, steps: Sequence[Step], dropped_parts: frozenset[int]) -> Iterable[Frame]:
-        dropped = dropped_parts | _calls_in(steps)
-        end = next((step for step in steps if step.edited().get("type") in ENDS), _NO_STEP)
-        inner = [step for step in steps if step is not end and step.edited().get("type") not in ERRORS]
-        frames = [frame for step in inner for frame in self._write(step, dropped)]
-        frames += self._finish_items(end, dropped, is_left_open=False)
+    def _take_plain_delta(self, frame: Frame) -> bool:
+        """Notes a delta that is in its place in a stream that has not changed. Says whether the frame is one."""
+        if self._is_changed or frame.cuts or len(frame.events) != 1:
+            return False
+        text = frame.events[0]
+        if type(text) is not Text or text.path != ("delta",) or text.part not in self._by_part:
+            return False
+        number = peek(frame.data).get("sequence_number")
+        if isinstance(number, int):
+            if number <= self._number:
+                return False
+            self._number = number
+        key = "summary" if text.channel == "summary" else "content", text.position
+        self._by_part[text.part].texts.setdefault(key, []).append(text.text)
+        return True
+
+    def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
+        dropped = dropped_parts | _calls_in(frames)
+        end = next((frame for frame in frames if frame.edited().get("type") in ENDS), Frame(b""))
+        inner = [frame for frame in frames if frame is not end and frame.edited().get("type") not in ERRORS]
+        written = [each for frame in inner for each in self._write(frame, dropped)]
+        written += self._finish_items(end, dropped, is_left_open=False)
         self.loose_ids += [item["id"] for item in _last_reasoning(self._bodies)]
         self._by_part, self._is_changed, self._is_continued = {}, True, self._response is not None
-        return frames
+        return written
 
-    def close(self, steps: Sequence[Step], ending: Ending) -> Iterable[Frame]:
+    def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
         dropped = ending.dropped_parts
         if ending.calls is not None:
-            dropped |= _calls_in(steps) - self._by_part.keys()
-        frames: list[Frame] = []
-        for step in steps:
-            is_end = step.edited().get("type") in ENDS
-            frames += self._write_end(step, ending, dropped) if is_end else self._write(step, dropped)
-        if not any(step.edited().get("type") in ENDS for step in steps):
-            frames += self._write_end(self._own_end(), ending, dropped)
-        return frames
+            dropped |= _calls_in(frames) - self._by_part.keys()
+        written: list[Frame] = []
+        for frame in frames:
+            is_end = frame.edited().get("type") in ENDS
+            written += self._write_end(frame, ending, dropped) if is_end else self._write(frame, dropped)
+        if not any(frame.edited().get("type") in ENDS for frame in frames):
+            written += self._write_end(self._own_end(), ending, dropped)
+        return written
 
-    def _own_end(self) -> Step:
+    def _own_end(self) -> Frame:
         response = (self._response or {}) | {"status": "completed"}
         data = dumps({"type": "response.completed", "sequence_number": 0, "response": response}).encode()
         self._is_changed = True
-        return Step(Frame(b"", data, _COMPLETED, b"\n\n"), ())
+        return Frame(b"", data, _COMPLETED, b"\n\n")
 
-    def _write(self, step: Step, dropped: frozenset[int]) -> Iterator[Frame]:
-        event = step.edited()
+    def _write(self, frame: Frame, dropped: frozenset[int]) -> Iterator[Frame]:
+        event = frame.edited()
         about = next(
-            (each for each in step.events if isinstance(each, Opened | Continued | Closed | Text | CallPiece)), None
+            (each for each in frame.events if isinstance(each, Opened | Continued | Closed | Text | CallPiece)), None
         )
         if about is None:
             if self._is_continued and "response" in event:
                 return  # The agent has had its opening events.
             self._response = self._response or as_dict(event.get("response")) or None
-            yield self._numbered(step.frame, event, is_edited=False)
+            yield self._numbered(frame, event, is_edited=False)
             return
         item = self._by_part.get(about.part)
         if about.part in dropped or (item and item.is_done):
@@ -189,11 +206,11 @@ class StreamWriter(Writer):
             item = self._open(about.part, about.body if isinstance(about, Opened) else {})
             if event["type"] != ADDED:
                 yield self._new("output_item.added", {"output_index": item.index, "item": item.so_far})
-        yield from self._take_texts(step, event, item)
-        if step.cuts and event.get("delta") == "":
+        yield from self._take_texts(frame, event, item)
+        if frame.cuts and event.get("delta") == "":
             self._is_changed = True
             return
-        yield self._numbered(step.frame, event, is_edited=self._align(event, item) or bool(step.cuts))
+        yield self._numbered(frame, event, is_edited=self._align(event, item) or bool(frame.cuts))
 
     def _open(self, part: int, body: Object) -> _Sent:
         role = {"role": "assistant"} if body.get("type") == "message" else {}
@@ -203,16 +220,16 @@ class StreamWriter(Writer):
         self._by_part[part] = item
         return item
 
-    def _take_texts(self, step: Step, event: Object, item: _Sent) -> Iterator[Frame]:
+    def _take_texts(self, frame: Frame, event: Object, item: _Sent) -> Iterator[Frame]:
         """Notes the text that the agent gets, and supplies the events that should have brought it."""
         if subject_of(event)[1] == "added" and "part" in event:
             item.texts.setdefault(text_key(event), [])
-        for each in step.events:
+        for each in frame.events:
             if not isinstance(each, Text) or self._by_part.get(each.part) is not item:
                 continue
             is_in_item = len(each.path) > 2
             key = (str(each.path[-3]), int(each.path[-2])) if is_in_item else text_key(event)
-            text = (step.cuts or {}).get(each.path, each.text)
+            text = frame.text_of(each)
             item.is_cut |= text != each.text
             at = {"item_id": item.body["id"], "output_index": item.index, "content_index": key[1]}
             if item.kind == "message" and key not in item.texts and (self._is_changed or each.path != ("delta",)):
@@ -255,10 +272,10 @@ class StreamWriter(Writer):
         self._output.append(item := _Sent(len(self._output), body, is_done=True))
         return (self._new(kind, fields) for kind, fields in events_of(body, item.index))
 
-    def _finish_items(self, step: Step, dropped: frozenset[int], *, is_left_open: bool) -> Iterator[Frame]:
+    def _finish_items(self, frame: Frame, dropped: frozenset[int], *, is_left_open: bool) -> Iterator[Frame]:
         """With what only the closing event has brought."""
-        last_forms = {each.part: dict(each.body) for each in step.events if isinstance(each, Closed)}
-        for each in step.events:
+        last_forms = {each.part: dict(each.body) for each in frame.events if isinstance(each, Closed)}
+        for each in frame.events:
             if isinstance(each, Opened) and each.part not in dropped and each.body.get("type") == "message":
                 item = self._open(each.part, each.body | {"content": []})
                 yield self._new("output_item.added", {"output_index": item.index, "item": item.so_far})
@@ -266,7 +283,7 @@ class StreamWriter(Writer):
                 self._open(each.part, each.body).is_done = True
                 yield from (self._new(kind, fields) for kind, fields in events_of(each.body, len(self._output) - 1))
         for part, item in self._by_part.items():
-            yield from self._take_texts(step, {}, item)
+            yield from self._take_texts(frame, {}, item)
             if not item.is_done and item.kind in PROSE and not is_left_open:
                 item.body, item.is_done = item.so_far | last_forms.get(part, {}) | {"id": item.body["id"]}, True
                 item.align(item.body)
@@ -275,11 +292,11 @@ class StreamWriter(Writer):
                 self._is_changed |= item.align(last_forms[part])
                 item.body = last_forms[part]
 
-    def _write_end(self, step: Step, ending: Ending, dropped: frozenset[int]) -> Iterator[Frame]:
-        event = step.edited()
+    def _write_end(self, frame: Frame, ending: Ending, dropped: frozenset[int]) -> Iterator[Frame]:
+        event = frame.edited()
         response = as_dict(event.get("response"))
         is_left_open = response.get("status") == "incomplete" and ending.is_empty
-        yield from self._finish_items(step, dropped, is_left_open=is_left_open)
+        yield from self._finish_items(frame, dropped, is_left_open=is_left_open)
         added = _with_free_ids(new_items(ending), self._bodies)
         self.loose_ids += _loose_ids(self._bodies, added, ending)
         for body in added:
@@ -292,7 +309,6 @@ class StreamWriter(Writer):
             self.stored = _stored(response.get("id"), servers_id, ending)
             response["output"] = self._bodies
             _end_response(response, ending)
-        frame = step.frame
         if is_edited and event["type"] == "response.incomplete" and response.get("status") == "completed":
             event["type"] = "response.completed"
             frame = Frame(b"", before=_COMPLETED, after=b"\n\n")
@@ -315,7 +331,7 @@ class StreamWriter(Writer):
         _, _, *closing = events_of(item.body, item.index)
         return join([self._new(kind, fields) for kind, fields in closing])
 
-    def keep_alive(self, held: Step | None) -> bytes:
+    def keep_alive(self, held: Frame | None) -> bytes:
         if self._response is None:
             return b""
         # A client may replace its snapshot with this one. The number is repeated, so that later events can keep theirs.
@@ -335,6 +351,6 @@ def _is_call(body: Object) -> bool:
     return as_text(body.get("type")) in CALLS
 
 
-def _calls_in(steps: Sequence[Step]) -> set[int]:
-    opened = (each for step in steps for each in step.events if isinstance(each, Opened))
-    return call_parts(steps) | {each.part for each in opened if _is_call(each.body)}
+def _calls_in(frames: Sequence[Frame]) -> set[int]:
+    opened = (each for frame in frames for each in frame.events if isinstance(each, Opened))
+    return calls_in(frames) | {each.part for each in opened if _is_call(each.body)}

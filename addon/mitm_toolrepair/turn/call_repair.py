@@ -23,7 +23,7 @@ from .model import Call, Request
 _NO_ARGUMENTS = ("", "{}", "null", "[]", '""')
 
 
-class State(Enum):
+class Condition(Enum):
     SOUND = auto()  # As it came, or repaired.
     INVALID = auto()  # The agent's own error can tell the model what is wrong.
     UNCHECKED = auto()
@@ -32,66 +32,66 @@ class State(Enum):
 
 
 OUTCOMES = {
-    State.SOUND: Outcome.REPAIRED,
-    State.INVALID: Outcome.UNREPAIRABLE,
-    State.UNCHECKED: Outcome.GAVE_UP,
-    State.UNUSABLE: Outcome.UNREPAIRABLE,
-    State.CUT_OFF: Outcome.CUT_OFF,
+    Condition.SOUND: Outcome.REPAIRED,
+    Condition.INVALID: Outcome.UNREPAIRABLE,
+    Condition.UNCHECKED: Outcome.GAVE_UP,
+    Condition.UNUSABLE: Outcome.UNREPAIRABLE,
+    Condition.CUT_OFF: Outcome.CUT_OFF,
 }
 
 
 @dataclass
-class Result:
+class Checked:
     calls: list[Call]
     repairs: list[Repair]
-    state: State = State.SOUND
+    condition: Condition = Condition.SOUND
     tool: Tool | None = None
     gate: Gate = Gate.UNREADABLE  # For one that is unusable: what would stop a leak with the same fault.
 
 
 class _Failed(Exception):
-    def __init__(self, rule: str, hint: str, state: State, gate: Gate = Gate.UNREADABLE) -> None:
-        self.reason, self.state, self.gate = Repair(rule, hint), state, gate
+    def __init__(self, rule: str, hint: str, condition: Condition, gate: Gate = Gate.UNREADABLE) -> None:
+        self.reason, self.condition, self.gate = Repair(rule, hint), condition, gate
 
 
 def _cut_off() -> _Failed:
-    return _Failed("incomplete", "the arguments end before they are complete", State.CUT_OFF)
+    return _Failed("incomplete", "the arguments end before they are complete", Condition.CUT_OFF)
 
 
-def repair_native(call: Call, request: Request, settings: Settings, *, is_cut_short: bool) -> Result:
+def repair_native(call: Call, request: Request, settings: Settings, *, is_cut_short: bool) -> Checked:
     """A call that cannot be made wholly right comes back as it was. `is_cut_short`: the reply broke off in it."""
     tool = request.tools.find(call.name.strip() or call.id, call.namespace)
     try:
         if call.is_free_text:
             if is_cut_short:
                 raise _cut_off()
-            return Result([call], [], tool=tool)
+            return Checked([call], [], tool=tool)
         if tool is None:
             raise _unknown(call, is_cut_short)
         result = _as_patch(call, tool, request.tools) or _repair(call, tool, request, settings, is_cut_short)
         if off := [each.rule for each in result.repairs if each.rule in RULE_NAMES and each.rule not in settings.rules]:
-            raise _Failed("rule-off", f"toolrepair_rules=+{off[0]} would repair it", State.INVALID)
+            raise _Failed("rule-off", f"toolrepair_rules=+{off[0]} would repair it", Condition.INVALID)
         return result
     except _Failed as error:
-        return Result([call], [error.reason], error.state, tool, error.gate)
+        return Checked([call], [error.reason], error.condition, tool, error.gate)
     except (LimitExceeded, CannotJudge) as error:
         if not is_closed(call.arguments):
-            return Result([call], [_cut_off().reason], State.CUT_OFF, tool)
-        return Result([call], [Repair("limit", str(error))], State.UNCHECKED, tool)
+            return Checked([call], [_cut_off().reason], Condition.CUT_OFF, tool)
+        return Checked([call], [Repair("limit", str(error))], Condition.UNCHECKED, tool)
 
 
 def _unknown(call: Call, is_cut_short: bool) -> _Failed:
     try:
         _read(call, Tool(call.name), is_cut_short)
     except _Failed as error:
-        if error.state is State.CUT_OFF:
+        if error.condition is Condition.CUT_OFF:
             return error
     if not call.name.strip():
-        return _Failed("no-name", "the call has no name", State.UNUSABLE, Gate.UNKNOWN_TOOL)
-    return _Failed("unknown-tool", "the request does not offer this tool", State.INVALID)
+        return _Failed("no-name", "the call has no name", Condition.UNUSABLE, Gate.UNKNOWN_TOOL)
+    return _Failed("unknown-tool", "the request does not offer this tool", Condition.INVALID)
 
 
-def _as_patch(call: Call, tool: Tool, tools: Toolbox) -> Result | None:
+def _as_patch(call: Call, tool: Tool, tools: Toolbox) -> Checked | None:
     patch_tool = tools.named(patches.PATCH_TOOL) if patches.BEGIN_PATCH in call.arguments else None
     if patch_tool is None:
         return None
@@ -103,23 +103,23 @@ def _as_patch(call: Call, tool: Tool, tools: Toolbox) -> Result | None:
     if patch is None or tool.schema.is_valid(value):
         return None
     mended = replace(Call.of(patch_tool, patches.as_arguments(patch, patch_tool), call.id), original=call.original)
-    return Result([mended], [Repair("apply-patch", "gave the patch to the tool that takes it")], tool=patch_tool)
+    return Checked([mended], [Repair("apply-patch", "gave the patch to the tool that takes it")], tool=patch_tool)
 
 
-def _repair(call: Call, tool: Tool, request: Request, settings: Settings, is_cut_short: bool) -> Result:
+def _repair(call: Call, tool: Tool, request: Request, settings: Settings, is_cut_short: bool) -> Checked:
     values, repairs = _read(call, tool, is_cut_short)
     mended = [_mend(value, tool, Mender(tool, settings)) for value in values]
     if len(values) > 1 and not request.allows_parallel_calls:
-        raise _Failed("one-call", "it holds several objects, and the request allows one call", State.UNUSABLE)
+        raise _Failed("one-call", "it holds several objects, and the request allows one call", Condition.UNUSABLE)
     if any(_fits(other, value) for value in values[1:] for other in request.tools.tools if other is not tool):
         raise _Failed(
-            "ambiguous", "it holds several objects, and a later one could be for another tool", State.UNUSABLE
+            "ambiguous", "it holds several objects, and a later one could be for another tool", Condition.UNUSABLE
         )
     repairs += [repair for each in mended for repair in each.repairs]
     if tool.is_free_text:
         repairs.append(Repair("free-text", "the tool takes raw text, not JSON"))
     if repairs and _repeats_a_key(call.arguments):
-        raise _Failed("repeated-key", "a key has two values, and a repair would lose one", State.INVALID)
+        raise _Failed("repeated-key", "a key has two values, and a repair would lose one", Condition.INVALID)
     calls = [Call.of(tool, each.value) if repairs else replace(call, name=tool.name) for each in mended]
     defaults = ("", "functions", tool.name) if tool.is_deferred else ("", "functions")
     may_keep = tool.namespace in defaults and call.namespace in defaults
@@ -127,7 +127,7 @@ def _repair(call: Call, tool: Tool, request: Request, settings: Settings, is_cut
     calls[0].original = call.original
     if (calls[0].name, calls[0].namespace) != (call.name, call.namespace):
         repairs.insert(0, Repair("resolve-name", f"read the tool's name as {tool.name!r}"))
-    return Result(calls, repairs, tool=tool)
+    return Checked(calls, repairs, tool=tool)
 
 
 def _repeats_a_key(text: str) -> bool:
@@ -165,12 +165,12 @@ def _read(call: Call, tool: Tool, is_cut_short: bool) -> tuple[list[Json], list[
         is_open = text.lstrip().startswith("{") and not text.rstrip().endswith(("}", ">", "`"))
         if is_cut_short or is_open:
             raise _cut_off() from None
-        raise _Failed("unreadable", "the arguments are not JSON", State.UNUSABLE) from None
+        raise _Failed("unreadable", "the arguments are not JSON", Condition.UNUSABLE) from None
     distinct = [value for n, value in enumerate(values) if value != {} and value not in values[n - 1 : n]] or [{}]
     if len(distinct) == 1:
         return distinct, [Repair("lenient-json", "read broken JSON")]
     if not all(isinstance(value, dict) and value.keys() & tool.fields.keys() for value in distinct):
-        raise _Failed("unreadable", "the arguments are several values", State.UNUSABLE)
+        raise _Failed("unreadable", "the arguments are several values", Condition.UNUSABLE)
     return distinct, [Repair("split-calls", f"made {len(distinct)} calls of as many objects")]
 
 
@@ -194,6 +194,6 @@ def _mend(value: Json, tool: Tool, mender: Mender) -> Mended:
         (inner, *others) = envelopes.unpack(value, Toolbox([tool]), is_marked=True)
         if not others and inner.name == tool.name and (mended := mender.mend(inner.arguments)):
             return Mended(mended.value, [Repair("unwrap-arguments", "they held the whole call"), *mended.repairs])
-    state = State.UNUSABLE if lacks_all_required(tool, value) else State.INVALID
+    condition = Condition.UNUSABLE if lacks_all_required(tool, value) else Condition.INVALID
     hint = f"no rule makes the arguments fit the schema: {tool.schema.complaint(value)}"
-    raise _Failed("schema", hint, state, Gate.NO_ARGUMENTS)
+    raise _Failed("schema", hint, condition, Gate.NO_ARGUMENTS)
