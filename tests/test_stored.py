@@ -16,7 +16,7 @@ from rig.proxy import ROOT, clean_environment, mitmdump, mitmdump_command, toolr
 from rig.replies import LEAK, LEAKED_CALL, Answer, request
 
 from mitm_toolrepair.proxy import authority
-from mitm_toolrepair.report.metadata import from_metadata, to_metadata
+from mitm_toolrepair.report.report import from_metadata, to_metadata
 
 STORED, SECOND, THIRD = (ROOT / "tests/stored" / commit for commit in ("e5c6906", "7079f2a", "6a06706"))
 

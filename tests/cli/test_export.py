@@ -12,9 +12,8 @@ from rig.proxy import clean_environment, mitmdump, toolrepair
 from rig.replies import APIS, LEAK, Answer, Refused, chunks, path_of
 
 from mitm_toolrepair.cli import export
-from mitm_toolrepair.cli.replay import replay
-from mitm_toolrepair.cli.saved_flows import Saved
-from mitm_toolrepair.common.found import objects_in
+from mitm_toolrepair.cli.saved_flows import Saved, replay
+from mitm_toolrepair.common.jsonio import objects_in
 from mitm_toolrepair.proxy.option_table import parse_settings
 from mitm_toolrepair.wire.formats import APIS as FORMATS
 

@@ -9,10 +9,10 @@ from rig.histories import Result, Said, history_key, request_with
 from rig.pages import rows
 from rig.replies import APIS, LEAKED_CALL, STRINGS, TOOLS, Answer, Refused, request, tool
 
-from mitm_toolrepair.request.anchors import unanchored
-from mitm_toolrepair.request.case import Case
-from mitm_toolrepair.request.fields import Field
 from mitm_toolrepair.request.fixes import FIXES
+from mitm_toolrepair.request.fixes.base import Case
+from mitm_toolrepair.request.fixes.fields import Field
+from mitm_toolrepair.request.fixes.schemas import unanchored
 from mitm_toolrepair.wire import formats
 from mitm_toolrepair.wire.api import Stored
 

@@ -1,10 +1,16 @@
-"""What the commands share: their one kind of error, their folders, and how they read a URL."""
+"""What the commands share: their one kind of error, their folders, and how they read arguments and print."""
 
+import os
+import re
+import sys
+from collections.abc import Iterable
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
 from ..report.folders import state_folder, user_folder
+from ..report.text import Line
 
 SCRIPT = Path(__file__).resolve().parents[2] / "toolrepair.py"
 
@@ -43,3 +49,27 @@ def split_base_url(url: str) -> SplitResult:
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.username or parts.query:
         raise ValueError(url)
     return parts
+
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def moment(text: str | None, flag: str) -> datetime | None:
+    """A time with no zone is local."""
+    if text is None:
+        return None
+    try:
+        if ago := re.fullmatch(r"(\d{1,6}) ?([smhdw])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise Problem(f"{flag} takes a time such as 2026-12-25, 2026-12-25T09:00 or 2h; got {text!r}", 2) from None
+
+
+_COLOURS = {"heading": "1", "label": "36", "before": "31", "after": "32", "warning": "33"}
+
+
+def show(lines: Iterable[Line]) -> None:
+    is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    for style, text in lines:
+        print(f"\x1b[{_COLOURS[style]}m{text}\x1b[0m" if is_coloured and style in _COLOURS else text)

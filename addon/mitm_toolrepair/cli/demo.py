@@ -15,10 +15,9 @@ from ..proxy.option_table import parse_settings
 from ..report.story import barred, transcript_lines
 from ..report.text import Line, Style
 from ..wire.formats import APIS
-from .replay import replay
+from .common import show
 from .run.sidecar import Order, sidecar
-from .saved_flows import Saved
-from .terminal import show
+from .saved_flows import Saved, replay
 
 _GREP = {
     "type": "object",

@@ -15,12 +15,10 @@ from ..report.text import Line
 from ..request import mending
 from ..request.causes import Cause
 from ..request.diagnosis import diagnose
-from .common import Problem
+from .common import Problem, show
 from .given import own_settings
-from .replay import original_of, replay
 from .saved import read_replies, read_tools
-from .saved_flows import Saved
-from .terminal import show
+from .saved_flows import Saved, original_of, replay
 
 _NAME_IN_JSON = re.compile(r"""\A\s*\[?\s*\{\s*["'](?:name|tool|function)["']\s*:\s*["']([\w.-]+)""")
 _UNCHECKED = (

@@ -16,10 +16,9 @@ from ..report.public import Public
 from ..report.report import Report
 from ..report.text import as_markdown, counted, printable
 from .common import Problem
-from .replay import original_of, replay
 from .report import is_fault
 from .saved import read_replies
-from .saved_flows import Saved
+from .saved_flows import Saved, original_of, replay
 
 _PAGE = "report.md"
 _SETTINGS = parse_settings({})

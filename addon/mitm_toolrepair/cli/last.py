@@ -7,9 +7,7 @@ from ..common.findings import UNFIXED
 from ..report import recent
 from ..report.recent import Kept
 from ..report.story import before_and_after, heading
-from .common import Problem
-from .logs import moment
-from .terminal import show
+from .common import Problem, moment, show
 
 _BRIEF = 1200  # Characters of each text, unless one exchange was picked.
 

@@ -15,8 +15,7 @@ from mitmproxy.tools.dump import DumpMaster
 
 from ..report.text import printable
 from .common import Problem
-from .given import Given, check_mitmproxy_names
-from .reloading import Reloader
+from .given import Given, Reloader, check_mitmproxy_names
 from .saving import Saver
 
 

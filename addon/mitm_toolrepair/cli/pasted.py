@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from ..common.found import objects_in
-from ..common.jsonio import Json, as_dict, as_int, as_list, dicts, dumps, encode
+from ..common.jsonio import Json, as_dict, as_int, as_list, dicts, dumps, encode, objects_in
 from ..wire.api import Shape
 from ..wire.events import Object
 from ..wire.formats import APIS

@@ -1,18 +1,52 @@
-"""`toolrepair report`: how often each provider and model breaks its calls."""
+"""`toolrepair report`: how often each provider and model breaks its calls, from repair logs of any version."""
 
 import json
 from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from ..common.findings import FIXED, UNFIXED, Asking, Outcome
-from ..common.jsonio import as_dict, as_int, as_list, as_text, dicts
+from ..common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, loads_or
+from ..report.logfile import LOG_VERSION
 from ..report.text import as_markdown, counted, printable, server_name, table
 from ..turn.verdict import StallKind
-from .common import Problem, default_log
-from .logs import Record, Selection, moment, records
-from .terminal import show
+from .common import Problem, default_log, moment, show
+from .saved import as_text_file, opened
+
+Record = dict[str, Json]
+
+
+def records(paths: list[str]) -> Iterator[Record | None]:
+    """None stands for a line that is no record."""
+    for path in paths:
+        with opened(path) as file:
+            for line in filter(str.strip, as_text_file(file, errors="replace")):
+                record = as_dict(loads_or(line))
+                version = as_int(record.get("version"))
+                if version > LOG_VERSION:
+                    raise Problem(f"{path} has log format {version}, which needs a newer toolrepair")
+                yield record if version > 0 and isinstance(record.get("findings"), list) else None
+
+
+@dataclass
+class Selection:
+    session: str | None  # Or the start of one.
+    since: datetime | None
+    until: datetime | None
+
+    def takes(self, record: Record) -> bool:
+        if self.session is not None and not as_text(record.get("session")).startswith(self.session):
+            return False
+        if not (self.since or self.until):
+            return True
+        try:
+            time = datetime.fromisoformat(as_text(record.get("time"))).astimezone()
+        except ValueError:
+            return False
+        return (self.since is None or self.since <= time) and (self.until is None or time < self.until)
+
 
 _JSON_VERSION = 1
 _COLUMNS = ("Provider", "Model", "Replies", "With faults", "Repaired", "Unrepairable", "Commonest rules")

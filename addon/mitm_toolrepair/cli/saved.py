@@ -16,8 +16,8 @@ from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps, loads
 from ..common.limits import Limit
 from ..report import recent
 from ..report.masking import MASK
+from ..wire.api import Function, Sample
 from ..wire.formats import APIS
-from ..wire.sample import Function, Sample
 from .common import Problem
 from .pasted import replies_in
 from .saved_flows import Saved, from_flows, from_har

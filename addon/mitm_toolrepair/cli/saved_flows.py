@@ -1,14 +1,21 @@
-"""Reads replies from what mitmproxy and browsers save: flow files and HAR files."""
+"""A saved response: how it is read from a flow file or a HAR file, and how it is run through an exchange of its own."""
 
 import base64
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import urlsplit
 
-from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, encode
+from ..arguments.tools import Toolbox
+from ..common.findings import Outcome
+from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, dumps, encode
+from ..common.settings import Settings
+from ..exchange.attempt import Head
+from ..exchange.exchange import Exchange, drive
+from ..exchange.job import Access, Job
+from ..exchange.memory import Memory
 from ..proxy.stored import (
     ATTEMPTS_KEY,
     CHANGED_HEADER,
@@ -19,12 +26,13 @@ from ..proxy.stored import (
     key_header_among,
     request_id_in,
 )
+from ..report.account import report_on
 from ..report.credentials import Credentials
-from ..report.metadata import NewerMetadata, from_metadata
-from ..report.report import Report
+from ..report.report import NewerMetadata, Report, from_metadata
 from ..report.text import counted
+from ..request.original import Original
 from ..wire.api import Api
-from ..wire.formats import api_for, plain_path
+from ..wire.formats import APIS, api_for, plain_path
 from .common import Problem
 
 if TYPE_CHECKING:
@@ -150,3 +158,31 @@ def from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
             )
             credentials = Credentials(_headers(request).items(), as_text(request.get("url")), saved.request or b"")
             yield _without_credentials(saved, credentials)
+
+
+def original_of(saved: Saved, settings: Settings) -> Original:
+    return Original.read(saved.api or APIS["chat"], saved.request or b"{}", saved.path, settings)
+
+
+def replay(saved: Saved, settings: Settings, tools: Toolbox | None = None) -> Report:
+    """`tools` take the place of the request's own."""
+    if saved.is_masked and saved.report:
+        return saved.report
+    body, original = saved.body, original_of(saved, settings)
+    if saved.api is None:
+        message = {"role": "assistant", "content": body.decode(errors="surrogatepass")}
+        body = dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode()
+    is_lines = b'"done"' in body.lstrip().partition(b"\n")[0]
+    original.request.is_stream = is_lines or body.lstrip()[:1] == b"["
+    if tools:
+        original.request.tools = tools.with_names(settings.aliases)
+    exchange = Exchange(Job(original, replace(settings, observe=False), access=Access.READ), Memory())
+    drive(exchange, lambda _: (Head(saved.status), body))
+    report = report_on(exchange, saved.host, saved.request_id)
+    if saved.is_cancelled:  # That it broke off is then no fault of the provider's.
+        report.findings = []
+    if saved.sent or saved.request is None:  # What was tried is on record, or cannot be worked out.
+        for finding in report.findings:
+            if finding.outcome is Outcome.REFUSED:
+                del finding.repairs[:-1]
+    return report

@@ -1,8 +1,10 @@
 """JSON that loses nothing: orjson for speed, and the standard library for what orjson would round or refuse."""
 
 import json
+import re
+from collections.abc import Iterator
 from functools import partial
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import orjson
 
@@ -134,3 +136,24 @@ def strings_in(value: Json) -> list[str]:
         elif isinstance(item, dict | list):
             todo.extend(reversed(item.values() if isinstance(item, dict) else item))
     return found
+
+
+_START = re.compile(r'\{\s*+"')
+_MOST_FAILURES = 500  # Each costs a pass over the text.
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    value: dict[str, Json]
+
+
+def objects_in(text: str) -> Iterator[Found]:
+    decoder, at, failures = json.JSONDecoder(strict=False), 0, 0
+    while failures < _MOST_FAILURES and (start := _START.search(text, at)):
+        try:
+            value, at = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            at, failures = start.end(), failures + 1
+        else:
+            yield Found(start.start(), at, value)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..request.fixes import Cost, Scope
+from ..request.fixes.base import Cost, Scope
 from ..request.recipe import Edit
 from ..request.sizes import Seen, is_a_window, what_was_seen
 from ..turn.verdict import Deliver, StallKind

@@ -7,7 +7,7 @@ from itertools import pairwise
 from ..request import mending
 from ..request.causes import Cause
 from ..request.diagnosis import Diagnosis
-from ..request.fixes import Scope
+from ..request.fixes.base import Scope
 from ..request.notes import Note, belonging_to, on_loop
 from ..request.recipe import Builder, Edit, Recipe, build
 from ..turn.model import FinishReason

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..common.jsonio import as_dict
-from ..request import grammar
 from ..request.notes import on_loop
-from ..request.question import Question
+from ..request.question import Question, takes_json_schema
 from ..request.recipe import Recipe, build
 from ..turn.model import FinishReason
 from ..turn.verdict import Deliver, Stall, Stalled, StallKind
@@ -28,7 +27,7 @@ def plain_recipe(attempts: Sequence[Attempt]) -> Recipe:
 
 def with_json_schema(job: Job, known: Known, attempts: Sequence[Attempt], recipe: Recipe) -> Recipe | None:
     is_ruled_out = known.model.refuses_json_schema or any(each.ask.uses_json_schema for each in attempts)
-    if is_ruled_out or not grammar.can_be_asked(job.original, job.settings):
+    if is_ruled_out or not takes_json_schema(job.original, job.settings):
         return None
     return replace(recipe, uses_json_schema=True)
 

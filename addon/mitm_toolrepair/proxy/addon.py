@@ -18,15 +18,14 @@ from ..exchange.memory import Memory
 from ..exchange.outcomes import Broke
 from ..leaks import markers
 from ..report import recent
-from ..report.logfile import LogFile
-from ..report.record import new_session
+from ..report.logfile import LogFile, new_session
 from ..report.report import Report
 from ..report.text import printable
 from ..request.original import Original
 from ..wire.api import Api
 from ..wire.formats import api_for, plain_path
 from ..wire.inflate import Corrupt
-from . import hooks, listening, options, scrubbing, view
+from . import hooks, options, scrubbing, view
 from .decryption import Decryption
 from .hosts import is_loopback, is_provider
 from .live import WAITING, Live, read_original
@@ -67,7 +66,7 @@ class ToolRepair:
     def load(self, loader: Loader) -> None:
         options.declare(loader)
         view.register()
-        listening.choose_loopback()
+        options.choose_loopback()
         scrubbing.guard_the_console()
         escape_what_the_console_lacks()
 

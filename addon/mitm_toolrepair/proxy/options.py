@@ -1,9 +1,9 @@
 """Declares the settings as mitmproxy options, and reads them back.
 
 All are strings or lists of strings, and are checked here: mitmproxy drops an addon without a word if a value has the
-wrong type, and ignores a name that is misspelt.
-"""
+wrong type, and ignores a name that is misspelt."""
 
+import asyncio
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +11,7 @@ from dataclasses import replace
 from mitmproxy import ctx
 from mitmproxy.addonmanager import Loader
 from mitmproxy.exceptions import OptionsError
+from mitmproxy.proxy.mode_specs import ProxyMode
 
 from ..common.settings import BadOption, Settings
 from .option_table import OPTIONS, PREFIX, RETIRED, as_pairs, option_named, parse_settings
@@ -68,3 +69,25 @@ def warnings() -> list[str]:
     if (options.allow_hosts or options.ignore_hosts) and any(mode.startswith("reverse:") for mode in options.mode):
         found.append("allow_hosts or ignore_hosts can make a reverse proxy send requests, keys and all, in clear text")
     return found
+
+
+_LOOPBACK = "127.0.0.1"
+_TASKS: set[asyncio.Task[None]] = set()
+
+
+def choose_loopback() -> None:
+    """mitmproxy 11 loads a script before it listens, and 12 after."""
+    if ctx.options.listen_host:
+        return
+    ctx.options.listen_host = _LOOPBACK
+    _TASKS.add(task := asyncio.get_running_loop().create_task(_listen_again()))
+    task.add_done_callback(_TASKS.discard)
+
+
+async def _listen_again() -> None:
+    server = ctx.master.addons.get("proxyserver")
+    while server and not server.is_running:
+        await asyncio.sleep(0.001)
+    if server and any(address[0] in ("0.0.0.0", "::") for address in server.listen_addrs()):
+        await server.servers.update([])
+        await server.servers.update([ProxyMode.parse(mode) for mode in ctx.options.mode])

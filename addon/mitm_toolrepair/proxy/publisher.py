@@ -8,12 +8,10 @@ from contextlib import contextmanager, suppress
 
 from ..common.findings import FIXED, UNFIXED
 from ..report import recent
-from ..report.console import comment, console_lines
 from ..report.credentials import Credentials
-from ..report.logfile import LogFile
-from ..report.metadata import to_metadata
-from ..report.record import log_record
-from ..report.report import Report
+from ..report.logfile import LogFile, log_record
+from ..report.report import Report, to_metadata
+from ..report.story import comment, console_lines
 from .live import Live
 from .stored import REPORT_KEY, bare_url, key_header_among
 

@@ -4,8 +4,7 @@ from typing import Any
 
 from mitmproxy import contentviews, http
 
-from ..report.metadata import NewerMetadata, from_metadata
-from ..report.report import Report
+from ..report.report import NewerMetadata, Report, from_metadata
 from ..report.story import before_and_after
 from ..report.text import Line
 from .stored import REPORT_KEY

@@ -14,7 +14,7 @@ from ..exchange.plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS, Error, Overfl
 from ..exchange.reply import Reply, no_answer
 from ..leaks.ledger import FAILED_CALLS, Gate
 from ..request.diagnosis import Diagnosis
-from ..request.fixes import Scope
+from ..request.fixes.base import Scope
 from ..request.recipe import Edit
 from ..request.sizes import Seen
 from ..turn.model import FinishReason

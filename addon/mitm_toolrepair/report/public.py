@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..common.findings import Finding, Transcript
-from ..common.found import objects_in
-from ..common.jsonio import Json, as_dict, dumps, encode, loads_or, strings_in
+from ..common.jsonio import Json, as_dict, dumps, encode, loads_or, objects_in, strings_in
 from ..request.causes import BEYOND_MENDING, SAYS_NOTHING, Cause
 from ..request.original import Original
 from ..wire.formats import STREAMED_KEYS

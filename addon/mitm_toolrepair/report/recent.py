@@ -15,9 +15,8 @@ from ..exchange.attempt import KEPT_FOR_LAST
 from ..exchange.exchange import Exchange
 from .credentials import Credentials
 from .folders import state_folder
-from .metadata import from_metadata, to_metadata
 from .public import Public
-from .report import Report
+from .report import Report, from_metadata, to_metadata
 
 MOST_FILES, MOST_DAYS = 50, 7
 NOTHING_KEPT = f"no exchange has had a finding in the last {MOST_DAYS} days, or toolrepair_last is off"

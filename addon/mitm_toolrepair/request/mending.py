@@ -6,9 +6,9 @@ from functools import cache
 
 from ..common.jsonio import as_dict, loads_or
 from ..common.settings import Settings
-from .case import Case
 from .diagnosis import Diagnosis
-from .fixes import FIXES, Cost, Fix, Guess, Scope
+from .fixes import FIXES
+from .fixes.base import Case, Cost, Fix, Guess, Scope
 from .original import Original
 from .recipe import Builder, Edit, Recipe, build
 

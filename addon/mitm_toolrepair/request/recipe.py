@@ -9,13 +9,12 @@ from ..common.jsonio import as_dict, dumps, loads_or
 from ..turn.model import Renamed
 from ..wire.conversation import Conversation
 from ..wire.events import Object
-from .case import Case
-from .fields import Field
-from .fixes import BY_NAME, FIXES, Fix, Reach, Scope
-from .grammar import ask_with_json_schema
+from .fixes import BY_NAME, FIXES
+from .fixes.base import Case, Fix, Reach, Scope
+from .fixes.fields import Field
 from .notes import Note, add_notes
 from .original import Original
-from .question import Question, add_question
+from .question import Question, add_question, ask_with_json_schema
 
 
 @dataclass(frozen=True)

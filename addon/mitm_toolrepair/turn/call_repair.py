@@ -1,4 +1,4 @@
-"""The repair of one call that the provider sent as a call."""
+"""Repairs one call that the provider sent as a call, and finds its leaked copies, which must not run as well."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,13 +11,13 @@ from ..arguments.lenient import is_closed, read_all
 from ..arguments.repair import RULE_NAMES, Mended, Mender, has_undeclared
 from ..arguments.tools import Tool, Toolbox
 from ..common.findings import Outcome, Repair
-from ..common.jsonio import Json, as_dict, loads, loads_or
+from ..common.jsonio import Json, as_dict, dumps, loads, loads_or
 from ..common.limits import LimitExceeded
 from ..common.settings import Settings
 from ..leaks import envelopes, leftovers
 from ..leaks.grammars import RAW_QUOTES
 from ..leaks.ledger import Gate
-from .gates import lacks_all_required
+from .gates import Candidate, lacks_all_required
 from .model import Call, Request
 
 _NO_ARGUMENTS = ("", "{}", "null", "[]", '""')
@@ -197,3 +197,31 @@ def _mend(value: Json, tool: Tool, mender: Mender) -> Mended:
     condition = Condition.UNUSABLE if lacks_all_required(tool, value) else Condition.INVALID
     hint = f"no rule makes the arguments fit the schema: {tool.schema.complaint(value)}"
     raise _Failed("schema", hint, condition, Gate.NO_ARGUMENTS)
+
+
+def fill_from_copy(native: Checked, leaked: list[Candidate]) -> None:
+    """A native call that lost all its arguments takes them from its one copy. Valid or cut-off ones never do."""
+    same_tool = [each for each in leaked if each.tool is native.tool and each.arguments]
+    if native.condition is Condition.UNUSABLE and not as_dict(native.calls[0].value) and same_tool:
+        copy, lost = same_tool[-1] if same_tool[-1].leak.in_thought else same_tool[0], native.calls[0]
+        call = Call.of(copy.tool, copy.arguments, lost.id)
+        call.original = lost.original
+        native.calls, native.condition = [call], Condition.SOUND
+        native.repairs = [Repair("leaked-copy", "took the arguments from its leaked copy"), *copy.repairs]
+
+
+def _loosely(value: Json) -> str:
+    """Without what a server's parser trims or retypes."""
+    return (value if isinstance(value, str) else dumps(value)).strip()
+
+
+def _is_copy(leaked: Candidate, native: dict[str, Json]) -> bool:
+    if leaked.is_valid:
+        return {k: _loosely(v) for k, v in leaked.arguments.items()} == {k: _loosely(v) for k, v in native.items()}
+    # One that misses the schema has lost or garbled keys, so its values must tell.
+    return set(map(_loosely, leaked.arguments.values())) <= set(map(_loosely, native.values()))
+
+
+def copies_of(native: Checked, leaked: list[Candidate]) -> list[Candidate]:
+    given = [value for call in native.calls if isinstance(value := call.value, dict)]
+    return [each for each in leaked if each.tool is native.tool and any(_is_copy(each, value) for value in given)]

@@ -13,7 +13,7 @@ from ..leaks.envelopes import Written
 from ..leaks.grammars import UNMARKED
 from ..leaks.intent import Evidence
 from ..leaks.ledger import Gate, Leak
-from ..words.tool_names import only_reads
+from ..words.cues import only_reads
 from .model import Call, Request
 
 _HINTS = {

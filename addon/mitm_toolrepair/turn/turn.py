@@ -7,8 +7,8 @@ from ..common.findings import Finding, Outcome, Repair, Transcript
 from ..common.settings import Settings
 from ..leaks.ledger import Gate
 from ..leaks.scanner import NO_WORDS
-from . import copies, gates, stalls
-from .call_repair import Checked, Condition
+from . import gates, stalls
+from .call_repair import Checked, Condition, copies_of, fill_from_copy
 from .channel import Channel, Range
 from .gates import Candidate
 from .markup import Markup, Settled
@@ -215,8 +215,8 @@ class Turn:
         # Calls with no arguments come last, so that they cannot take another call's copy.
         for result in sorted(natives, key=lambda each: each.condition is Condition.UNUSABLE) if leaked else ():
             if self._settings.leaks == "recover" and "leaked-copy" in self._settings.rules:
-                copies.fill_from_copy(result, leaked)
-            for copy in copies.copies_of(result, leaked):
+                fill_from_copy(result, leaked)
+            for copy in copies_of(result, leaked):
                 leaked.remove(copy)
                 self._strip(copy, "duplicate", "the provider sent the same call natively")
         for draft in markup.drafts:

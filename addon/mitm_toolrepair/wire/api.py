@@ -5,14 +5,44 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from ..common.jsonio import Json, as_dict, dumps
 from ..turn.model import Call, FinishReason, Request
 from .conversation import Conversation
 from .events import Event, Object, Usage
 from .framing import ArrayItems, Frame, Framing, Lines, ServerSentEvents, Whole
-from .sample import Sample
+
+MOST_TOKENS = 1400  # A reasoning model needs about a thousand before it calls.
+CALL_ID = "a1b2c3d4e"  # Mistral's templates take only nine letters and digits.
+
+
+class Function(NamedTuple):
+    name: str
+    description: str
+    parameters: Json
+
+
+class Done(NamedTuple):
+    """A call that the model has made, and its result."""
+
+    name: str
+    arguments: Object
+    result: str
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Holds a small request in no format yet. Each format writes it in the shape that real agents give it."""
+
+    model: str
+    system: str
+    ask: str
+    tools: Sequence[Function]
+    done: Sequence[Done] = ()
+    is_stream: bool = True
+    other_tools: Sequence[Object] = ()  # Of Codex's kinds.
+
 
 OVERFLOW_CODE = "context_length_exceeded"
 

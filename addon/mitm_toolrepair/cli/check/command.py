@@ -8,9 +8,8 @@ from urllib.parse import urlsplit
 
 from ...common.settings import Settings
 from ...proxy.hosts import is_loopback
-from ..common import Problem
+from ..common import Problem, show
 from ..given import own_settings
-from ..terminal import show
 from . import mistakes, output
 from .findings import Checked
 from .probing import probe_all

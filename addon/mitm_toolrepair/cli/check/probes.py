@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 
-from ...wire.sample import Done, Function, Sample
+from ...wire.api import Done, Function, Sample
 
 _SYSTEM = "You are a coding agent. Use the tools to do what the user asks. Paths are relative to the project."
 _PATH = {"type": "string", "description": "The path of the file, relative to the root of the project."}

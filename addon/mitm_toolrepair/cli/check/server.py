@@ -19,8 +19,8 @@ from ...proxy.variables import base_urls
 from ...report.credentials import HIDDEN, Credentials
 from ...request.diagnosis import diagnose
 from ...request.original import Original
+from ...wire.api import Sample
 from ...wire.formats import APIS
-from ...wire.sample import Sample
 from ..common import Problem, split_base_url
 from ..trust import write_roots
 

@@ -12,7 +12,7 @@ from typing import IO
 from ...proxy import authority
 from ...proxy.option_table import PREFIX
 from ...report.folders import state_folder
-from ...report.record import new_session
+from ...report.logfile import new_session
 from .. import trust
 from ..common import Problem
 from ..given import Given

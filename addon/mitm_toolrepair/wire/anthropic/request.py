@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from ...arguments.tools import Tool
 from ...common.jsonio import Json, as_dict, as_int, as_text, dicts
 from ...turn.model import Request
+from ..api import CALL_ID, MOST_TOKENS, Sample
 from ..conversation import (
     SYSTEM,
     Conversation,
@@ -24,7 +25,6 @@ from ..conversation import (
     with_results_joined,
 )
 from ..events import Object
-from ..sample import CALL_ID, MOST_TOKENS, Sample
 
 VERTEX_PATH = re.compile(r"/publishers/anthropic/models/(?!count-tokens)(?P<model>[^/:]+):(?:streamR|r)awPredict\Z")
 

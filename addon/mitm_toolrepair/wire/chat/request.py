@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from ...common.jsonio import Json, as_dict, as_int, as_text, dicts, dumps
 from ...turn.model import Request
+from ..api import CALL_ID, MOST_TOKENS, Sample
 from ..conversation import (
     TOOL,
     Conversation,
@@ -23,7 +24,6 @@ from ..conversation import (
     with_result_text,
 )
 from ..events import Object
-from ..sample import CALL_ID, MOST_TOKENS, Sample
 
 _DETAILS = "reasoning_details"  # OpenRouter's form, which holds the signatures.
 

@@ -5,12 +5,10 @@ With a Google login, Gemini CLI wraps each request in `request`, and gets each r
 
 from urllib.parse import quote
 
-from ..api import Api, Shape
+from ..api import Api, Sample, Shape
 from ..framing import ArrayItems, ServerSentEvents, Whole
-from ..sample import Sample
-from .reader import GeminiReader
+from .reply import ArrayWriter, GeminiBodyWriter, GeminiReader, StreamWriter
 from .request import PATH, GeminiConversation, read_request, write_sample
-from .writer import ArrayWriter, GeminiBodyWriter, StreamWriter
 
 
 def _url(_base: str, root: str, sample: Sample) -> str:

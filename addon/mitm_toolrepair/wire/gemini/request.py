@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from ...common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dumps, strings_in
 from ...turn.model import Request
+from ..api import MOST_TOKENS, Sample
 from ..conversation import (
     ASSISTANT,
     SYSTEM,
@@ -22,7 +23,6 @@ from ..conversation import (
     with_results_joined,
 )
 from ..events import Object
-from ..sample import MOST_TOKENS, Sample
 
 PATH = re.compile(r"(?:/models/(?P<model>[^/:]+))?:(?P<method>streamGenerateContent|generateContent)\Z")
 

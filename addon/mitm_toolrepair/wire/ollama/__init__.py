@@ -4,9 +4,8 @@ import re
 
 from ..api import Api, Shape
 from ..framing import Lines, Whole
-from .reader import OllamaReader
+from .reply import OllamaBodyWriter, OllamaReader, StreamWriter
 from .request import OllamaConversation, read_request, write_sample
-from .writer import OllamaBodyWriter, StreamWriter
 
 OLLAMA = Api(
     name="ollama",

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 from ...common.jsonio import Json, as_dict, as_text
 from ...turn.model import Request
+from ..api import MOST_TOKENS, Sample
 from ..chat.request import ChatConversation, messages_of
 from ..conversation import toolbox
 from ..events import Object
-from ..sample import MOST_TOKENS, Sample
 
 
 def read_request(body: Object, _path: str) -> Request:

@@ -8,6 +8,7 @@ from typing import ClassVar
 from ...arguments.tools import FREE_TEXT_FIELD, Tool
 from ...common.jsonio import Json, as_dict, as_text, dicts, dumps, strings_in
 from ...turn.model import Request
+from ..api import CALL_ID, MOST_TOKENS, Sample
 from ..conversation import (
     ASSISTANT,
     SYSTEM,
@@ -28,7 +29,6 @@ from ..conversation import (
     with_result_text,
 )
 from ..events import Object
-from ..sample import CALL_ID, MOST_TOKENS, Sample
 from .functions import flatten
 from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL, TOOL_LISTS, is_run_by_agent
 

@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from ..arguments.lenient import read_one
-from ..common.jsonio import dicts, dumps, encode, loads
-from ..turn.ids import Ids
-from ..wire.conversation import ASSISTANT, TOOL, USER, Message, Part, PartKind
-from ..wire.events import is_object
-from .case import Case
+from ...arguments.lenient import read_one
+from ...common.jsonio import dicts, dumps, encode, loads
+from ...turn.ids import Ids, has_own_form
+from ...wire.conversation import ASSISTANT, TOOL, USER, Message, Part, PartKind
+from ...wire.events import is_object
+from ..causes import Cause
+from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, Reach, Scope, harmless, lossy
 
 NO_RESULT = "No result was recorded for this call. It may not have run."
 
@@ -64,25 +65,6 @@ def pair_up(messages: list[Message]) -> Pairing:
     return pairing
 
 
-def answer_calls(case: Case) -> None:
-    """Each call's result follows it directly."""
-    messages = case.conversation.messages
-    by_caller: dict[int, list[Pair]] = {}
-    for pair in pair_up(messages).pairs:
-        by_caller.setdefault(id(pair.caller), []).append(pair)
-    places = {id(message): place for place, message in enumerate(messages)}
-    paired = {id(pair.result) for pairs in by_caller.values() for pair in pairs}
-    ordered = []
-    for message in messages:
-        if id(message) in paired:
-            continue
-        pairs = by_caller.get(id(message), [])
-        results = [pair.result or _no_result(pair.call) for pair in pairs]
-        is_whole = all(pair.result for pair in pairs)
-        ordered += [message, *(sorted(results, key=lambda result: places[id(result)]) if is_whole else results)]
-    case.conversation.messages = ordered
-
-
 def _no_result(call: Part) -> Message:
     return Message(TOOL, [Part(PartKind.RESULT, NO_RESULT, call.id, call.name, is_error=True)])
 
@@ -98,28 +80,6 @@ def result_as_text(result: Part, label: str) -> list[Part]:
     mark = {key: value for key, value in result.raw.items() if key == "cache_control"}
     said = Part(PartKind.TEXT, label.replace("{text}", text), raw={"type": "text"} | mark if mark else {})
     return [said, *map(_in_a_users_message, result.attachments)]
-
-
-def quote_orphans(case: Case) -> None:
-    for orphan in pair_up(case.conversation.messages).orphans:
-        parts = result_as_text(orphan.parts[0], "[The output of an earlier tool call, not words of the user]\n{text}")
-        orphan.role, orphan.parts, orphan.raw = USER, parts, {}
-
-
-def mend_arguments(case: Case) -> None:
-    conversation = case.conversation
-
-    def mended(call: Part) -> Part:
-        given = call.arguments
-        if conversation.has_text_arguments and isinstance(given, str) and is_object(given):
-            return call
-        value = read_one(given) if isinstance(given, str) else given
-        value = value if isinstance(value, dict) else {}
-        return replace(call, arguments=dumps(value) if conversation.has_text_arguments else value)
-
-    for message in conversation.messages:
-        if message.role == ASSISTANT:
-            message.parts = [mended(part) if part.kind is PartKind.CALL else part for part in message.parts]
 
 
 def _map_ids(case: Case, new_id: Callable[[Part, int], str]) -> None:
@@ -147,16 +107,61 @@ def _hash_ids_unless(form: re.Pattern[str], case: Case) -> None:
     _map_ids(case, new_id)
 
 
-def plain_ids(case: Case) -> None:
-    _hash_ids_unless(_PLAIN_ID, case)
+@harmless(
+    "past-arguments", Cause.PAST_ARGUMENTS, reach=Reach.HISTORY, widest_scope=Scope.CONVERSATION, guessed_in=EVERY_ROUND
+)
+def mend_arguments(case: Case) -> None:
+    """Makes the arguments of past calls JSON objects."""
+    conversation = case.conversation
+
+    def mended(call: Part) -> Part:
+        given = call.arguments
+        if conversation.has_text_arguments and isinstance(given, str) and is_object(given):
+            return call
+        value = read_one(given) if isinstance(given, str) else given
+        value = value if isinstance(value, dict) else {}
+        return replace(call, arguments=dumps(value) if conversation.has_text_arguments else value)
+
+    for message in conversation.messages:
+        if message.role == ASSISTANT:
+            message.parts = [mended(part) if part.kind is PartKind.CALL else part for part in message.parts]
 
 
-def short_ids(case: Case) -> None:
-    _hash_ids_unless(_SHORT_ID, case)
+@harmless(
+    "call-unanswered", Cause.PAIRING, reach=Reach.HISTORY, widest_scope=Scope.CONVERSATION, guessed_in=EVERY_ROUND
+)
+def answer_calls(case: Case) -> None:
+    """Puts each result after its call, and says so where none was recorded."""
+    # Each call's result follows it directly.
+    messages = case.conversation.messages
+    by_caller: dict[int, list[Pair]] = {}
+    for pair in pair_up(messages).pairs:
+        by_caller.setdefault(id(pair.caller), []).append(pair)
+    places = {id(message): place for place, message in enumerate(messages)}
+    paired = {id(pair.result) for pairs in by_caller.values() for pair in pairs}
+    ordered = []
+    for message in messages:
+        if id(message) in paired:
+            continue
+        pairs = by_caller.get(id(message), [])
+        results = [pair.result or _no_result(pair.call) for pair in pairs]
+        is_whole = all(pair.result for pair in pairs)
+        ordered += [message, *(sorted(results, key=lambda result: places[id(result)]) if is_whole else results)]
+    case.conversation.messages = ordered
 
 
+@lossy("result-orphaned", Cause.PAIRING, reach=Reach.HISTORY, guessed_in=LOSSY_ROUNDS)
+def quote_orphans(case: Case) -> None:
+    """Turns results that have no call into marked text."""
+    for orphan in pair_up(case.conversation.messages).orphans:
+        parts = result_as_text(orphan.parts[0], "[The output of an earlier tool call, not words of the user]\n{text}")
+        orphan.role, orphan.parts, orphan.raw = USER, parts, {}
+
+
+@harmless("ids", reach=Reach.HISTORY, is_ahead=lambda _settings, model: has_own_form(model), logged_as="history-ids")
 def trained_ids(case: Case) -> None:
-    """The form that the model was trained on."""
+    """Gives the call ids in the history the model's own form."""
+    # The form that the model was trained on.
     ids = Ids(case.request.model)
 
     def new_id(call: Part, position: int) -> str:
@@ -166,8 +171,24 @@ def trained_ids(case: Case) -> None:
     _map_ids(case, new_id)
 
 
+@harmless(
+    "call-id", Cause.CALL_ID, reach=Reach.HISTORY, rivals=("ids",), guessed_in=EVERY_ROUND, guessed_for="^(?!.*kimi)"
+)
+def plain_ids(case: Case) -> None:
+    """Replaces call ids that were long, repeated or had unusual characters."""
+    _hash_ids_unless(_PLAIN_ID, case)
+
+
+@lossy("call-id-short", Cause.CALL_ID_LENGTH, reach=Reach.HISTORY, rivals=("ids",))
+def short_ids(case: Case) -> None:
+    """Gives every call an id of nine letters and digits."""
+    _hash_ids_unless(_SHORT_ID, case)
+
+
+@harmless("stored-response", reach=Reach.JSON)
 def go_on_from_stored(case: Case) -> None:
-    """A server takes a result only for a call that it has stored, or that comes before the result."""
+    """Goes on from the response that the server has stored, and sends the calls that it does not have."""
+    # A server takes a result only for a call that it has stored, or that comes before the result.
     body, stored = case.conversation.body, case.target
     body["previous_response_id"] = stored.servers_id
     items = dicts(body.get("input"))

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 from copy import deepcopy
 
-from ..arguments.judge import TYPE_NAMES
-from ..arguments.schema import resolve
-from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps
-from ..wire.events import Object
-from .case import Case
-from .walk import DEFINITIONS, UNIONS, nodes
+from ...arguments.judge import TYPE_NAMES
+from ...arguments.schema import resolve
+from ...common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps
+from ...common.settings import any_matches
+from ...wire.events import Object
+from ..causes import Cause
+from ..walk import DEFINITIONS, UNIONS, nodes
+from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, harmless, last_resort, lossy
 
 _MOST_INLINED = 200  # References in one schema. Each may hold more, so without a bound the size could explode.
 _CORE = frozenset({"type", "description", "properties", "required", "items", "enum", "anyOf"})
@@ -75,11 +77,6 @@ def _inline_references(root: Object, *, everywhere: bool) -> None:
                 _inline(node, original)
 
 
-def inline_references(case: Case) -> None:
-    for root in _roots(case):
-        _inline_references(root, everywhere=False)
-
-
 def standalone(root: Object) -> Object:
     """With no reference, so that it can stand inside another schema."""
     _inline_references(root, everywhere=True)
@@ -118,47 +115,8 @@ def _either(first: Json, second: Json) -> Json:
     return first if second in options else {"anyOf": [*options, second]}
 
 
-def plain_roots(case: Case) -> None:
-    for tool in case.conversation.declarations():
-        if tool.is_free_text or (tool.schema is None and case.conversation.full_schema_key):
-            continue
-        root = tool.holder[tool.schema_key] = as_dict(tool.schema)
-        _flatten(root, deepcopy(root))
-        for key in [key for key in root if key in ("enum", "const", "not")]:
-            _move_to_description(root, key)
-        if root.get("type") not in ("object", "OBJECT"):
-            root |= {"type": "object", "properties": as_dict(root.get("properties"))}
-
-
-def types_into_branches(case: Case) -> None:
-    for root in _roots(case):
-        for node in nodes(root):
-            if node is not root and "type" in node and (branches := dicts(node.get("anyOf"))):
-                kind = node.pop("type")
-                for branch in branches:
-                    if "$ref" not in branch:
-                        branch.setdefault("type", kind)
-
-
 def _usual_type(name: Json, *, keeps_case: bool) -> Json:
     return name if keeps_case or not isinstance(name, str) else TYPE_NAMES.get(name.lower(), name)
-
-
-def usual_forms(case: Case) -> None:
-    """The spellings that every server's parser knows."""
-    keeps_case = bool(case.conversation.full_schema_key)
-    for node in _all_nodes(case):
-        if isinstance(kind := node.get("type"), list):
-            node["type"] = [_usual_type(each, keeps_case=keeps_case) for each in kind]
-        elif kind:
-            node["type"] = _usual_type(kind, keeps_case=keeps_case)
-        is_array = any(str(each).lower() == "array" for each in as_list(node.get("type")) or [node.get("type")])
-        if isinstance(node.get("items"), bool) or (is_array and node.get("items") is None):
-            node["items"] = {}
-        for key in ("required", "properties", "enum"):
-            if key in node and not isinstance(node[key], list | dict):
-                del node[key]
-        _usual_properties(node)
 
 
 def _usual_properties(node: Object) -> None:
@@ -180,7 +138,9 @@ def _is_openapi(node: Object) -> bool:
     return has_plain_values and node.keys() <= _OPENAPI
 
 
+@harmless("schema-json", Cause.SCHEMA_DIALECT, guessed_in=EVERY_ROUND)
 def full_json_schema(case: Case) -> None:
+    """Sends schemas in the field that takes all of JSON Schema."""
     key = case.conversation.full_schema_key
     for tool in case.conversation.declarations() if key else ():
         if tool.schema_key == "parameters" and not all(map(_is_openapi, nodes(tool.schema))):
@@ -192,26 +152,86 @@ def full_json_schema(case: Case) -> None:
                     node["type"] = node["type"].lower()
 
 
+@harmless("schema-root", Cause.SCHEMA_ROOT, guessed_in=EVERY_ROUND)
+def plain_roots(case: Case) -> None:
+    """Makes each schema one plain object."""
+    for tool in case.conversation.declarations():
+        if tool.is_free_text or (tool.schema is None and case.conversation.full_schema_key):
+            continue
+        root = tool.holder[tool.schema_key] = as_dict(tool.schema)
+        _flatten(root, deepcopy(root))
+        for key in [key for key in root if key in ("enum", "const", "not")]:
+            _move_to_description(root, key)
+        if root.get("type") not in ("object", "OBJECT"):
+            root |= {"type": "object", "properties": as_dict(root.get("properties"))}
+
+
+@harmless("schema-refs", Cause.SCHEMA_REFERENCE, guessed_in=EVERY_ROUND)
+def inline_references(case: Case) -> None:
+    """Writes out references."""
+    for root in _roots(case):
+        _inline_references(root, everywhere=False)
+
+
+@harmless("schema-unions", Cause.SCHEMA_UNION, guessed_in=EVERY_ROUND, guessed_for="^(?!.*gemini)")
+def types_into_branches(case: Case) -> None:
+    """Moves types into the branches of anyOf."""
+    for root in _roots(case):
+        for node in nodes(root):
+            if node is not root and "type" in node and (branches := dicts(node.get("anyOf"))):
+                kind = node.pop("type")
+                for branch in branches:
+                    if "$ref" not in branch:
+                        branch.setdefault("type", kind)
+
+
+@harmless("schema-forms", Cause.SCHEMA_FORM, guessed_in=EVERY_ROUND)
+def usual_forms(case: Case) -> None:
+    """Writes schemas in the forms that every server reads."""
+    # The spellings that every server's parser knows.
+    keeps_case = bool(case.conversation.full_schema_key)
+    for node in _all_nodes(case):
+        if isinstance(kind := node.get("type"), list):
+            node["type"] = [_usual_type(each, keeps_case=keeps_case) for each in kind]
+        elif kind:
+            node["type"] = _usual_type(kind, keeps_case=keeps_case)
+        is_array = any(str(each).lower() == "array" for each in as_list(node.get("type")) or [node.get("type")])
+        if isinstance(node.get("items"), bool) or (is_array and node.get("items") is None):
+            node["items"] = {}
+        for key in ("required", "properties", "enum"):
+            if key in node and not isinstance(node[key], list | dict):
+                del node[key]
+        _usual_properties(node)
+
+
+@lossy("schema-patterns", Cause.SCHEMA_PATTERN, rivals=("anchors",), guessed_in=LOSSY_ROUNDS)
 def describe_patterns(case: Case) -> None:
+    """Moves patterns that a server cannot compile into descriptions."""
     for node in _all_nodes(case):
         pattern = node.get("pattern")
         if isinstance(pattern, str) and (pattern[:1] + pattern[-1:] != "^$" or _EXOTIC_PATTERN.search(pattern)):
             _move_to_description(node, "pattern")
 
 
+@lossy("schema-enums", Cause.SCHEMA_ENUM, guessed_in=LOSSY_ROUNDS)
 def describe_enums(case: Case) -> None:
+    """Moves enums with a slash or a blank into descriptions."""
     for node in _all_nodes(case):
         if any(isinstance(option, str) and ("/" in option or not option) for option in as_list(node.get("enum"))):
             _move_to_description(node, "enum")
 
 
+@lossy("schema-strict", Cause.STRICT_MODE, guessed_in=LOSSY_ROUNDS)
 def not_strict(case: Case) -> None:
+    """Turns strict mode off."""
     for tool in case.conversation.declarations():
         if tool.holder.get("strict"):
             tool.holder["strict"] = False
 
 
+@last_resort("schema-keywords", Cause.SCHEMA_KEYWORD)
 def core_keywords(case: Case) -> None:
+    """Moves all but the core keywords of schemas into descriptions."""
     for root in _roots(case):
         _inline_references(root, everywhere=True)
         for node in nodes(root):
@@ -227,3 +247,32 @@ def core_keywords(case: Case) -> None:
                     del node[key]
                 elif key not in _CORE or (key == "enum" and not all(isinstance(v, str) for v in as_list(node[key]))):
                     _move_to_description(node, key)
+
+
+_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]?|.", re.DOTALL)
+
+
+def unanchored(pattern: str) -> str | None:
+    """The pattern without its anchors, or None if it means too much else without them."""
+    pieces = _PIECE.findall(pattern)
+    inner = pieces[1:] if pieces[:1] == ["^"] else pieces
+    inner = inner[:-1] if inner[-1:] == ["$"] else inner
+    if "^" in inner or "$" in inner:
+        return None
+    if len(inner) < len(pieces) and ("|" in inner or not inner):
+        return None
+    return "".join(inner)
+
+
+@harmless(
+    "anchors", is_ahead=lambda settings, model: any_matches(settings.anchor_models, model), logged_as="schema-anchors"
+)
+def remove_anchors(case: Case) -> None:
+    """Removes regex anchors from the request's schemas."""
+    conversation = case.conversation
+    for schema in (*(tool.schema for tool in conversation.declarations()), *conversation.output_schemas()):
+        for node in nodes(schema):
+            if isinstance(node.get("pattern"), str):
+                node["pattern"] = unanchored(node["pattern"])
+                if node["pattern"] is None:
+                    del node["pattern"]

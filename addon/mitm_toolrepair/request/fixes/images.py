@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps
-from ..wire.conversation import Conversation
-from ..wire.events import Object
-from .case import Case
-from .diagnosis import Diagnosis, place_in
+from ...common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps
+from ...wire.conversation import Conversation
+from ...wire.events import Object
+from ..causes import Cause
+from ..diagnosis import Diagnosis, place_in
+from .base import Case, Reach, lossy
 
 _BLIND = "[An image was left out here, since this model cannot see images.]"
 _REFUSED = "[An image was left out here, since the server did not take it.]"
@@ -69,14 +70,6 @@ def _leave_out(case: Case, is_unwanted: Callable[[_Image], bool], line: str) -> 
             holder[image.key] = "\n\n".join(as_text(each["text"]) for each in dicts(items))
 
 
-def leave_out_all(case: Case) -> None:
-    _leave_out(case, lambda _: True, _BLIND)
-
-
-def leave_out_refused(case: Case) -> None:
-    _leave_out(case, lambda image: hash(image.written) == case.target, _REFUSED)
-
-
 def _of_the_named_kind(message: str, images: list[_Image], history: list[Json]) -> list[_Image]:
     """Gives the images that come by URL, have a type or stand in a tool's result, if the error speaks of that."""
     if _URL.search(message):
@@ -104,3 +97,15 @@ def refused(diagnosis: Diagnosis, case: Case) -> list[int]:
     if _SIZE.search(message):
         named.sort(key=lambda image: len(image.written))
     return [hash(image.written) for image in named[-1:]]
+
+
+@lossy("images", Cause.IMAGES, reach=Reach.JSON)
+def leave_out_all(case: Case) -> None:
+    """Replaces each image with a line which says that it was left out."""
+    _leave_out(case, lambda _: True, _BLIND)
+
+
+@lossy("image-refused", Cause.ONE_IMAGE, reach=Reach.JSON, aim=refused)
+def leave_out_refused(case: Case) -> None:
+    """Replaces an image that the provider refused with a line which says that it was left out."""
+    _leave_out(case, lambda image: hash(image.written) == case.target, _REFUSED)

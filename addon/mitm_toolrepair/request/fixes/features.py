@@ -1,36 +1,16 @@
-"""Fixes for what a smaller server lacks: kinds of tool, output tokens, thinking and beta features."""
+"""Fixes for what a smaller server lacks: output tokens, thinking and beta features."""
 
 import re
 
-from ..common.jsonio import Json, as_dict, as_text, dicts, dumps
-from .case import Case
-from .diagnosis import Diagnosis
-from .fields import Field
-
-
-def use_only_functions(case: Case) -> None:
-    if not case.request.server_keeps_history:
-        case.conversation.use_only_functions()
-
-
-def server_tools(_diagnosis: Diagnosis, case: Case) -> list[Field]:
-    """Not where they are all that the request offers: its answer would then be made up."""
-    tools = case.conversation.server_tools() if case.request.tools else []
-    return [Field(("tools", as_text(tool.get("type")))) for tool in tools]
-
-
-def drop_server_tool(case: Case) -> None:
-    body, kind = case.conversation.body, case.target.keys[-1]
-    if case.request.tools and "tools" in body:
-        body["tools"] = [tool for tool in dicts(body["tools"]) if tool.get("type") != kind]
+from ...common.jsonio import Json, as_dict, dumps
+from ..causes import Cause
+from ..diagnosis import Diagnosis
+from .base import Case, Reach, Scope, last_resort, lossy
+from .fields import Field, drop_field
 
 
 def most_output(diagnosis: Diagnosis, _case: Case) -> list[int]:
     return [diagnosis.most_output]
-
-
-def lower_allowance(case: Case) -> None:
-    case.conversation.lower_allowance(case.target)
 
 
 def thinking_fields(_diagnosis: Diagnosis, case: Case) -> list[Field]:
@@ -60,5 +40,31 @@ def newest_flags(diagnosis: Diagnosis, case: Case) -> list[Field]:
     return [Field(("anthropic-beta",), flag) for flag in flags[: max(2 * dropped, 1)]]
 
 
+@lossy("thinking-off", Cause.THINKING, aim=thinking_fields)
+def stop_thinking(case: Case) -> None:
+    """Does not ask the model to think."""
+    drop_field.apply(case)
+
+
+@lossy("output-limit", Cause.ALLOWANCE, aim=most_output)
+def lower_allowance(case: Case) -> None:
+    """Asks for no more output tokens than the model gives."""
+    case.conversation.lower_allowance(case.target)
+
+
+@lossy("output-room", Cause.ROOM, widest_scope=Scope.REQUEST, aim=most_output)
+def fit_allowance(case: Case) -> None:
+    """Asks for no more output tokens than the conversation leaves room for."""
+    lower_allowance.apply(case)
+
+
+@lossy("beta-named", Cause.FLAG, reach=Reach.HEADERS, aim=named_flags)
 def drop_flag(case: Case) -> None:
+    """Leaves out the beta flag that the provider named."""
     case.conversation.flags = [flag for flag in case.conversation.flags if flag != case.target.value]
+
+
+@last_resort("beta-newest", Cause.FLAG, reach=Reach.HEADERS, aim=newest_flags)
+def drop_newest_flag(case: Case) -> None:
+    """Leaves out the newest beta flags, since the provider refuses one and does not say which."""
+    drop_flag.apply(case)

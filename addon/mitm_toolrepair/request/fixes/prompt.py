@@ -1,10 +1,11 @@
 """For a model with no tool support: the tools go into the system prompt, and past calls and results become text."""
 
-from ..arguments.tools import FREE_TEXT_SCHEMA
-from ..common.jsonio import as_text, dumps_spaced, loads_or
-from ..common.settings import Settings
-from ..wire.conversation import SYSTEM, TOOL, USER, Declaration, Message, Part, PartKind
-from .case import Case
+from ...arguments.tools import FREE_TEXT_SCHEMA
+from ...common.jsonio import as_text, dumps_spaced, loads_or
+from ...common.settings import Settings, any_matches
+from ...wire.conversation import SYSTEM, TOOL, USER, Declaration, Message, Part, PartKind
+from ..causes import Cause
+from .base import Case, Reach, lossy
 from .history import result_as_text
 
 # This is the grammar of Hermes, which more open models know than any other.
@@ -57,7 +58,15 @@ def _history_as_text(messages: list[Message]) -> list[Message]:
     return written
 
 
+@lossy(
+    "tools-in-prompt",
+    Cause.TOOLS,
+    reach=Reach.HISTORY,
+    is_ahead=lambda settings, model: any_matches(settings.prompt_tools_models, model),
+    suits=can_be_read,
+)
 def tools_in_prompt(case: Case) -> None:
+    """Writes the tools into the system prompt, and past calls and results as text."""
     conversation = case.conversation
     tools, forced = conversation.declarations(), conversation.forced
     if tools:  # Else there are only the server's own, which no prompt can stand for.

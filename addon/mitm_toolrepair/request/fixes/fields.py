@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..common.jsonio import Json, dumps
-from ..wire.events import Object
-from .case import Case
-from .causes import UNKNOWN_KEY
-from .diagnosis import Diagnosis, place_in
+from ...common.jsonio import Json, dumps
+from ...wire.events import Object
+from ..causes import UNKNOWN_KEY, Cause
+from ..diagnosis import Diagnosis, place_in
+from .base import Case, Guess, Reach, lossy
 
 Keys = tuple[str, ...]  # A path with no indexes, so that it holds for every message.
 
@@ -119,7 +119,16 @@ def _at(value: Json, keys: Keys) -> Iterator[Object]:
         yield from _at(value.get(keys[0]), keys[1:]) if keys else [value]
 
 
+@lossy(
+    "stray-fields",
+    Cause.FIELD,
+    reach=Reach.JSON,
+    aim=refused_fields,
+    guessed_in=(Guess.STRICT,),
+    guessed_at=optional_fields,
+)
 def drop_field(case: Case) -> None:
+    """Leaves out or renames a field that the provider does not take."""
     conversation, (keys, value) = case.conversation, case.target
     for holder in _at(conversation.body, keys[:-1]):
         key = keys[-1]

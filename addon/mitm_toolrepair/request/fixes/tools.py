@@ -1,0 +1,105 @@
+"""Fixes for the tools on offer: their kinds, names and descriptions, and `tool_choice`."""
+
+import hashlib
+import re
+from dataclasses import replace
+
+from ...common.jsonio import as_text, dicts, encode
+from ...wire.conversation import Part, PartKind
+from ..causes import Cause
+from ..diagnosis import Diagnosis
+from ..walk import nodes
+from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, Reach, harmless, last_resort, lossy
+from .fields import Field
+
+_GOOD_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+def _good_name(name: str) -> str:
+    if _GOOD_NAME.fullmatch(name):
+        return name
+    plain = re.sub(r"^(?![A-Za-z_])|[^A-Za-z0-9_-]", "_", name)
+    stem = plain[-55:] if _GOOD_NAME.fullmatch(plain[-55:]) else plain[:55]
+    return f"{stem}_{hashlib.sha256(encode(name)).hexdigest()[:8]}"
+
+
+def _has_bad_name(part: Part) -> bool:
+    return (part.kind is PartKind.CALL or bool(part.name)) and not _GOOD_NAME.fullmatch(part.name)
+
+
+def names_description(diagnosis: Diagnosis, _case: Case) -> list[bool]:
+    return ["description" in diagnosis.text]
+
+
+@harmless("empty-tools", Cause.EMPTY_TOOLS, guessed_in=EVERY_ROUND)
+def drop_empty_tools(case: Case) -> None:
+    """Leaves out an empty list of tools, and the parameters that go with it."""
+    conversation = case.conversation
+    if not conversation.body.get("tools") and not conversation.declarations():
+        conversation.remove_tools()
+
+
+@harmless("tool-description", Cause.DESCRIPTION, aim=names_description, guessed_in=EVERY_ROUND)
+def describe_tools(case: Case) -> None:
+    """Gives tools with no description their name as one."""
+    # A tool with no description gets one only if the target says that the server wants it.
+    for tool in case.conversation.declarations():
+        is_null = tool.holder.get("description", "") is None
+        if is_null or (case.target and not as_text(tool.holder.get("description"))):
+            tool.holder["description"] = tool.name
+        for node in nodes(tool.schema):
+            if node.get("description", "") is None:
+                del node["description"]
+
+
+@lossy("tool-name", Cause.TOOL_NAME, reach=Reach.BOTH, guessed_in=LOSSY_ROUNDS)
+def rename_tools(case: Case) -> None:
+    """Gives tools names that every provider takes; the reply has the agent's own."""
+    conversation = case.conversation
+    for tool in conversation.declarations():
+        if (name := _good_name(tool.name)) != tool.name:
+            conversation.renamed[name] = conversation.renamed.pop(tool.name, (tool.namespace, tool.name))
+            tool.holder["name"] = name
+    for message in conversation.messages:
+        message.parts = [
+            replace(part, name=_good_name(part.name)) if _has_bad_name(part) else part for part in message.parts
+        ]
+    if (forced := conversation.forced) and _good_name(forced) != forced:
+        conversation.force(_good_name(forced))
+
+
+@lossy("choice-named", Cause.CHOICE_FORM, guessed_in=LOSSY_ROUNDS)
+def force_by_narrowing(case: Case) -> None:
+    """Forces a call by offering only the tool that was named."""
+    if name := case.conversation.forced:
+        case.conversation.keep_only(name)
+        case.conversation.force("")
+
+
+@last_resort("choice-auto", Cause.CHOICE)
+def stop_forcing(case: Case) -> None:
+    """Lets the model choose whether to call."""
+    if case.conversation.forced is not None:
+        force_by_narrowing.apply(case)
+        case.conversation.force(None)
+
+
+def server_tools(_diagnosis: Diagnosis, case: Case) -> list[Field]:
+    """Not where they are all that the request offers: its answer would then be made up."""
+    tools = case.conversation.server_tools() if case.request.tools else []
+    return [Field(("tools", as_text(tool.get("type")))) for tool in tools]
+
+
+@harmless("function-tools", Cause.TOOL_KIND, reach=Reach.JSON, guessed_in=EVERY_ROUND)
+def use_only_functions(case: Case) -> None:
+    """Sends custom tools and namespaces as functions; the reply has the agent's own kinds."""
+    if not case.request.server_keeps_history:
+        case.conversation.use_only_functions()
+
+
+@lossy("server-tools", Cause.TOOL_KIND, aim=server_tools)
+def drop_server_tool(case: Case) -> None:
+    """Leaves out a tool that only the provider could run."""
+    body, kind = case.conversation.body, case.target.keys[-1]
+    if case.request.tools and "tools" in body:
+        body["tools"] = [tool for tool in dicts(body["tools"]) if tool.get("type") != kind]
