@@ -24,7 +24,7 @@ from rig.provider import Provider, Response, respond
 from rig.proxy import BIN, clean_environment, mitmdump
 from rig.replies import APIS, LEAK, TOOLS, Answer, chat_chunk, chunks, events, framed, request, tool
 
-TURNS = 15
+TURNS = 9
 WORDS = random.Random(0)
 PARAGRAPH = (
     "The {} reads each {} once, and stops when `{} < {}` fails. It then returns {}[0], or nothing.\n\n"
@@ -85,15 +85,21 @@ def stamped(api, answer):
 
 
 def cpu(provider, proxies):
-    def paced():
-        return Response([step for chunk in stamped("chat", Answer(prose(10), step=4)) for step in (chunk, 0.003)])
+    def paced(api, answer):
+        return Response([step for chunk in stamped(api, answer()) for step in (chunk, 0.003)])
 
     def burst(api):
         return Response(stamped(api, Answer(prose(100), step=4)))
 
-    compare("Prose, paced", provider, proxies, paced, body_of())
+    kinds = {
+        "Prose": lambda: Answer(prose(5), step=4),
+        "Reasoning": lambda: Answer("Done.", prose(5), step=4),
+        "A native call": lambda: Answer(calls=[("read", {"path": prose(5).strip()})], step=4),
+    }
     for api in APIS:
         body = json.dumps(request(api)).encode()
+        for kind, answer in kinds.items():
+            compare(f"{kind}, paced, {api}", provider, proxies, partial(paced, api, answer), body, api=api)
         compare(f"Prose, in one burst, {api}", provider, proxies, partial(burst, api), body, api=api)
     field = {"type": "string", "description": "What this field is for. " * 4, "pattern": "^[a-z]+$"}
     tools = {f"tool_{n}": tool(["a"], a=field, b=field, c=field, d=field) for n in range(100)}
@@ -229,8 +235,8 @@ def main():
         with tempfile.TemporaryDirectory() as scratch, Provider() as provider:
             (bare_addon := Path(scratch, "bare.py")).write_text(BARE_ADDON)
             with (
-                mitmdump(Path(scratch, "bare"), upstream=provider, addon=bare_addon) as bare,
-                mitmdump(Path(scratch, "ours"), upstream=provider) as ours,
+                mitmdump(Path(scratch, "bare"), upstream=provider, addon=bare_addon, may_fork=False) as bare,
+                mitmdump(Path(scratch, "ours"), upstream=provider, may_fork=False) as ours,
             ):
                 parts[name](provider, (bare, ours))
 

@@ -1,5 +1,7 @@
+import os
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +9,9 @@ pytest.register_assert_rewrite("rig")
 
 from rig.provider import Provider, write_certificate  # noqa: E402
 from rig.proxy import ADDON, mitmdump, toolrepair  # noqa: E402
+from rig.replies import LEAK, Answer  # noqa: E402
+
+os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # The fork server imports the rig.
 
 
 @pytest.fixture(scope="session")
@@ -15,7 +20,7 @@ def provider():
         yield server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def proxy(provider, tmp_path_factory):
     """A reverse proxy with default options."""
     with mitmdump(tmp_path_factory.mktemp("proxy"), upstream=provider) as running:
@@ -32,6 +37,12 @@ def certificate(tmp_path_factory):
 def tls_provider(certificate):
     with Provider(certificate) as server:
         yield server
+
+
+@pytest.fixture
+def leaking(provider):
+    provider.script = Answer(LEAK)
+    return provider
 
 
 @pytest.fixture

@@ -1,28 +1,20 @@
-"""Finding out what happened, with no flag given beforehand."""
+"""`toolrepair last`, and what is kept for it."""
 
 import json
 import os
 import stat
 import subprocess
-import sys
 import time
-from types import SimpleNamespace
 
-import httpx
 import pytest
-from rig.agents import run_agent
 from rig.histories import Said, request_with
-from rig.provider import Provider, Response
 from rig.proxy import ROOT, clean_environment, mitmdump, mitmdump_command, toolrepair
-from rig.replies import APIS, LEAK, Answer, Refused, chunks, events, path_of, request
+from rig.replies import APIS, LEAK, Answer, Refused, events, path_of
 
 MISNAMED = Answer(calls=[("grep", {"query": "TODO", "include": None})])
+
+
 INVALID = Answer(calls=[("read", {"path": "a", "limit": "many"})])
-KEY, PRIVATE = "key-0123456789abcdef", "the merger with Zorblax closes on Friday"
-
-
-def kept(home):
-    return list((home / ".local/state/toolrepair/last").glob("*"))
 
 
 @pytest.fixture
@@ -35,25 +27,19 @@ def session(tmp_path, provider):
         yield proxy
 
 
+def kept(home):
+    return list((home / ".local/state/toolrepair/last").glob("*"))
+
+
+KEY, PRIVATE = "key-0123456789abcdef", "the merger with Zorblax closes on Friday"
+
+
 def test_last_shows_each_finding_before_and_after(tmp_path, session, provider):
     shown = toolrepair(tmp_path, "last").stdout
     assert all(words in shown for words in ('"query": "***"', 'grep {"pattern":"***"}', "== 1. 20", "== 2. 20"))
     assert "Fine." not in shown and f"127.0.0.1:{provider.server_port}, model, chat" in shown
     assert f"127.0.0.1:{provider.server_port}, model" in toolrepair(tmp_path, "explain", "last").stdout
     assert "rules=rename-alias,drop-null (query → pattern, include)" in session.console
-
-
-def test_the_console_names_the_field_that_stayed_broken(session):
-    assert "fit the schema: limit fails the schema's type" in session.console
-
-
-def test_mitmdump_does_not_call_a_streamed_reply_missing(tmp_path, provider):
-    provider.script = Response(
-        [*chunks("chat", Answer("Some words."), True)[:3], 0.2, *chunks("chat", Answer(LEAK), True)[1:]]
-    )
-    with mitmdump(tmp_path, "--flow-detail", "1", upstream=provider) as proxy:
-        proxy.post()
-        proxy.wait_for(r"200 OK \(streamed\)")
 
 
 def test_last_has_filters(tmp_path, session):
@@ -117,22 +103,6 @@ def test_words_and_values_are_kept_only_if_they_are_asked_for(tmp_path, provider
     assert all(words in shown for words in ("<tool_call>", "<parameter=path>", '"file"', "toolrepair_last=full"))
 
 
-def test_a_console_that_lacks_a_character_stops_nothing(tmp_path, provider):
-    provider.script = MISNAMED
-    with mitmdump(tmp_path, upstream=provider, variables={"PYTHONIOENCODING": "ascii"}) as proxy:
-        assert b"pattern" in proxy.post()
-        proxy.wait_for(r"query \\u2192 pattern")
-
-
-def test_a_fault_in_reporting_stops_nothing(tmp_path, provider):
-    provider.script = MISNAMED
-    saboteur = tmp_path / "saboteur.py"
-    saboteur.write_text("from mitm_toolrepair.proxy import publisher\npublisher.console_lines = None")
-    with mitmdump(tmp_path, "-s", saboteur, upstream=provider) as proxy:
-        assert b"pattern" in proxy.post()
-        proxy.wait_for("cannot report on an exchange: TypeError")
-
-
 def test_it_is_bounded_in_number_size_and_age(tmp_path, provider):
     with mitmdump(tmp_path, upstream=provider) as proxy:
         provider.script = MISNAMED
@@ -182,50 +152,3 @@ def test_a_folder_that_cannot_be_written_costs_one_warning(tmp_path, provider):
     with mitmdump(tmp_path, upstream=provider) as proxy:
         assert all(b"pattern" in proxy.post() for _ in range(2))
     assert proxy.console.count("cannot keep exchanges") == 1
-
-
-def test_the_summary_never_leaves_out_what_stayed_broken(tmp_path, provider):
-    wrong = [{"file": "a"}, {"path": ["a"]}, {"path": 1}, {"args": {"path": "a"}}, "{'path': 'a'}", '"a"']
-    wrong += [{"path": "a", "limit": value} for value in (None, "1")] + [
-        {"file": "a", "limit": each} for each in (None, "1")
-    ]
-    provider.answer_in_turn(*(Answer(calls=[("read", each)]) for each in wrong * 2), INVALID)
-    _, said = run_agent(tmp_path, [provider.url] * 21)
-    assert "1 unrepairable (schema)" in said and "more of other kinds" in said
-
-
-def test_the_summary_says_what_only_the_user_can_cure(tmp_path, provider):
-    provider.script = lambda got: Refused("Unsupported tool type") if b"web_search" in got.body else Answer("Fine.")
-    body = request("responses") | {"tools": [*request("responses")["tools"], {"type": "web_search"}]}
-    agent = f"import httpx, os; httpx.post(os.environ['OPENAI_BASE_URL'] + '/responses', json={body})"
-    ended = toolrepair(tmp_path, "run", "--", sys.executable, "-c", agent, OPENAI_BASE_URL=provider.url)
-    assert "server-tools at tools.web_search: left out a tool" in ended.stderr
-
-
-def test_report_tells_two_ports_apart(tmp_path, provider):
-    with Provider() as other:
-        provider.script = other.script = MISNAMED
-        run_agent(tmp_path, [provider.url, other.url])
-    shown = toolrepair(tmp_path, "report").stdout
-    assert all(f"127.0.0.1:{each.server_port} " in shown for each in (provider, other))
-
-
-def test_a_server_that_is_down_gives_one_line_in_the_agents_format(tmp_path, dead_address):
-    with mitmdump(tmp_path, upstream=SimpleNamespace(url=f"http://{dead_address}")) as proxy:
-        replies = {api: httpx.post(proxy.url + path_of(api), json=request(api), trust_env=False) for api in APIS}
-    assert all(each.status_code == 502 and f"could not reach {dead_address}" in each.text for each in replies.values())
-    assert replies["anthropic"].json()["error"]["type"] == "api_error" and "\n" not in replies["ollama"].json()["error"]
-
-
-def test_the_summary_names_the_port_that_is_down(tmp_path, dead_address):
-    agent = "import httpx, os; httpx.post(os.environ['OPENAI_BASE_URL'] + '/chat/completions', json=%r)"
-    agent %= request("chat")
-    ended = toolrepair(tmp_path, "run", "--", sys.executable, "-c", agent, OPENAI_BASE_URL=f"http://{dead_address}/v1")
-    assert f"could not reach {dead_address}\n" in ended.stderr
-
-
-def test_the_web_view_can_be_reached_while_the_agent_has_the_screen(tmp_path):
-    agent = "import httpx, subprocess; url = subprocess.getoutput('toolrepair web'); "
-    agent += "print(httpx.Client(trust_env=False, follow_redirects=True).get(url).status_code)"
-    assert toolrepair(tmp_path, "run", "--web", "--", sys.executable, "-c", agent).stdout == "200\n"
-    assert "no session is being watched" in toolrepair(tmp_path, "web").stderr

@@ -5,6 +5,7 @@ import shutil
 import socket
 import ssl
 import threading
+import time
 from contextlib import contextmanager
 from http.client import IncompleteRead
 
@@ -175,6 +176,7 @@ def test_gemini_with_a_google_login_is_repaired_inside_its_envelope(provider, pr
     assert hear("gemini", b"".join(framed("gemini", inner))).calls == [LEAKED_CALL]
 
 
+@pytest.mark.parametrize("route", ["reverse"], indirect=True)
 def test_held_text_beyond_an_http2_window_arrives_before_the_abort(server, agent):
     sent = chunks("chat", Answer("Hello.\n" + LEAK.replace("notes.txt", "x" * 300_000), step=9000))[:-3]
     server.answer_in_turn(Response([*sent, 0.2, ABORT]))
@@ -220,3 +222,25 @@ def test_a_second_request_has_headers_that_fit_it(provider, proxy):
         ["k", "sha-256=:x:", None],
         ["k-1", None, "t1"],
     ]
+
+
+@pytest.mark.parametrize("size", [1, 7, 90])
+def test_http1_chunks_are_read_wherever_the_network_splits_them(tmp_path, size):
+    """A read may look like one whole chunk although it lies inside another."""
+    look_alike = b": 3\r\nabc\r\n\n"
+    sent = [*chunks("chat", Answer("Hello there."))[:2], look_alike, *chunks("chat", Answer("Hello there."))[2:]]
+    wire = b"".join(b"%x\r\n%b\r\n" % (len(each), each) for each in sent) + b"0\r\n\r\n"
+    before, inner, after = wire.partition(b"3\r\nabc\r\n")
+    pieces = [before[:-30], *(before[-30:][at : at + size] for at in range(0, 30, size)), inner, after]
+
+    def serve(listener):
+        with listener.accept()[0] as connection:
+            connection.recv(1 << 20)
+            for piece in (b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n", *pieces):
+                connection.sendall(piece)
+                time.sleep(0.01)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, mitmdump(tmp_path) as proxy:
+        threading.Thread(target=serve, args=(listener,), daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1/chat/completions"
+        assert httpx.post(url, json=request("chat"), proxy=proxy.url).content == b"".join(sent)

@@ -1,32 +1,54 @@
 """A real mitmdump with the addon, and the real `toolrepair` command."""
 
+import io
 import json
 import os
 import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from http.client import HTTPConnection
 from pathlib import Path
+from unittest import mock
+
+from mitm_toolrepair.cli.main import main
 
 from . import replies
+from .forked import CAN_FORK, ForkedMitmdump
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(os.environ.get("INSTALLED_BIN") or Path(sys.executable).parent)  # CI points this at an installed wheel.
 ADDON = ROOT / "addon/toolrepair.py"
+NEED_A_PROCESS = ("run", "serve", "start", "demo", "certs", "--version")
 
 
 def clean_environment(home, **extra):
     return {"PATH": f"{BIN}:{os.defpath}", "HOME": str(home), "TMPDIR": str(home), "PYTHONUNBUFFERED": "1"} | extra
 
 
-def toolrepair(home, *arguments, stdin=None, patience=60, **variables):
+def as_a_process(home, *arguments, stdin=None, patience=60, **variables):
     environment = clean_environment(home, **variables)
     command = [BIN / "toolrepair", *map(str, arguments)]
     return subprocess.run(
-        command, input=stdin, env=environment, cwd=home, capture_output=True, text=True, timeout=patience
+        command, input=stdin, env=environment, cwd=home, capture_output=True, encoding="utf-8", timeout=patience
     )
+
+
+def toolrepair(home, *arguments, stdin=None, **variables):
+    """Runs a command in this process, unless it needs one of its own."""
+    if "INSTALLED_BIN" in os.environ or (arguments and arguments[0] in NEED_A_PROCESS):
+        return as_a_process(home, *arguments, stdin=stdin, **variables)
+    given = io.TextIOWrapper(io.BufferedReader(io.BytesIO((stdin or "").encode())), "utf-8")
+    with (
+        mock.patch.dict(os.environ, clean_environment(home, **variables), clear=True),
+        mock.patch("sys.stdin", given),
+        chdir(home),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as err,
+    ):
+        status = main(list(map(str, arguments)))
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
 
 
 def mitmdump_command(folder, *arguments, addon=ADDON, detail=0):
@@ -43,7 +65,7 @@ class Proxy:
 
     @property
     def console(self):
-        return self._console_path.read_text()
+        return self._console_path.read_text("utf-8", "replace")
 
     def wait_for(self, pattern):
         deadline = time.monotonic() + 60
@@ -66,12 +88,14 @@ class Proxy:
 
 
 @contextmanager
-def started(command, folder, ready="", **variables):
+def started(command, folder, ready="", *, may_fork=False, **variables):
     folder.mkdir(exist_ok=True)
-    console = folder / "console.txt"
+    console, environment = folder / "console.txt", clean_environment(folder, **variables)
     with console.open("wb") as file:
-        environment = clean_environment(folder, **variables)
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env=environment)
+        if may_fork and CAN_FORK:
+            process = ForkedMitmdump(command[1:], console, environment)
+        else:
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env=environment)
     try:
         yield Proxy(process, console, ready)
     finally:
@@ -79,8 +103,24 @@ def started(command, folder, ready="", **variables):
         process.wait(30)
 
 
-def mitmdump(folder, *arguments, upstream=None, addon=ADDON, variables=None, **options):
+def mitmdump(folder, *arguments, upstream=None, addon=ADDON, variables=None, may_fork=True, **options):
     arguments += ("--listen-host", "127.0.0.1", "-p", "0", *(["--mode", f"reverse:{upstream.url}"] if upstream else []))
     arguments += tuple(word for name, value in options.items() for word in ("--set", f"toolrepair_{name}={value}"))
     command = mitmdump_command(folder, *arguments, addon=addon)
-    return started(command, folder, r"toolrepair \d" if addon == ADDON else "", **(variables or {}))
+    ready = r"toolrepair \d" if addon == ADDON else ""
+    return started(
+        command, folder, ready, may_fork=may_fork and addon in (ADDON, None) and not variables, **(variables or {})
+    )
+
+
+def until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def write_settings(home, content):
+    (path := home / ".config/toolrepair/config.yaml").parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path

@@ -6,24 +6,28 @@ from dataclasses import replace
 from enum import Enum, auto
 from itertools import takewhile
 
-from ..common.limits import Limit
+from ..common.jsonio import loads
+from ..common.limits import Limit, LimitExceeded
 from ..request.question import Said
 from ..turn.model import TEXT, Call, Renamed
 from ..turn.turn import Sent, Turn
 from ..turn.verdict import Deliver, Stalled, StallKind, Texts, Verdict, joined
 from ..wire import events as wire
 from ..wire.events import Event, Object, Text, Usage
-from ..wire.framing import BOM, Content, Frame, Framing, calls_in
+from ..wire.framing import BOM, CALL, CLOSING, NOTHING, OPENING, PROSE, REASONING, Content, Frame, Framing, calls_in
 from .job import Job
+
+_HELD_BYTES = Limit.HELD_BYTES
 
 
 class Unreadable(Exception):
     pass
 
 
-class State(Enum):
-    OPEN = auto()
-    ENDED = auto()  # Its closing event has come.
+class Stop(Enum):
+    """Says why no more of an answer is read."""
+
+    CLOSED = auto()  # Its closing event has come.
     ERRORED = auto()
     RAN_AWAY = auto()  # It repeats itself, so the rest is not wanted.
 
@@ -33,14 +37,13 @@ class Answer:
         self._api = job.original.api
         self.request = job.request_as_sent(renamed)
         self.turn = Turn(self.request, job.settings, self._api.id_prefix)
-        self.state = State.OPEN
+        self.stop: Stop | None = None
         self.framing: Framing | None = None  # The first byte that is not white space decides it.
         self.unsent = bytearray()  # Nothing has gone out yet for these bytes of the provider's.
         self.has_events = False
         self.has_released = False
         self.must_rewrite_calls = False
         self.usage = Usage()
-        self.error = b""
         self.signed_parts: set[int] = set()
         # `conclude` fills in these.
         self.said = Said()  # A question about a stall quotes this as the model's turn.
@@ -56,7 +59,8 @@ class Answer:
     def feed(self, data: bytes) -> None:
         """If this raises, all that has not gone out is still in `unsent`."""
         self.unsent += data
-        Limit.HELD_BYTES.check(len(self.unsent))
+        if len(self.unsent) > _HELD_BYTES.most:
+            raise LimitExceeded(_HELD_BYTES)
         if self.framing is None:
             first = bytes(self.unsent.removeprefix(BOM).lstrip()[:1])
             if not first or BOM.startswith(self.unsent):
@@ -66,47 +70,49 @@ class Answer:
         for frame in self.framing.feed(data):
             self._read(frame)
         turn = self.turn
-        if turn.finish_reason is None and self.state is State.OPEN and turn.look_for_runaway(self.calls_so_far):
-            self.state = State.RAN_AWAY
+        if turn.finish_reason is None and self.stop is None and turn.look_for_runaway(self.calls_so_far):
+            self.stop = Stop.RAN_AWAY
 
     def feed_end(self) -> None:
         for frame in self.framing.close() if self.framing else ():
             self._read(frame)
 
     def _read(self, frame: Frame) -> None:
-        parsed = frame.event
-        if self.state is State.OPEN:
-            frame.events = self._reader.read_other(frame.data) if parsed is None else self._reader.read(parsed)
+        try:
+            parsed = loads(frame.data)
+        except ValueError:
+            parsed = None
+        if self.stop is None:
+            frame.events = self._reader.read(parsed) if type(parsed) is dict else self._reader.read_other(frame.data)
         for event in frame.events:
             self.has_events = True
-            content = self._take(event, frame)
+            if type(event) is Text:
+                frame.spans = (*frame.spans, self.turn.add_text(event.channel, event.text))
+                content = NOTHING if event.text.isspace() else PROSE if event.channel == TEXT else REASONING
+            else:
+                content = self._take(event)
             if content > frame.content:
                 frame.content = content
         if parsed is None and self._held and frame.data.lstrip().startswith(b"{") and b'"' in frame.data:
             raise Unreadable("an event cannot be read, and may have carried a part of what is held")
         self._held.append(frame)
 
-    def _take(self, event: Event, frame: Frame) -> Content:
+    def _take(self, event: Event) -> Content:
         turn = self.turn
-        if type(event) is Text:
-            frame.spans = (*frame.spans, turn.add_text(event.channel, event.text))
-            if event.text.isspace():
-                return Content.NOTHING
-            return Content.PROSE if event.channel == TEXT else Content.REASONING
         match event:
             case wire.CallPiece():
                 turn.begin_call(event.part)
-                return Content.CALL
+                return CALL
             case wire.Called():
                 restored = self.request.restored(event.call)
                 self.must_rewrite_calls |= restored != event.call
                 turn.set_call(event.part, restored, is_marked_incomplete=event.is_marked_incomplete)
-                return Content.CALL
+                return CALL
             case Usage():
                 self.usage = self.usage.updated(event)
                 turn.output_tokens = self.usage.output_tokens
             case wire.Opened():
-                return Content.OPENING if event.is_prose else Content.REASONING
+                return OPENING if event.is_prose else REASONING
             case wire.Signed(channels, body, part):
                 for channel in channels:
                     turn.sign(channel)
@@ -115,27 +121,31 @@ class Answer:
                     self._signed.append(body)
             case wire.OtherOutput():
                 turn.has_other_output = True
-                return Content.PROSE
+                return PROSE
             case wire.Irregular(rule, hint, affects_calls):
                 self.must_rewrite_calls |= affects_calls
                 if rule:
                     turn.note(rule, hint)
             case wire.Finished(reason):
                 turn.finish(reason)
-                return Content.CLOSING
+                return CLOSING
             case wire.Ended():
-                self.state = State.ENDED
-                return Content.CLOSING
+                self.stop = Stop.CLOSED
+                return CLOSING
             case wire.Errored():
-                self.state, self.error = State.ERRORED, frame.data
-                return Content.CLOSING
-        return Content.NOTHING
+                self.stop = Stop.ERRORED
+                return CLOSING
+        return NOTHING
 
     def _called(self) -> list[wire.Called]:
         return [event for event in self._reader.close() if isinstance(event, wire.Called)]
 
     def calls_so_far(self) -> dict[int, Call]:
         return {each.part: self.request.restored(each.call) for each in self._called()}
+
+    @property
+    def error(self) -> bytes:
+        return next((frame.data for frame in self._held if frame.has(wire.Errored)), b"")
 
     @property
     def may_sign(self) -> bool:
@@ -156,24 +166,26 @@ class Answer:
     def release(self) -> list[Frame]:
         """Takes out the frames that nothing holds back any more."""
         ready: list[Frame] = []
-        if self.state is State.RAN_AWAY:
+        if self.stop is Stop.RAN_AWAY:
             return ready
         held, waiting = self._held, self._waiting
-        while held and (frame := held[0]).content is not Content.CLOSING:
-            if frame.spans and frame.has_held_text:
-                break
-            if frame.content is Content.CALL:
+        while held and (frame := held[0]).content is not CLOSING:
+            for channel, _, end in frame.spans:
+                if channel.held_from is not None and end > channel.held_from:
+                    return ready
+            if frame.content is CALL:
                 count = self._length_of_sound_call()
                 if not count:
                     break
                 waiting += [held.popleft() for _ in range(count)]
             else:
-                must_wait = frame.content is Content.OPENING or waiting or not (self.has_released or ready)
+                must_wait = frame.content is OPENING or waiting or not self.has_released
                 waiting.append(held.popleft())
-                if frame.content <= Content.OPENING and must_wait:
+                if frame.content <= OPENING and must_wait:
                     continue
             ready += waiting
             waiting.clear()
+            self.has_released = True
         return ready
 
     def _length_of_sound_call(self) -> int:
@@ -183,7 +195,7 @@ class Answer:
         if self.must_rewrite_calls or not natives.is_new(part):
             return 0
         for count, frame in enumerate(self._held, 1):
-            if frame.content is Content.CLOSING or frame.calls - {part} or frame.has_held_text:
+            if frame.content is CLOSING or frame.calls - {part} or frame.has_held_text:
                 return 0
             if frame.has(wire.Called):
                 return count if natives.send_if_sound(part, self.turn.finish_reason) else 0
@@ -191,23 +203,24 @@ class Answer:
 
     def release_opening(self) -> list[Frame]:
         """Takes out the events that open the stream, although no content has come."""
-        ready = list(takewhile(lambda frame: frame.content is not Content.OPENING, self._waiting))
+        ready = list(takewhile(lambda frame: frame.content is not OPENING, self._waiting))
         del self._waiting[: len(ready)]
+        self.has_released |= any(frame.data for frame in ready)
         return ready
 
     @property
     def is_at_a_call(self) -> bool:
         """Says whether a call is held back, with no words held beside it."""
         for frame in self._held:
-            if any(span.is_held and text.text.strip() for text, span in frame.placed_texts):
+            if frame.has_held_text and any(text.text.strip() for text in frame.texts):
                 return False
-        return next((frame.content for frame in self._held if frame.content >= Content.CALL), None) is Content.CALL
+        return next((frame.content for frame in self._held if frame.content >= CALL), None) is CALL
 
     def release_up_to_call(self) -> list[Frame]:
         """The call goes out in toolrepair's own frames, so the provider's must be replaced."""
-        self.must_rewrite_calls = True
+        self.must_rewrite_calls = self.has_released = True
         ready, self._waiting = self._waiting, []
-        while self._held[0].content < Content.CALL:
+        while self._held[0].content < CALL:
             ready.append(self._held.popleft())
         return ready
 
@@ -216,30 +229,28 @@ class Answer:
         space, self.unsent = bytes(self.unsent), bytearray()
         return space
 
-    def mark_sent(self, frame: Frame) -> None:
-        del self.unsent[: len(frame.raw)]
-        if frame.data:
-            self.has_released = True
+    def mark_sent(self, size: int) -> None:
+        del self.unsent[:size]
 
     # The end.
 
     @property
     def is_whole(self) -> bool:
         """Says whether the model has finished, or has said all that is wanted of it."""
-        if self.state is State.OPEN:
+        if self.stop is None:
             return self.turn.finish_reason is not None
-        return self.state is not State.ERRORED
+        return self.stop is not Stop.ERRORED
 
     def _take_all(self, events: Iterable[Event]) -> None:
         for event in events:
-            self._take(event, Frame(b""))
+            self._take(event)
 
     def break_off(self) -> None:
         """Takes the calls of an answer that has no end, as far as they have come."""
         self._take_all(self._called())
 
     def conclude(self) -> Verdict:
-        self._take_all(self._called() if self.state is State.RAN_AWAY else self._reader.close())
+        self._take_all(self._called() if self.stop is Stop.RAN_AWAY else self._reader.close())
         turn = self.turn
         verdict = turn.conclude(self._sent())
         self.has_words = verdict.has_words if isinstance(verdict, Stalled) else bool(joined(verdict.texts).strip())
@@ -253,7 +264,7 @@ class Answer:
         return verdict
 
     def _sent(self) -> Sent:
-        first_held = {span.channel: span.start for frame in reversed(self.held) for span in reversed(frame.spans)}
+        first_held = {channel: start for frame in self.held[::-1] for channel, start, _ in frame.spans[::-1]}
         return {channel: first_held.get(channel, channel.length) for channel in self.turn.channels}
 
     def settled_texts(self) -> Texts:
@@ -268,7 +279,7 @@ class Answer:
         """Gives the held frames, with only what is left of their texts."""
         frames = []
         for frame in self.held:
-            left = [(text, texts[span.channel].between(span.start, span.end)) for text, span in frame.placed_texts]
+            left = [(text, texts[channel].between(start, end)) for text, (channel, start, end) in frame.placed_texts]
             cuts = {text.path: rest for text, rest in left if rest != text.text}
             frames.append(replace(frame, cuts=cuts) if cuts else frame)
         return frames

@@ -9,7 +9,7 @@ from ..request.diagnosis import diagnose
 from ..request.sizes import Seen
 from ..turn.verdict import Verdict
 from ..wire.inflate import CODINGS, Corrupt, Inflater
-from .answer import Answer, State
+from .answer import Answer, Stop
 from .job import Job
 from .outcomes import Ask, AttemptOutcome, Broke, Refused, Unread
 
@@ -95,7 +95,7 @@ class Attempt:
         if answer.is_whole:
             return answer.conclude()
         answer.break_off()
-        if answer.state is State.ERRORED:
+        if answer.stop is Stop.ERRORED:
             return self._refused(answer.error)
         if self.connection is Connection.BROKEN:
             return Broke()

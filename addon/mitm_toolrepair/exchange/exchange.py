@@ -15,7 +15,7 @@ from ..request.recipe import Built, Recipe
 from ..turn.verdict import Deliver, StallKind, Verdict
 from ..wire.events import Usage
 from ..wire.inflate import Corrupt
-from .answer import State, Unreadable
+from .answer import Unreadable
 from .attempt import Attempt, Connection, Head
 from .job import Job
 from .learning import learn, learn_from_writer, seen_by
@@ -34,12 +34,8 @@ class Signal(Enum):
     WAKEUP = auto()  # The time may have come that `wake_at` gave.
 
 
+_WAKEUP = Signal.WAKEUP
 Event = Head | bytes | Signal | Broke | Unreachable
-
-
-@coroutine
-def _next_event() -> Generator[None, Event, Event]:
-    return (yield)
 
 
 class Exchange:
@@ -142,9 +138,9 @@ class Exchange:
         if head.status == 200 and not self.job.is_repairable:
             return Unread()
         answer, reply = attempt.answer, self.reply
-        while answer.state is State.OPEN:
+        while answer.stop is None:
             chunk = await self._receive(attempt)
-            if not isinstance(chunk, bytes):
+            if type(chunk) is not bytes:
                 return chunk if isinstance(chunk, Silent) else attempt.conclude()
             if not reply.outbox.opening:
                 attempt.raw += chunk
@@ -155,10 +151,11 @@ class Exchange:
                 reply.forward(attempt, frames)
         return attempt.conclude()
 
-    async def _receive(self, attempt: Attempt) -> Event | Silent:
+    @coroutine
+    def _receive(self, attempt: Attempt) -> Generator[None, Event, Event | Silent]:
         """Waits for the provider, and keeps the agent from timing out meanwhile."""
         timers = self._timers
-        while (event := await _next_event()) is Signal.WAKEUP:
+        while (event := (yield)) is _WAKEUP:
             if timers.now < self.wake_at:
                 continue
             if timers.now >= timers.give_up_at:
@@ -166,7 +163,7 @@ class Exchange:
             timers.last_output = timers.now
             self._show_life(attempt)
         timers.last_input = timers.now
-        if not isinstance(event, bytes | Head):
+        if type(event) is not bytes and not isinstance(event, Head):
             attempt.connection = Connection.ENDED if event is Signal.END else Connection.BROKEN
         return event
 

@@ -21,20 +21,19 @@ class End(Enum):
 class Outbox:
     def __init__(self) -> None:
         self.opening: Opening | None = None
-        self.data: list[bytes] = []
+        self.data = b""
         self.end: End | None = None
 
     def open(self, opening: Opening) -> None:
         self.opening = self.opening or opening
 
     def send(self, data: bytes) -> None:
-        if data and not self.end:
-            self.data.append(data)
+        if not self.end:
+            self.data += data
 
     def close(self, end: End) -> None:
         self.end = self.end or end
 
     def take(self) -> bytes:
-        data = b"".join(self.data)
-        self.data.clear()
+        data, self.data = self.data, b""
         return data

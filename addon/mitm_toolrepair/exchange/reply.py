@@ -11,7 +11,7 @@ from ..turn.verdict import Deliver, Stalled, Texts, Verdict, joined
 from ..wire.api import Ending
 from ..wire.events import Object, Usage
 from ..wire.framing import Content, Frame, ServerSentEvents, join
-from .answer import Answer, State
+from .answer import Answer, Stop
 from .attempt import Attempt, Connection
 from .job import Job
 from .outbox import End, Opening, Outbox
@@ -84,12 +84,16 @@ class Reply:
     def forward(self, attempt: Attempt, frames: list[Frame]) -> None:
         if self.source is not attempt:
             self.go_on_with(attempt)
+        written, size, content = [], 0, self.content
         for frame in self._after_gap(frames) if self._owes_gap else frames:
-            data = self.writer.forward(frame)
+            written.append(data := self.writer.forward(frame))
+            size += len(frame.raw)
             if data != frame.raw:
                 self.has_changed_bytes = True
-            self._write(attempt, data, frame.content)
-            attempt.answer.mark_sent(frame)
+            if data and frame.content > content:
+                content = frame.content
+        self._write(attempt, b"".join(written), content)
+        attempt.answer.mark_sent(size)
 
     def keep_alive(self, current: Attempt) -> None:
         """Sends the head and the opening events if they still wait, and else what the format has for it."""
@@ -142,7 +146,7 @@ class Reply:
         if ending.calls is not None or any(frame.cuts for frame in frames):
             ending.dropped_parts = answer.empty_parts(frames)
         output = join(self.writer.close(frames, ending))
-        if answer.state is not State.RAN_AWAY and not self._earlier:
+        if answer.stop is not Stop.RAN_AWAY and not self._earlier:
             output += answer.unframed
         whole.text += notice
         whole.calls = [str(call) for call in (*turn.natives.sent, *delivery.calls)]
@@ -180,7 +184,7 @@ class Reply:
         attempt.raw.clear()
         # A reset after a whole later answer must not undo the rescue.
         is_rescue = attempt.number > 0 and attempt.is_answered and not is_verbatim
-        if is_rescue or attempt.answer.state is State.RAN_AWAY or attempt.connection is not Connection.OPEN:
+        if is_rescue or attempt.answer.stop is Stop.RAN_AWAY or attempt.connection is not Connection.OPEN:
             self.outbox.close(End.FINISHED)
 
     def fail(self, attempt: Attempt, message: str, status: int) -> None:
@@ -218,7 +222,7 @@ class Reply:
         if not self._has_written:
             self._has_written = True
             self.outbox.open(Opening(attempt.number))
-        self.outbox.send(data)
+        self.outbox.data += data
         if content > self.content:
             self.content = content
 

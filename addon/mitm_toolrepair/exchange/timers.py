@@ -22,7 +22,7 @@ class Timers:
         self._calls_held_since: dict[int, float] = {}  # By attempt.
 
     def wake_at(self, attempt: Attempt) -> float:
-        if self._reply.source is attempt and not attempt.answer.is_holding:
+        if self._reply.source is attempt and not attempt.answer.unsent:
             return NEVER
         return min(self.keep_alive_at(attempt), self.give_up_at)
 

@@ -9,7 +9,7 @@ from .grammars import TAG_PREFIXES, Grammar
 from .markers import ANY_WORD, FIRST_CHARACTERS, MARKERS, NAMED, Marker, Pattern, Role, attributes, starting_with
 
 _SPACE = re.compile(r"\s*+")
-_PREFIX_STARTS = frozenset(prefix[0] for prefix in TAG_PREFIXES)
+PREFIX_STARTS = frozenset(prefix[0] for prefix in TAG_PREFIXES)
 _CALL_WORD = r"(?<![a-z])(?:tools?|toolcalls?|func|functions?|calls?|action|invoke|invocation|execute)(?![a-z])"
 _OTHER_WORD = "example|sample|result|response|output|format|history|log|def|schema|list|summary|name|previous|past"
 _WRAPPER_NAME = (
@@ -17,7 +17,7 @@ _WRAPPER_NAME = (
 )
 _UNKNOWN_OPENER = re.compile(rf"<{_WRAPPER_NAME}>")
 _UNKNOWN_CLOSER = re.compile(rf"<(?:/|(?=[\w|｜:▁.-]{{0,60}}?(?i:end)[|｜_▁])){_WRAPPER_NAME}>")
-_ANY_TAG = Pattern(r"</?[\w|｜:▁.-]{1,70}+>")
+ANY_TAG = Pattern(r"</?[\w|｜:▁.-]{1,70}+>")
 
 
 @dataclass(slots=True)
@@ -86,7 +86,7 @@ class Cursor:
 
     def after_prefix(self) -> "Cursor":
         """Past what some families write before every tag."""
-        if self.character not in _PREFIX_STARTS:
+        if self.character not in PREFIX_STARTS:
             return self
         for prefix in TAG_PREFIXES:
             ahead = self.text[self.at : self.at + len(prefix)]
@@ -125,13 +125,13 @@ class Cursor:
     def take_unknown_closer(self) -> bool:
         """The same for a tag that no family has, and whose name says that a call ends."""
         ahead = self.fork().skip_space()
-        if ahead.peek(_ANY_TAG) and not ahead.token() and (closer := _UNKNOWN_CLOSER.match(ahead.text, ahead.at)):
+        if ahead.peek(ANY_TAG) and not ahead.token() and (closer := _UNKNOWN_CLOSER.match(ahead.text, ahead.at)):
             self.at = closer.end()
             return True
         return False
 
     def unknown_opener(self) -> re.Match[str] | None:
-        return _UNKNOWN_OPENER.match(self.text, self.at) if self.peek(_ANY_TAG) else None
+        return _UNKNOWN_OPENER.match(self.text, self.at) if self.peek(ANY_TAG) else None
 
     def sees(self, role: Role, at: int | None = None) -> bool:
         return self.fork(at).take_token(role) is not None
@@ -139,7 +139,7 @@ class Cursor:
     def ends_in_a_marker(self) -> bool:
         """Whether all that is left is the start of a tag."""
         tag = self.after_prefix()
-        if tag.character in _PREFIX_STARTS:
+        if tag.character in PREFIX_STARTS:
             return any(prefix.startswith(tag.text[tag.at : tag.at + 40]) for prefix in TAG_PREFIXES)
         if tag.at_end:
             return tag is not self

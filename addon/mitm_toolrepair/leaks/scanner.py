@@ -11,23 +11,23 @@ from ..arguments.tools import Toolbox
 from ..common.limits import Limit
 from . import blocks, intent
 from .blocks import Block
-from .cursor import Cursor, Token
+from .cursor import ANY_TAG, PREFIX_STARTS, Cursor, Token
 from .envelopes import Written
-from .grammars import TAG_PREFIXES
 from .intent import Evidence
 from .ledger import Gate, Leak, Ledger
 from .markdown import Markdown
-from .markers import FIRST_CHARACTERS, OPENS_A_CALL, TRIGGER, Pattern, Role, trigger
+from .markers import FIRST_CHARACTERS, OPENS_A_CALL, TRIGGER, Pattern, Role, starting_with, trigger
 from .shapes import CallReader
 from .values import Setting
 
 NO_WORDS = ".… \t\r\n"  # A reply of only these says nothing.
 
-_MAY_BEGIN_A_LINE = FIRST_CHARACTERS | {"{", BEGIN_PATCH[0]} | {prefix[0] for prefix in TAG_PREFIXES}
+_MAY_BEGIN_A_LINE = FIRST_CHARACTERS | {"{", BEGIN_PATCH[0]} | PREFIX_STARTS
 _NEWLINE = re.compile(r"\n")
 _INDENT = re.compile(r"[^\S\n]*+")
 _REST_OF_LINE = Pattern(r"[^\n]{0,40}+")
 _CONTEXT = 100  # Characters that are kept behind the cursor.
+_TRIGGER_CONTEXT = 2  # A trigger looks back on so many.
 _RETRY_EVERY_DELTA_BELOW = 100
 _STEPS_FOR_A_TRY = 4
 _STEPS_FOR_A_FAILED_CALL = 20
@@ -50,6 +50,7 @@ class Scanner:
         self.ledger = Ledger(admit, is_about_markup)
         self.markdown = Markdown()
         self.length = 0
+        self.held_from: int | None = None  # From this offset on, the text may yet be removed.
         self.answer_start: int | None = None  # Of the words that are no part of a thought.
         self.has_words = False  # Of its own: markers, markup and thoughts are none.
         self._tools = tools
@@ -59,7 +60,8 @@ class Scanner:
         self._cursor = Cursor()
         self._base = 0  # The channel offset of the cursor's text.
         self._arrived: list[str] = []
-        self._tail = ""  # As much of the text so far as a trigger looks back on.
+        self._tail = ""  # While it is quiet, this is the end of the text: what is undecided, and a little before it.
+        self._tail_seen = 0  # So much of the tail is known to begin no marker.
         self._retry_at = 0
         self._state: Callable[[], None] = self._line_start
         self._undecided_from: int | None = None
@@ -67,9 +69,7 @@ class Scanner:
         self._thought: Token | None = None
         self._shows_thought = False  # The text has the marker of one, which stays.
 
-    @property
-    def held_from(self) -> int | None:
-        """The offset from which the text may yet be removed."""
+    def _first_undecided(self) -> int | None:
         if self._quiet_until:
             return None
         if not (self.ledger.prose_end or self._shows_thought):  # White space waits too, since it may be all there is.
@@ -99,11 +99,33 @@ class Scanner:
     def feed(self, text: str) -> None:
         self._arrived.append(text)
         self.length += len(text)
-        tail, self._tail = self._tail, (self._tail + text)[-2:]
-        if self._quiet_until and not self._quiet_until.search(tail + text, len(tail)):
-            return
+        if self._quiet_until:
+            tail = self._tail + text
+            self._tail = tail[-_TRIGGER_CONTEXT:]
+            wake = self._quiet_until.search(tail, self._tail_seen)
+            self._tail_seen, self.held_from = len(self._tail), None
+            if not wake or self._is_false_alarm(tail, wake):
+                return
         if self.length >= self._retry_at:
             self._scan()
+
+    def _is_false_alarm(self, text: str, wake: re.Match[str] | None) -> bool:
+        """Says whether no marker has begun so far. What may yet become one is held back, and looked at again."""
+        while wake and self._quiet_until:
+            at, first = wake.start(), wake[0]
+            if first not in FIRST_CHARACTERS or text[at - 1 : at] == "\n" or first in PREFIX_STARTS:
+                return False
+            patterns = (starting_with(first), ANY_TAG) if first == "<" else (starting_with(first),)
+            for pattern in patterns:
+                if pattern.whole.match(text, at):
+                    return False
+                if pattern.runs_off(text, at):
+                    start = max(at - _TRIGGER_CONTEXT, 0)
+                    self._tail, self._tail_seen = text[start:], at - start
+                    self.held_from = self.length - len(text) + at
+                    return len(text) - at < _RETRY_EVERY_DELTA_BELOW
+            wake = self._quiet_until.search(text, at + 1)
+        return True
 
     def close(self, *, is_cut_short: bool = False) -> None:
         if not self._cursor.final:
@@ -112,6 +134,11 @@ class Scanner:
             self.ledger.close()
 
     def _scan(self) -> None:
+        self._advance()
+        self._tail = self._cursor.text[-_TRIGGER_CONTEXT:]
+        self._tail_seen, self.held_from = len(self._tail), self._first_undecided()
+
+    def _advance(self) -> None:
         cursor = self._cursor
         dropped = max(cursor.at - _CONTEXT, 0)
         cursor.text = cursor.text[dropped:] + "".join(self._arrived)

@@ -11,6 +11,7 @@ from weakref import WeakSet
 from mitmproxy import http
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers import http as layers
+from mitmproxy.proxy.layers.http import _http1 as http1
 
 from ..common.limits import LimitExceeded
 from ..exchange.exchange import Event, Signal
@@ -33,6 +34,7 @@ _FROM_PROVIDER = (
     layers.ResponseProtocolError,
 )
 
+_BETWEEN_CHUNKS = vars(http1.make_body_reader(None))  # h11's reader is then as it was when new.
 _DRAIN_SECONDS, _DRAIN_POLL_SECONDS = 30, 0.02
 
 _spare_ids = count(-1, -1)  # No client uses a negative id, and an HTTP/2 connection never forgets one.
@@ -69,21 +71,35 @@ class RepairLayer(layers.HttpLayer):
         yield from self.event_to_child(stream, events.Start())
 
     def event_to_child(self, child: layer.Layer, event: events.Event) -> Any:
-        if type(event) is layers.ResponseData and type(child) is RepairStream and child.collect(event):
+        # mitmproxy queues a stream's events while a hook runs, and data must not overtake those.
+        if type(event) is layers.ResponseData and type(child) is RepairStream and child.live and not child._paused:
+            child.collect(event.stream_id, event.data)
             return ()
         return super().event_to_child(child, event)
 
     def _handle_event(self, event: events.Event) -> Commands:
-        if type(event) is events.DataReceived and (child := self.connections.get(event.connection)):
-            yield from super().event_to_child(child, event)  # As mitmproxy would, after a row of slow checks.
-        else:
+        if type(event) is not events.DataReceived or (child := self.connections.get(event.connection)) is None:
             yield from super()._handle_event(event)
+        elif not self._collect_whole_chunk(child, event.data):
+            yield from super().event_to_child(child, event)  # As mitmproxy would, after a row of slow checks.
         while self.unread:
-            stream = self.unread.pop()
-            if data := stream.repair():
-                yield from stream.client._handle_event(layers.ResponseData(stream.stream_id, data))
-            if stream.has_more_to_do:
-                yield from super().event_to_child(stream, _EndOfRead())
+            yield from self.unread.pop().repair()
+
+    def _collect_whole_chunk(self, child: Any, data: bytes) -> bool:
+        """A local server sends one HTTP/1 chunk for each token, and reading it with h11 costs more than the repair."""
+        connection: Any = vars(child).get("child_layer") if type(child) is layers.HttpClient else child
+        if type(connection) is not layers.Http1Client or connection.buf or connection._paused:
+            return False
+        if connection.state != connection.read_body or vars(connection.body_reader) != _BETWEEN_CHUNKS:
+            return False
+        stream = self.streams.get(connection.stream_id or 0)
+        if type(stream) is not RepairStream or not stream.live or stream._paused:
+            return False
+        size, _, rest = data.partition(b"\r\n")
+        if len(rest) <= 2 or size.lower() != b"%x" % (len(rest) - 2) or not rest.endswith(b"\r\n"):
+            return False
+        stream.collect(connection.stream_id, rest[:-2])
+        return True
 
 
 class RepairStream(layers.HttpStream):
@@ -91,48 +107,38 @@ class RepairStream(layers.HttpStream):
 
     def __init__(self, context: Any, stream_id: int, parent: RepairLayer) -> None:
         super().__init__(context, stream_id)
-        self.client = parent.connections[context.client]
+        self._client = parent.connections[context.client]
         self._parent = parent
-        self._live: Live | None = None
+        self.live: Live | None = None
         self._upstream_id: int | None = None  # None while no response is awaited.
         self._unread = b""
         self._timers: dict[commands.Command, Callable[[], Commands]] = {}
         self._wakes_at = inf
         self._is_taken_over = False
         self._has_sent_head = False
+        self._is_chunked = False
         self._is_plain = False  # The response has begun, and no addon and no file wants its bytes.
         self._why_broken = "toolrepair ended the response, so that the agent tries again"
 
-    def collect(self, event: layers.ResponseData) -> bool:
-        """Says whether the data could go round mitmproxy's queue, which holds events while a hook runs."""
-        if self._live is None or self._paused or self._paused_event_queue:
-            return False
-        self._keep(event)
-        return True
-
-    def _keep(self, event: layers.ResponseData) -> None:
-        if event.stream_id == self._upstream_id:
+    def collect(self, stream_id: int | None, data: bytes) -> None:
+        if stream_id == self._upstream_id:
             if not self._unread:
                 self._parent.unread.append(self)
-            self._unread += event.data
+            self._unread += data
 
-    def repair(self) -> bytes:
-        """Repairs what has been collected. Gives the bytes for the agent, if they need no layer's help."""
-        live = self._live
-        if live is None or self._paused:
-            return b""
-        self._feed(live)
-        return live.exchange.outbox.take() if self._is_plain else b""
-
-    @property
-    def has_more_to_do(self) -> bool:
-        if self._live is None or self._paused:
-            return True
-        exchange = self._live.exchange
-        outbox = exchange.outbox
-        if outbox.data or outbox.end or exchange.ask or (outbox.opening and not self._has_sent_head):
-            return True
-        return exchange.wake_at < self._wakes_at
+    def repair(self) -> Commands:
+        """Repairs what has been collected. Where that only gives bytes to send, they go round mitmproxy's layers."""
+        if self.live and self._unread and self._is_plain and not self._paused:
+            exchange, data, self._unread = self.live.exchange, self._unread, b""
+            exchange.resume(data, time.monotonic())
+            if data := exchange.outbox.take():
+                if self._is_chunked:  # The HTTP/1 layer would look that up in the headers each time.
+                    yield commands.SendData(self.context.client, b"%x\r\n%s\r\n" % (len(data), data))
+                else:
+                    yield from self._client._handle_event(layers.ResponseData(self.stream_id, data))
+            if not (exchange.outbox.end or exchange.ask or exchange.wake_at < self._wakes_at):
+                return
+        yield from self._parent.event_to_child(self, _EndOfRead())
 
     def make_server_connection(self) -> layer.CommandGenerator[bool]:
         live = WAITING.pop(self.flow.id, None)
@@ -142,23 +148,25 @@ class RepairStream(layers.HttpStream):
             except (Corrupt, LimitExceeded):  # Another addon has made it unreadable.
                 live = None
             else:
-                self._live, self._is_taken_over = live, True
+                self.live, self._is_taken_over = live, True
                 live.exchange.start()
                 yield from self._flush(live)
                 return False
         is_connected = yield from super().make_server_connection()
         if live and is_connected:
-            self._live, self._is_taken_over, self._upstream_id = live, True, self.stream_id
+            self.live, self._is_taken_over, self._upstream_id = live, True, self.stream_id
         return bool(is_connected)
 
     def start_response_stream(self) -> Commands:
-        if self._live and self.flow.response:
+        if self.live and self.flow.response:
             use_chunks(self.flow.request, self.flow.response)
-            self._is_plain = not (callable(self.flow.response.stream) or self._live.exchange.job.keeps_bodies)
+            codings = self.flow.response.headers.get("transfer-encoding", "").lower()
+            self._is_chunked = self.flow.request.is_http11 and "chunked" in codings
+            self._is_plain = not (callable(self.flow.response.stream) or self.live.exchange.job.keeps_bodies)
         yield from super().start_response_stream()
 
     def _handle_event(self, event: events.Event) -> Commands:
-        live = self._live
+        live = self.live
         if not self._is_taken_over:
             if isinstance(event, layers.RequestEndOfMessage):
                 _flows.add(self.flow)
@@ -171,7 +179,7 @@ class RepairStream(layers.HttpStream):
         elif live is None:
             return
         elif isinstance(event, layers.ResponseData):
-            self._keep(event)
+            self.collect(event.stream_id, event.data)
         elif isinstance(event, _EndOfRead):
             self._feed(live)
             yield from self._flush(live)
@@ -208,7 +216,7 @@ class RepairStream(layers.HttpStream):
 
     def _wake(self) -> Commands:
         self._wakes_at = inf
-        if live := self._live:
+        if live := self.live:
             self._feed(live)
             live.exchange.resume(Signal.WAKEUP, time.monotonic())
             yield from self._flush(live)
@@ -233,14 +241,14 @@ class RepairStream(layers.HttpStream):
             live.keep(data)
             yield from self.server_state(layers.ResponseData(self.stream_id, data))
         if self._is_killed:
-            self._live = None
+            self.live = None
             exchange.close()
             yield from self._cancel_upstream()
         elif outbox.end:
             yield from self._end(live, outbox.end)
         elif ask := exchange.take_ask():
             yield from self._ask(live, ask)
-        if self._live and (wake_at := exchange.wake_at) < self._wakes_at:
+        if self.live and (wake_at := exchange.wake_at) < self._wakes_at:
             self._timers = {timer: then for timer, then in self._timers.items() if then != self._wake}
             self._wakes_at = wake_at
             yield from self._after(wake_at - time.monotonic(), self._wake)
@@ -263,7 +271,7 @@ class RepairStream(layers.HttpStream):
 
     def _break(self, deadline: float) -> Commands:
         """An HTTP/2 reset discards what the client's window has had no room for, so that goes out first."""
-        h2 = getattr(self.client, "h2_conn", None)
+        h2 = getattr(self._client, "h2_conn", None)
         if h2 and h2.stream_buffers.get(self.stream_id) and time.monotonic() < deadline:
             yield from self._after(_DRAIN_POLL_SECONDS, partial(self._break, deadline))
         else:
@@ -294,7 +302,7 @@ class RepairStream(layers.HttpStream):
         yield layers.ResponseEndOfMessage(self.stream_id)
 
     def _close(self, live: Live) -> None:
-        self._live, self._timers = None, {}
+        self.live, self._timers = None, {}
         live.close()
 
     def _send_request(self, live: Live, ask: Ask) -> Commands:
@@ -340,7 +348,7 @@ class RepairStream(layers.HttpStream):
         yield from self._cancel_upstream()
 
     def _client_left(self, event: layers.RequestProtocolError) -> Commands:
-        live, self._timers = self._live, {}
+        live, self._timers = self.live, {}
         if live:
             yield from self._cancel_upstream()
             self._close(live)

@@ -36,7 +36,7 @@ class Channel:
                 self._give_up(error)
         self._parts.append(text)
         start, self.length = self.length, self.length + len(text)
-        return Span(self, start, self.length)
+        return self, start, self.length
 
     def close(self, *, is_cut_short: bool = False) -> None:
         if self.scanner:
@@ -94,15 +94,4 @@ class Remains:
         return self.between(0, len(self.text))
 
 
-@dataclass(slots=True)
-class Span:
-    """The part of a channel that one event carried."""
-
-    channel: Channel
-    start: int
-    end: int
-
-    @property
-    def is_held(self) -> bool:
-        held_from = self.channel.held_from
-        return held_from is not None and self.end > held_from
+Span = tuple[Channel, int, int]  # One event carried the text from this start to this end.

@@ -77,7 +77,7 @@ class Finished:
     reason: FinishReason
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Usage:
     input_tokens: int = 0  # Cached ones too.
     output_tokens: int = 0

@@ -7,13 +7,14 @@ from enum import IntEnum, auto
 from types import UnionType
 from typing import Protocol
 
-from ..common.jsonio import Json, dumps, loads
+from ..common.jsonio import Json, dumps, loads_or
 from ..turn.channel import Span
 from .events import Called, CallPiece, Closed, Continued, Event, Object, Opened, Path, Text
 
 BOM = b"\xef\xbb\xbf"
 
 _BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}")
+_ONLY_A_NAME = re.compile(rb"event: .*\n")
 _JSON_STRUCTURE = re.compile(rb'[{}"]')
 _STRING_REST = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 
@@ -29,6 +30,10 @@ class Content(IntEnum):
     CLOSING = auto()
 
 
+# A look-up in an enum's class is slow, and these are needed for every frame.
+NOTHING, OPENING, REASONING, PROSE, CALL, CLOSING = Content
+
+
 @dataclass(slots=True)
 class Frame:
     """One event of a stream, or a whole JSON body, with the bytes that it came in."""
@@ -39,16 +44,13 @@ class Frame:
     after: bytes = b""
     is_unfinished: bool = False  # The body ended before its terminator.
     events: Sequence[Event] = ()  # What the format's reader made of it.
-    content: Content = Content.NOTHING
+    content: Content = NOTHING
     spans: Sequence[Span] = ()  # Where each of its texts lies in its channel.
     cuts: Mapping[Path, str] | None = None  # The texts that the agent gets in place of the provider's.
 
     @property
     def event(self) -> Object | None:
-        try:
-            event = loads(self.data) if self.data else None
-        except ValueError:
-            return None
+        event = loads_or(self.data) if self.data else None
         return event if isinstance(event, dict) else None
 
     @property
@@ -58,6 +60,12 @@ class Frame:
     @property
     def texts(self) -> list[Text]:
         return [event for event in self.events if isinstance(event, Text)]
+
+    @property
+    def only_text(self) -> Text | None:
+        """Gives the text of a frame that brings one, uncut, and nothing else."""
+        event = self.events[0] if len(self.events) == 1 else None
+        return event if type(event) is Text and not self.cuts else None
 
     @property
     def parts(self) -> set[int]:
@@ -70,11 +78,7 @@ class Frame:
 
     @property
     def has_held_text(self) -> bool:
-        for span in self.spans:
-            held_from = span.channel.held_from
-            if held_from is not None and span.end > held_from:
-                return True
-        return False
+        return any(channel.held_from is not None and end > channel.held_from for channel, _, end in self.spans)
 
     def has(self, kind: type | UnionType) -> bool:
         return any(isinstance(event, kind) for event in self.events)
@@ -136,12 +140,11 @@ class Lines:
         self._rest = bytearray()
 
     def feed(self, chunk: bytes) -> list[Frame]:
-        self._rest += chunk
-        if b"\n" not in chunk:
-            return []
-        *lines, rest = bytes(self._rest).split(b"\n")
-        self._rest = bytearray(rest)
-        return [Frame(line + b"\n", line, after=b"\n") for line in lines]
+        *lines, rest = chunk.split(b"\n")
+        if lines and self._rest:
+            lines[0], self._rest = bytes(self._rest) + lines[0], bytearray()
+        self._rest += rest
+        return [Frame(line + b"\n", line, b"", b"\n") for line in lines]
 
     def close(self) -> list[Frame]:
         rest = bytes(self._rest)
@@ -157,7 +160,14 @@ class ServerSentEvents:
         if not rest and b"\r" not in chunk:  # Nearly every stream, and `split` is much quicker than a pattern.
             *events, unfinished = chunk.split(b"\n\n")
             rest += unfinished
-            return [self._frame(event + b"\n\n") for event in events]
+            frames = []
+            for event in events:
+                name, sign, data = event.partition(b"data: ")
+                if sign and b"\n" not in data and (not name or _ONLY_A_NAME.fullmatch(name)):
+                    frames.append(Frame(event + b"\n\n", data, name + sign, b"\n\n"))
+                else:
+                    frames.append(self._frame(event + b"\n\n"))
+            return frames
         searched = max(len(rest) - 3, 0)
         rest += chunk
         frames, start = [], 0
@@ -178,13 +188,8 @@ class ServerSentEvents:
 
     @staticmethod
     def _frame(raw: bytes) -> Frame:
-        lines = raw.splitlines()
-        if len(lines) == 2 and raw.startswith(b"data: ") and not lines[1]:
-            return Frame(raw, lines[0][6:], b"data: ", b"\r\n\r\n" if raw.endswith(b"\r\n") else b"\n\n")
-        if len(lines) == 3 and raw.startswith(b"event: ") and lines[1].startswith(b"data: ") and not lines[2]:
-            return Frame(raw, lines[1][6:], lines[0] + b"\ndata: ", b"\n\n")
         data, others = [], []
-        for line in lines:
+        for line in raw.splitlines():
             name, _, value = line.removeprefix(BOM).partition(b":")
             if name == b"data":
                 data.append(value.removeprefix(b" "))

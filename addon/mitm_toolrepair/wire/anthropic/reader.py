@@ -23,6 +23,7 @@ from ..events import (
     OtherOutput,
     Path,
     Signed,
+    Text,
     as_json_text,
     finish_reason_named,
     is_object,
@@ -82,14 +83,11 @@ class BodyReader(Reader):
 class _Block:
     part: int
     start: Object
-    fragments: list[str] = field(default_factory=list)  # Of its arguments, or of its thinking.
+    kind: str
+    fragments: list[str] = field(default_factory=list)  # These make up its arguments, or its thinking.
     signature: str = ""
     is_stopped: bool = False
     is_marked_incomplete: bool = False
-
-    @property
-    def kind(self) -> str:
-        return "call" if is_call(self.start) else as_text(self.start.get("type"))
 
     @property
     def called(self) -> Called:
@@ -107,6 +105,7 @@ class StreamReader(Reader):
         self._latest: _Block | None = None
         self._next_index = 0
         self._seen: set[str] = set()
+        self._is_in_message = False
         self._usage: Object = {}
 
     def _with_earlier(self, usage: Json) -> Object:
@@ -114,14 +113,29 @@ class StreamReader(Reader):
         self._usage = self._usage | {key: count for key, count in as_dict(usage).items() if count}
         return self._usage
 
+    def _more_text(self, event: Object) -> Text | None:
+        """Reads a delta that only adds text to the open block, as nearly all do."""
+        block, delta = self._latest, event.get("delta")
+        if block is None or type(delta) is not dict or len(delta) != 2 or event.get("index") != block.part:
+            return None
+        text = delta.get(block.kind)
+        if not (text and type(text) is str and delta.get("type") == block.kind + "_delta"):
+            return None
+        if not self._is_in_message or block.kind not in PROSE or self._by_index.get(block.part) is not block:
+            return None
+        block.fragments.append(text)
+        return Text(block.kind, text, ("delta", block.kind), block.part)
+
     def read(self, event: Object) -> Sequence[Event]:
+        if event.get("type") == "content_block_delta" and (text := self._more_text(event)):
+            return [text]
         kind = as_text(event.get("type"))
         if kind.startswith("content_block_"):
-            is_in_place = "message_start" in self._seen and "message_delta" not in self._seen
             events = list(self._read_block(kind, event))
-            return events if is_in_place else [*events, MISPLACED]
+            return events if self._is_in_message else [*events, MISPLACED]
         is_repeat = kind in self._seen
         self._seen.add(kind)
+        self._is_in_message = "message_start" in self._seen and "message_delta" not in self._seen
         match kind:
             case "message_start":
                 usage = as_dict(event.get("message")).get("usage")
@@ -163,7 +177,8 @@ class StreamReader(Reader):
             yield MISPLACED_CALL if latest and latest.kind == "call" and not latest.is_stopped else MISPLACED
         if latest and latest.kind != "call":
             latest.is_stopped = True
-        self._by_index[index] = self._latest = block = _Block(len(self._blocks), start)
+        kind = "call" if is_call(start) else as_text(start.get("type"))
+        self._by_index[index] = self._latest = block = _Block(len(self._blocks), start, kind)
         self._blocks.append(block)
         self._next_index += 1
         yield Opened(block.part, start, block.kind in PROSE)

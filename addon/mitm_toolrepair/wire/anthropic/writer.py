@@ -53,10 +53,14 @@ class StreamWriter(Writer):
         self._has_started = False
         self._starts: dict[int, Object] = {}  # Of each part that the agent has had.
         self._open_part: int | None = None
+        self._unmoved_part: int | None = None  # The last that opened under the provider's own index.
         self._index = 0  # Of the open block, or else of the next.
         self._deltas: list[Frame] = []  # The message's own, which must follow every block.
 
     def forward(self, frame: Frame) -> bytes:
+        text = frame.only_text
+        if text and text.part == self._open_part == self._unmoved_part and frame.before.startswith(b"event"):
+            return frame.raw
         return b"".join(each.raw for each in self._write(frame, frozenset()))
 
     def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
@@ -112,6 +116,7 @@ class StreamWriter(Writer):
             if event["type"] != "content_block_start":
                 empty = {key: "" if key in PROSE else value for key, value in self._starts[about.part].items()}
                 yield _event("content_block_start", index=self._index, content_block=empty)
+            self._unmoved_part = about.part if isinstance(about, Opened) and event.get("index") == self._index else None
         is_same = not frame.cuts and event.get("index") == self._index
         yield named if is_same else named.with_event(event | {"index": self._index})
         if isinstance(about, Closed):

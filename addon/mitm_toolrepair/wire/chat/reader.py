@@ -17,6 +17,7 @@ from ..events import (
     OtherOutput,
     Path,
     Signed,
+    Text,
     as_json_text,
     finish_reason_named,
     text_at,
@@ -25,6 +26,7 @@ from ..events import (
 from .deltas import SCRAMBLED, Assembler
 
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
+_CHANNELS = {"content": TEXT, "reasoning_content": "reasoning_content", "reasoning": "reasoning"}
 SIGNATURES = ("reasoning_details", "thinking_blocks", "reasoning_opaque")
 _OTHER_OUTPUT = ("refusal", "audio", "images", "executed_tools")
 
@@ -56,6 +58,21 @@ def _read_message(message: Object, at: Path) -> Iterator[Event]:
 
 def _usage(event: Object) -> list[Event]:
     return usage_in(event.get("usage"), ["prompt_tokens"], ["completion_tokens"])
+
+
+def _only_text(event: Object) -> Text | None:
+    """Reads a chunk that brings one text and nothing else, as nearly all do."""
+    try:
+        (choice,) = event["choices"]
+        (key,) = [key for key, value in choice["delta"].items() if value and key != "role"]
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return None
+    text = choice["delta"][key]
+    if key not in _CHANNELS or type(text) is not str or choice.get("finish_reason") or "message" in choice:
+        return None
+    return (
+        None if event.get("usage") or event.get("error") else Text(_CHANNELS[key], text, ("choices", 0, "delta", key))
+    )
 
 
 class BodyReader(Reader):
@@ -92,6 +109,8 @@ class StreamReader(Reader):
         self._finishes: dict[int, Json] = {}  # By the provider's index.
 
     def read(self, event: Object) -> Sequence[Event]:
+        if text := _only_text(event):
+            return [text]
         if event.get("error"):
             return [Errored()]
         events = _usage(event) if event.get("usage") else []

@@ -8,8 +8,8 @@ from ...common.jsonio import as_dict, as_text, dicts, dumps
 from ...turn.model import TEXT, Call, FinishReason, Request
 from ..api import BodyWriter, Ending, Reader, Writer
 from ..chat.writer import joined_messages, without_calls
-from ..events import Called, Ended, Errored, Event, Finished, Object, Text, finish_reason_named, text_at, usage_in
-from ..framing import Frame
+from ..events import Called, Ended, Errored, Event, Finished, Object, Text, finish_reason_named, usage_in
+from ..framing import CALL, Frame
 
 
 class OllamaReader(Reader):
@@ -21,8 +21,11 @@ class OllamaReader(Reader):
         if event.get("error"):
             return [Errored()]
         message = as_dict(event.get("message"))
-        events = text_at(message, ("message", "thinking"), "thinking") + text_at(message, ("message", "content"), TEXT)
-        for entry in dicts(message.get("tool_calls")):
+        events: list[Event] = []
+        for key, channel in (("thinking", "thinking"), ("content", TEXT)):
+            if (text := message.get(key)) and type(text) is str:
+                events.append(Text(channel, text, ("message", key)))
+        for entry in dicts(message["tool_calls"]) if "tool_calls" in message else ():
             function, self._has_call = as_dict(entry.get("function")), True
             call = Call(as_text(function.get("name")), dumps(function.get("arguments")), original=entry)
             events.append(Called(next(self._parts), call))
@@ -78,7 +81,8 @@ class StreamWriter(Writer):
         self._calls = 0  # That the agent has had.
 
     def forward(self, frame: Frame) -> bytes:
-        self._calls += sum(isinstance(event, Called) for event in frame.events)
+        if frame.content is CALL:
+            self._calls += sum(isinstance(event, Called) for event in frame.events)
         return (frame.with_event(frame.edited()) if frame.cuts else frame).raw
 
     def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:

@@ -33,6 +33,7 @@ from ..events import (
 from .items import ADDED, ARGUMENT_EVENTS, CALLS, DONE, ENDS, ERRORS, PROSE, TextKey, subject_of, text_key
 
 _OWNERS = {"output_text": "message", "reasoning_text": "reasoning", "reasoning_summary_text": "reasoning"}
+_DELTA_OWNERS = {f"response.{subject}.delta": kind for subject, kind in _OWNERS.items()}
 _CALL_OWNERS = {subject: kind for kind, subject in ARGUMENT_EVENTS.items()}
 
 
@@ -132,8 +133,19 @@ class StreamReader(Reader):
         self._by_index: dict[int, _Item] = {}
         self._by_id: dict[str, _Item] = {}
 
+    def _more_text(self, event: Object, kind: str) -> Text | None:
+        """Reads a delta that only adds text to the latest item, as nearly all do."""
+        item, text = self._items[-1], event.get("delta")
+        if item.kind != kind or item.is_done or not text or type(text) is not str:
+            return None
+        if event.get("item_id") != item.id or event.get("output_index") != item.part:
+            return None
+        return item.text(text_key(event), text, ("delta",))
+
     def read(self, event: Object) -> Sequence[Event]:
         kind = as_text(event.get("type"))
+        if kind in _DELTA_OWNERS and self._items and (text := self._more_text(event, _DELTA_OWNERS[kind])):
+            return [text]
         if kind in ERRORS:
             return [Errored()]
         if kind in ENDS:

@@ -145,10 +145,8 @@ class StreamWriter(Writer):
 
     def _take_plain_delta(self, frame: Frame) -> bool:
         """Notes a delta that is in its place in a stream that has not changed. Says whether the frame is one."""
-        if self._is_changed or frame.cuts or len(frame.events) != 1:
-            return False
-        text = frame.events[0]
-        if type(text) is not Text or text.path != ("delta",) or text.part not in self._by_part:
+        text = frame.only_text
+        if text is None or self._is_changed or text.path != ("delta",) or text.part not in self._by_part:
             return False
         number = peek(frame.data).get("sequence_number")
         if isinstance(number, int):

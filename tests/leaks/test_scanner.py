@@ -595,3 +595,10 @@ def test_a_name_is_read_from_a_torn_opener_and_across_a_space():
     assert play("Listing:\n\nbash>\n<parameter=command>\nls\n</parameter>\n</function>").calls == [LS]
     markup = '<|channel|>commentary to=functions.Tide Table<|message|>{"port": "Hull"}'
     assert play(markup, tools={"Tide Table": tool(port="string")}).calls == [("Tide Table", {"port": "Hull"})]
+
+
+def test_a_sign_that_begins_no_marker_is_held_only_until_that_shows():
+    driver = Driver()
+    pieces = ("So far, i ", "<", " 3; and ", "[T", "x] more")
+    sent = [driver.feed(*framed("chat", [chat_chunk({"content": piece})])).count(b"content") for piece in pieces]
+    assert sent == [1, 0, 2, 0, 2]

@@ -1,5 +1,6 @@
 """What must hold for every family, on seeded random calls."""
 
+import os
 import random
 
 import pytest
@@ -9,7 +10,8 @@ from rig.writers import WRITERS
 
 from mitm_toolrepair.leaks.grammars import ALL_NAMES, PATCH
 
-ROUNDS = 12
+IS_THOROUGH = "THOROUGH" in os.environ
+ROUNDS = 12 if IS_THOROUGH else 4
 OPTIONS = {"grammars": "all"}
 NESTED = tool(depth="integer", label="string")
 TOOLS = {
@@ -123,10 +125,10 @@ def test_a_realistic_call_that_is_cut_at_any_point_is_exact_or_no_call(family):
     for value in chance.sample(REALISTIC, 2):
         arguments = {"title": "T", "body": value}
         text = lead_for(family) + WRITERS[family]("put_note", arguments)
-        for cut in range(1, len(text)):
-            assert calls_in(text[:cut], chance.choice(["stop", "length"])) in ([("put_note", arguments)], []), text[
-                :cut
-            ]
+        cuts = range(1, len(text))
+        for cut in cuts if IS_THOROUGH else {*chance.sample(cuts, 15), *cuts[-15:]}:
+            calls = calls_in(text[:cut], chance.choice(["stop", "length"]))
+            assert calls in ([("put_note", arguments)], []), text[:cut]
 
 
 @every_family

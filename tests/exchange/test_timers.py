@@ -167,7 +167,7 @@ def test_a_failure_that_passes_is_outlasted(api, failure):
         Refused("Failed to parse input at pos 12: <tool_call>", 500),
     ],
 )
-def test_a_parser_that_fails_gets_the_request_again_and_then_a_grammar(error):
+def test_a_parser_that_fails_gets_the_request_again_and_then_a_json_schema(error):
     heard = converse([error, error, '{"name": "read", "arguments": {"path": "notes.txt"}}'])
     assert (heard.calls, ["response_format" in each for each in heard.requests]) == (
         [LEAKED_CALL],

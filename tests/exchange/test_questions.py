@@ -1,4 +1,4 @@
-"""The ways of asking again, in their order: the same request, a grammar, a note."""
+"""The ways of asking again, in their order: the same request, a JSON schema, a note."""
 
 import json
 
@@ -58,13 +58,13 @@ def play_until_changed(stuck, then, api, stream, body):
 
 @streamed_or_not
 @pytest.mark.parametrize("api", WITH_GRAMMAR)
-def test_a_call_that_failed_is_asked_for_under_a_grammar(api, stream):
+def test_a_call_that_failed_is_asked_for_with_a_json_schema(api, stream):
     heard = converse([NO_SUCH_TOOL, NO_SUCH_TOOL, AS_JSON], api, stream)
     assert (ways(heard), heard.calls, heard.text) == (["same", "grammar"], [LEAKED_CALL], "")
 
 
 @pytest.mark.parametrize(("content", "is_taken"), [("", False), ("x", True)])
-def test_a_required_text_that_the_grammar_left_empty_gives_no_call(content, is_taken):
+def test_a_required_text_that_the_json_schema_left_empty_gives_no_call(content, is_taken):
     forced = json.dumps({"name": "write", "arguments": {"path": "notes.txt", "content": content}})
     heard = converse([NO_SUCH_TOOL, NO_SUCH_TOOL, forced])
     assert (ways(heard), bool(heard.calls)) == (["same", "grammar"], is_taken)
@@ -77,7 +77,7 @@ def test_an_empty_reply_that_cost_tokens_held_a_call_and_one_token_is_a_chosen_s
     assert ways(converse([empty, empty, CALL])) == ["same", *further]
 
 
-def test_the_grammar_takes_every_tool_and_no_call_unless_one_is_forced():
+def test_the_json_schema_takes_every_tool_and_no_call_unless_one_is_forced():
     linked = {"type": "object", "properties": {"to": {"$ref": "#/$defs/n"}}, "$defs": {"n": {"type": "integer"}}}
 
     def takes(answer, **asked):
@@ -93,12 +93,12 @@ def test_the_grammar_takes_every_tool_and_no_call_unless_one_is_forced():
 
 
 @pytest.mark.parametrize("second", ['{"no_call_needed": true}', "I cannot.", '{"name": "cat", "arguments": {}}'])
-def test_nothing_but_a_call_is_taken_from_a_grammar(second):
+def test_nothing_but_a_call_is_taken_from_a_json_schema(second):
     first = f"Well.\n{NO_SUCH_TOOL}"
     assert converse([first, second], body=request_with("chat", AFTER_A_TOOL)).is_untouched
 
 
-def test_a_server_that_refuses_the_grammar_is_remembered():
+def test_a_server_that_refuses_the_json_schema_is_remembered():
     def script(sent):
         if grammar_of(sent):
             return Refused("This response_format type is unavailable now")
@@ -110,7 +110,7 @@ def test_a_server_that_refuses_the_grammar_is_remembered():
 
 
 @pytest.mark.parametrize("setup", [{"options": {"grammars": "-bare"}}, {"response_format": {"type": "json_object"}}])
-def test_no_grammar_is_used_whose_answer_could_not_be_read(setup):
+def test_no_json_schema_is_used_whose_answer_could_not_be_read(setup):
     assert ways(converse([f"Well.\n{NO_SUCH_TOOL}", CALL], **setup)) == ["note"]
 
 
@@ -146,7 +146,7 @@ def test_a_plain_second_answer_does_not_hide_that_a_call_was_withheld():
     assert converse([Answer("Writing.", calls=[("write", '{"path": "a')]), "Done."]).is_error
 
 
-def test_words_under_a_grammar_are_never_shown():
+def test_words_with_a_json_schema_are_never_shown():
     assert (
         converse([Answer(), Answer(), '{"no_call_needed": true}'], body=request_with("chat", AFTER_A_TOOL)).text == ""
     )

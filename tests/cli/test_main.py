@@ -1,0 +1,70 @@
+"""What all commands share."""
+
+import os
+import pty
+import subprocess
+from pathlib import Path
+
+import pytest
+from rig.proxy import ADDON, BIN, mitmdump, toolrepair
+from rig.replies import LEAK, Answer
+
+SCENES = {
+    "healthy": Answer("Hello."),
+    "leak": Answer(f"Looking.\n{LEAK}"),
+    "broken": Answer(calls=[("read", {"limit": 3})]),
+}
+
+
+def play_scenes(provider, proxy, **setup):
+    provider.script = lambda received: SCENES[received.json["messages"][0]["content"]]
+    return [proxy.post(said=scene, **setup) for scene in SCENES]
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory, provider):
+    """A folder with the flows, the HAR file and the log of three replies."""
+    folder = tmp_path_factory.mktemp("session")
+    with mitmdump(
+        folder, "-w", folder / "flows", "--set", f"hardump={folder}/har", upstream=provider, log=folder / "log"
+    ) as p:
+        play_scenes(provider, p)
+        p.wait_for("unrepairable")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ([], 2, "required: COMMAND"),
+        (["run"], 2, "name the agent"),
+        (["run", "--", "no-such-agent"], 127, "no-such-agent: command not found"),
+        (["run", "--set", "toolrepair_leaks=x", "--", "true"], 2, "takes recover, strip or off"),
+        (["run", "--set", "colour=red", "--", "true"], 2, "colour"),
+        (["run", "--set", "ssl_insecure=true", "--", "true"], 2, "always verified"),
+        (["run", "--set", "confdir=x", "--", "true"], 2, "cannot honour the option confdir"),
+        (["report", "--since", "noon", "/dev/null"], 2, "takes a time"),
+        (["run", "--host", "*", "--", "true"], 2, "cannot be limited"),
+        (["serve", "--upstream", "example.test"], 2, "takes a base URL"),
+        (["serve", "--port", "BUSY"], 1, "Address already in use"),
+        (["report", "missing.jsonl"], 1, "missing.jsonl: No such file"),
+    ],
+)
+def test_a_mistake_gets_one_line(tmp_path, provider, arguments, status, message):
+    ended = toolrepair(tmp_path, *(provider.server_port if word == "BUSY" else word for word in arguments))
+    assert (ended.returncode, ended.stderr.count("\n")) == (status, 1)
+    assert message in ended.stderr
+
+
+def test_script_and_version(tmp_path):
+    assert Path(toolrepair(tmp_path, "script").stdout.strip()).read_text() == ADDON.read_text()
+    assert toolrepair(tmp_path, "--version").stdout.startswith("toolrepair 0.")
+
+
+@pytest.mark.parametrize(("variables", "is_coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_a_terminal_gets_colour(recorded, variables, is_coloured):
+    ours, theirs = pty.openpty()
+    subprocess.run([BIN / "toolrepair", "report", recorded / "log"], stdout=theirs, env=variables, check=True)
+    assert (b"\x1b[" in os.read(ours, 4096)) == is_coloured
+    os.close(ours)
+    os.close(theirs)
