@@ -21,7 +21,7 @@ _DAYS = 825
 
 
 def ensure(hosts: Sequence[str], *, force: bool = False) -> Path:
-    """The folder of the lasting CA, which is made if there is none."""
+    """Gives the folder of the lasting CA, which is made if there is none."""
     folder = certs_folder()
     renew = "toolrepair certs --force" + "".join(f" --host {shlex.quote(host)}" for host in hosts)
     has_key, has_certificate = ((folder / name).exists() for name in (authority.KEY_FILE, authority.CERTIFICATE_FILE))

@@ -16,7 +16,7 @@ SCRIPT = Path(__file__).resolve().parents[2] / "toolrepair.py"
 
 
 class Problem(Exception):
-    """Something that the user can put right. It is shown as one line."""
+    """The user can put this right. It is shown as one line."""
 
     def __init__(self, message: str, status: int = 1) -> None:
         super().__init__(message)

@@ -31,7 +31,7 @@ _OF_ANY_PATH = re.compile(
 
 @dataclass
 class Fault:
-    """One kind, with its first example."""
+    """Holds one kind, with its first example."""
 
     saved: Saved
     cure: list[str]  # The fixes with which the provider then took the request.

@@ -55,13 +55,13 @@ class Given:
         return specs
 
     def prepare_files(self) -> None:
-        """For a command that serves traffic: it logs by default."""
+        """Prepares a command that serves traffic: it logs by default."""
         make_state_folder()
         self.values.setdefault(f"{PREFIX}log", [str(default_log())])
 
 
 def own_settings(arguments: Namespace) -> Settings:
-    """For a command that starts no proxy, and so has no use for mitmproxy's options."""
+    """Reads them for a command that starts no proxy, and so has no use for mitmproxy's options."""
     if foreign := [setting.partition("=")[0] for setting in arguments.set if not setting.startswith("toolrepair")]:
         raise Problem(f"there is no option {foreign[0]!r} for {arguments.name}", 2)
     return Given.of(arguments).settings()

@@ -55,7 +55,7 @@ def _piece(value: Object) -> _Piece | None:
 
 
 def _inner_piece(value: Object) -> _Piece | None:
-    """A part of a reply, as `jq` or a logger picks it out."""
+    """Gives a part of a reply, as `jq` or a logger picks it out."""
     if value.get("role") == "assistant" and isinstance(value.get("content"), list):
         return _Piece(Kind.WHOLE, "anthropic", [{"type": "message", "stop_reason": "end_turn"} | value])
     if value.get("role") == "assistant" or ("tool_calls" in value and "content" in value):
@@ -82,7 +82,7 @@ def _ends_a_reply(event: Object) -> bool:
 
 
 def _joined(pieces: list[_Piece]) -> list[_Piece]:
-    """The events of each stream as one piece."""
+    """Gives the events of each stream as one piece."""
     joined: list[_Piece] = []
     has_stopped = False
     for piece in pieces:

@@ -109,7 +109,7 @@ def _json(text: str, about: str) -> Json:
 
 
 def read_tools(path: str) -> list[Tool]:
-    """From a list in any API's form, an MCP listing, or a whole request."""
+    """Reads a list in any API's form, an MCP listing, or a whole request."""
     name = _name(path)
     with opened(path) as file:
         source = _json(_whole_text(file, name), f"{name} should list tools")

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Saved:
-    """A response from a file. Without an `api`, the body is the model's text."""
+    """Holds a response from a file. Without an `api`, the body is the model's text."""
 
     body: bytes
     api: Api | None = None
@@ -66,7 +66,7 @@ class Saved:
 
     @property
     def server(self) -> str:
-        """With its port, if the URL has one."""
+        """Gives the host, with its port if the URL has one."""
         return urlsplit(self.url).netloc
 
     @property

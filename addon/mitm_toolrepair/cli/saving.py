@@ -46,7 +46,7 @@ def _holds_whole_flows(path: Path) -> bool:
 
 
 def _append(path: Path, data: bytes) -> None:
-    """All of it or none, and never amid another run's."""
+    """Writes all of it or none, and never amid another run's."""
     with open(path, "ab", buffering=0, opener=_private) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         size, rest = os.fstat(file.fileno()).st_size, memoryview(data)

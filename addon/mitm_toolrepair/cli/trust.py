@@ -24,7 +24,7 @@ _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-
 
 
 def write_roots(folder: Path, environment: Mapping[str, str]) -> Path:
-    """One file of the system's roots and any extra CA that is already set."""
+    """Gives one file of the system's roots and any extra CA that is already set."""
     system = (ssl.get_default_verify_paths().openssl_cafile, *_SYSTEM_BUNDLES, certifi.where())
     extras = [environment.get(name, "") for name in _VARIABLES + _ONLY_IF_SET]
     paths = dict.fromkeys([next(filter(os.path.isfile, system)), *filter(os.path.isfile, extras)])

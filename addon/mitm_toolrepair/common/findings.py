@@ -28,7 +28,7 @@ UNFIXED = frozenset({Outcome.UNREPAIRABLE, Outcome.CUT_OFF, Outcome.GAVE_UP, Out
 
 @dataclass(frozen=True)
 class Repair:
-    """One use of a rule. Only `rule` is free of text from the model."""
+    """Holds one use of a rule. Only `rule` is free of text from the model."""
 
     rule: str
     hint: str
@@ -47,7 +47,7 @@ class Finding:
 
     @property
     def is_routine(self) -> bool:
-        """Whether it is no news: a fix that was learnt before, or a reply that only changed its form."""
+        """Says whether it is no news: a fix that was learnt before, or a reply that only changed its form."""
         return self.outcome is Outcome.REWRITTEN or (self.outcome is Outcome.MENDED and not self.status)
 
     @property
@@ -57,7 +57,7 @@ class Finding:
 
 @dataclass
 class Transcript:
-    """A reply as a person would read it."""
+    """Holds a reply as a person would read it."""
 
     reasoning: str = ""
     text: str = ""
@@ -67,7 +67,7 @@ class Transcript:
 
 @dataclass
 class Asking:
-    """What the further requests cost."""
+    """Holds what the further requests cost."""
 
     times: int = 0
     helped: int = 0

@@ -15,7 +15,7 @@ _LONG_NUMBER = b"0" * 17
 
 
 class ExactFloat(float):
-    """A number that is written back with the digits it came with."""
+    """This number is written back with the digits that it came with."""
 
     text: str
 
@@ -55,7 +55,7 @@ def loads_or(source: bytes | str, default: Json = None) -> Json:
 
 
 def peek(source: bytes) -> Json:
-    """For reading only, since it may round a long number. None for anything that is not JSON."""
+    """Parses JSON that is only read, since it may round a long number. None for anything that is not JSON."""
     try:
         return orjson.loads(source)
     except orjson.JSONDecodeError:
@@ -106,12 +106,12 @@ def as_text(value: Json) -> str:
 
 
 def dicts(value: Json) -> list[dict[str, Json]]:
-    """The objects in what should be a list of objects."""
+    """Gives the objects in what should be a list of objects."""
     return [item for item in as_list(value) if isinstance(item, dict)]
 
 
 def numbered(value: Json) -> list[tuple[int, dict[str, Json]]]:
-    """The same, each with its place in the list."""
+    """Gives the objects in a list, each with its place in the list."""
     return [pair for pair in enumerate(value) if isinstance(pair[1], dict)] if isinstance(value, list) else []
 
 

@@ -22,7 +22,7 @@ class Limit(Enum):
 
 
 class Effort:
-    """Work that is counted, not timed, so that a busy machine gives the same result."""
+    """Work is counted, not timed, so that a busy machine gives the same result."""
 
     def __init__(self, limit: Limit) -> None:
         self._limit = limit

@@ -19,7 +19,7 @@ class Access(Enum):
 
 
 class Client(Enum):
-    """The agents that need treating in a way of their own."""
+    """These agents need treating in a way of their own."""
 
     CODEX = auto()  # It sees an overflow only in an event.
     PI = auto()
@@ -34,7 +34,7 @@ class Client(Enum):
 
     @property
     def falls_back_to_sse(self) -> bool:
-        """Whether it sends its request over HTTP when a WebSocket is refused."""
+        """Says whether it sends its request over HTTP when a WebSocket is refused."""
         return self in (Client.CODEX, Client.PI)
 
 

@@ -33,7 +33,7 @@ class Lessons:
 
 @dataclass
 class OfModel(Lessons):
-    """Of one model at one endpoint."""
+    """Holds what is known of one model at one endpoint."""
 
     useless: Counter[StallKind] = field(default_factory=Counter)  # Questions in a row that did not help.
     paused_until: dict[StallKind, float] = field(default_factory=dict)

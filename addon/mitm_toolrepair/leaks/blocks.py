@@ -32,12 +32,12 @@ class Block:
 
     @property
     def has_closers_left_over(self) -> bool:
-        """Whether, after the call has ended, a value and a call end once more."""
+        """Says whether, after the call has ended, a value and a call end once more."""
         roles = (role for role, _ in groupby(self.closers))
         return all(role in roles for role in (Role.CLOSE, Role.END_ARG, Role.CLOSE))
 
     def is_draft_of(self, later: "Block", tools: Toolbox) -> bool:
-        """Whether the model broke off, and wrote the same call again."""
+        """Says whether the model broke off, and wrote the same call again."""
         draft, again = self.calls[-1], later.calls[0]
         was_abandoned = Role.CLOSE not in self.closers and Role.CLOSE in later.closers
         if not was_abandoned or len(self.calls) > 1 or draft.name != again.name:
@@ -48,13 +48,13 @@ class Block:
 
 
 def marked(reader: CallReader) -> Block:
-    """A block that starts with a marker."""
+    """Reads a block that starts with a marker."""
     reader.take_wrappers()
     return _finish(reader, reader.calls())
 
 
 def unmarked(reader: CallReader, *, may_be_bare: bool) -> Block:
-    """A block that lost its opener, or never had one."""
+    """Reads a block that lost its opener, or never had one."""
     cursor = reader.cursor
     if cursor.character == BEGIN_PATCH[0] and may_be_bare:
         return _patch(reader)
@@ -76,7 +76,7 @@ def unmarked(reader: CallReader, *, may_be_bare: bool) -> Block:
 
 
 def fenced(reader: CallReader) -> Block:
-    """An answer that is one call in a fence."""
+    """Reads an answer that is one call in a fence."""
     cursor = reader.cursor
     if not cursor.take(FENCE):
         raise Malformed

@@ -22,7 +22,7 @@ ANY_TAG = Pattern(r"</?[\w|｜:▁.-]{1,70}+>")
 
 @dataclass(slots=True)
 class Token:
-    """A marker, where it stands in the text."""
+    """Holds a marker, where it stands in the text."""
 
     marker: Marker
     start: int
@@ -85,7 +85,7 @@ class Cursor:
         return found
 
     def after_prefix(self) -> "Cursor":
-        """Past what some families write before every tag."""
+        """Moves past what some families write before every tag."""
         if self.character not in PREFIX_STARTS:
             return self
         for prefix in TAG_PREFIXES:
@@ -97,7 +97,7 @@ class Cursor:
         return self
 
     def token(self, *, in_call: bool = False) -> Token | None:
-        """The marker that begins here. Those that begin with a key count only inside a call."""
+        """Gives the marker that begins here. Those that begin with a key count only inside a call."""
         tag = self.after_prefix()
         first = tag.character
         found = tag.peek(starting_with(first)) if first in FIRST_CHARACTERS else None
@@ -123,7 +123,7 @@ class Cursor:
         return token
 
     def take_unknown_closer(self) -> bool:
-        """The same for a tag that no family has, and whose name says that a call ends."""
+        """Moves past a tag that no family has, and whose name says that a call ends."""
         ahead = self.fork().skip_space()
         if ahead.peek(ANY_TAG) and not ahead.token() and (closer := _UNKNOWN_CLOSER.match(ahead.text, ahead.at)):
             self.at = closer.end()
@@ -137,7 +137,7 @@ class Cursor:
         return self.fork(at).take_token(role) is not None
 
     def ends_in_a_marker(self) -> bool:
-        """Whether all that is left is the start of a tag."""
+        """Says whether all that is left is the start of a tag."""
         tag = self.after_prefix()
         if tag.character in PREFIX_STARTS:
             return any(prefix.startswith(tag.text[tag.at : tag.at + 40]) for prefix in TAG_PREFIXES)
@@ -146,7 +146,7 @@ class Cursor:
         return tag.character in ("<", "[") and starting_with(tag.character).runs_off(tag.text, tag.at)
 
     def is_in_a_sentence(self) -> bool:
-        """Whether words, a bracket or an opening quote lead up to here on the same line."""
+        """Says whether words, a bracket or an opening quote lead up to here on the same line."""
         line = self.text[max(self.at - 200, 0) : self.at].rpartition("\n")[2]
         if not line.strip():
             return False

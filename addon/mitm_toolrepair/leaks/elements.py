@@ -25,7 +25,7 @@ def without_cdata(text: str) -> str:
 
 
 def read_element(cursor: Cursor) -> tuple[str, str] | None:
-    """The key and the text of a `<key>text</key>` that starts here."""
+    """Gives the key and the text of a `<key>text</key>` that starts here."""
     tag = cursor.fork().after_prefix()
     prefix = cursor.text[cursor.at : tag.at]
     opener = tag.take(ELEMENT_OPENER)
@@ -85,7 +85,7 @@ def _nested(text: str, schema: Schema, node: Node, depth: int) -> Json:
 
 
 def typed(text: str, attrs: dict[str, str], schema: Schema, node: Node, depth: int = 0) -> Json:
-    """What the text stands for, by the tag's own word or else by the schema."""
+    """Gives what the text stands for, by the tag's own word or else by the schema."""
     Limit.NESTING_DEPTH.check(depth)
     if attrs.get("string") == "true" or attrs.get("type") in ("string", "str"):
         return text

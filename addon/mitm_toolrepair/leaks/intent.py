@@ -17,7 +17,7 @@ LOOK_BACK = 400
 
 
 class Evidence(StrEnum):
-    """What speaks against a call. Each value finishes the sentence "The markup..."."""
+    """Says what speaks against a call. Each value finishes the sentence "The markup..."."""
 
     SENTENCE = "stands inside a sentence"
     LIST = "stands in a list item"
@@ -38,7 +38,7 @@ class Evidence(StrEnum):
 
 
 def asks_about_markup(message: str) -> bool:
-    """Whether the user's message is about tool calls as text, and sets no task."""
+    """Says whether the user's message is about tool calls as text, and sets no task."""
     words = cues.ends_of(message, 400)
     is_about_markup = says(words, Cue.MARKUP) or bool(with_roles(Role.HEAD).search(words))
     return is_about_markup and not says(words, Cue.TASK)
@@ -74,7 +74,7 @@ _QUESTION = re.compile(r"[?？][\s*_)\"']*$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Lead:
-    """The prose before some markup, since the last marker."""
+    """Holds the prose before some markup, since the last marker."""
 
     text: str = ""
 
@@ -113,7 +113,7 @@ class Lead:
 
 
 class Enclosures:
-    """The elements, comments and long strings that the prose has opened and not closed."""
+    """Holds the elements, comments and long strings that the prose has opened and not closed."""
 
     def __init__(self) -> None:
         self._open: list[str] = []
@@ -141,13 +141,13 @@ class Enclosures:
 
 
 def before(lead: Lead, enclosures: Enclosures) -> Evidence | None:
-    """What stands before the markup."""
+    """Gives what stands before the markup."""
     on_its_line = next((evidence for evidence, sign in _ON_ITS_LINE if sign.search(lead.line)), None)
     return enclosures.evidence or on_its_line or lead.cue
 
 
 def beside(lead: Lead, following: str, *, is_wrapped: bool) -> Evidence | None:
-    """What stands on the markup's own line. `following` is the rest of that line."""
+    """Gives what stands on the markup's own line. `following` is the rest of that line."""
     if _CLOSES_WHAT_IT_IS_IN.match(following):
         return Evidence.STRING
     rest = following.strip()
@@ -162,7 +162,7 @@ def beside(lead: Lead, following: str, *, is_wrapped: bool) -> Evidence | None:
 
 
 def is_paragraph(prose: str) -> bool:
-    """More than one short line. More prose cannot undo that."""
+    """Says whether it is more than one short line. More prose cannot undo that."""
     aside = prose.strip()
     return len(aside) > _LONGEST_ASIDE or "\n" in aside
 

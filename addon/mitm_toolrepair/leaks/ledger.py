@@ -40,7 +40,7 @@ FAILED_CALLS = (Gate.INCOMPLETE, Gate.UNREADABLE, Gate.UNKNOWN_TOOL, Gate.NO_ARG
 
 @dataclass(eq=False)
 class Leak:
-    """A block of markup. Offsets count from the start of the channel."""
+    """Holds a block of markup. Offsets count from the start of the channel."""
 
     block: Block
     start: int
@@ -111,7 +111,7 @@ class Ledger:
             self._doubt_values_that_end_in(text)
 
     def begin_channel(self) -> None:
-        """After the marker of a thought or its end: nothing before it introduces or encloses what follows."""
+        """Follows the marker of a thought or its end: nothing before it introduces or encloses what follows."""
         self.residue, self._lead = None, ""
         self._enclosures, self._unread = Enclosures(), len(self._prose)
 

@@ -24,7 +24,7 @@ _OPENER, _CLOSER = (_plainest([each for each in MARKERS if each.role is role]) f
 
 
 def _arguments_in(text: str, tool: Tool) -> dict[str, Json] | None:
-    """The arguments, if the text is one call without its wrapper."""
+    """Gives the arguments, if the text is one call without its wrapper."""
     closer = _CLOSER if text.rstrip().endswith((">", "}", ")")) else ""
     cursor = Cursor(_OPENER + text + closer, final=True)
     try:
@@ -48,7 +48,7 @@ def without_closers(text: str) -> str:
 
 
 def split_swallowed(arguments: dict[str, Json], tool: Tool) -> dict[str, Json] | None:
-    """The arguments with those taken out that a string ran over, closer and all."""
+    """Gives the arguments with those taken out that a string ran over, closer and all."""
     for key, value in arguments.items():
         if not isinstance(value, str):
             continue

@@ -25,7 +25,7 @@ class Markdown:
         self._in_quote = False
 
     def begin_line(self, cursor: Cursor, *, after_prose: bool) -> bool:
-        """Whether the line that starts here is code or quoted. Moves past its indentation."""
+        """Says whether the line that starts here is code or quoted. Moves past its indentation."""
         start = _LINE_START.match(cursor.text, cursor.at)
         assert start
         if not cursor.final and _UNSETTLED.match(cursor.text, start.end()):
@@ -58,7 +58,7 @@ class Markdown:
 
     @staticmethod
     def _rest_matches(cursor: Cursor, at: int, pattern: re.Pattern[str]) -> str | None:
-        """The rest of the line, stripped, if the pattern covers all of it."""
+        """Gives the rest of the line, stripped, if the pattern covers all of it."""
         rest = pattern.match(cursor.text, at)
         assert rest
         return rest[0].strip() if cursor.fork(rest.end()).character in ("", "\n") else None

@@ -90,7 +90,7 @@ class Marker:
 
     @property
     def must_be_fresh(self) -> bool:
-        """Whether it counts only at the start of a line, or after another marker."""
+        """Says whether it counts only at the start of a line, or after another marker."""
         return self.template.startswith("^")
 
     @cached_property
@@ -100,13 +100,13 @@ class Marker:
 
     @cached_property
     def spelt(self) -> str:
-        """The marker as a model writes it, if it has one plain form."""
+        """Gives the marker as a model writes it, if it has one plain form."""
         text = self.template.replace("{ns}", "")
         return text if text.startswith("<") and self.pattern.fullmatch(text) else ""
 
     @cached_property
     def anonymous(self) -> str:
-        """The source with no named group, so that it can stand beside others."""
+        """Gives the source with no named group, so that it can stand beside others."""
         return re.sub(r"\?P<\w+>", "?:", self.source)
 
     @cached_property
@@ -115,7 +115,7 @@ class Marker:
 
 
 class Pattern:
-    """A pattern that can also tell whether more text could change its answer."""
+    """This pattern can also tell whether more text could change its answer."""
 
     def __init__(self, source: str) -> None:
         self._source = source
@@ -130,7 +130,7 @@ class Pattern:
         return regex.compile(f"(?:{self._source})(?!)")
 
     def runs_off(self, text: str, at: int) -> bool:
-        """Whether a match from here could reach the end of the text."""
+        """Says whether a match from here could reach the end of the text."""
         if len(text) - at >= LONGEST_MARKER:
             return False
         # Partial matching is slow. What fails within a short prefix fails on the whole, and prefixes repeat.
@@ -174,7 +174,7 @@ ANY_WORD = "{"
 
 
 def _second_characters(starts: list[str]) -> str:
-    """A lookahead for what can follow a marker's first character."""
+    """Gives a lookahead for what can follow a marker's first character."""
     if any(start[1] in "{|" for start in starts):
         return "(?![<>])"
     choices = [
@@ -214,7 +214,7 @@ def with_roles(*roles: Role, also: tuple[Marker, ...] = ()) -> re.Pattern[str]:
 
 @cache
 def starting_with(first: str) -> Pattern:
-    """One pattern for the markers that begin so. The last group to match, `mN`, means MARKERS[N]."""
+    """Gives one pattern for the markers that begin so. The last group to match, `mN`, means MARKERS[N]."""
     sources = {n: marker.anonymous for n, marker in enumerate(MARKERS) if marker.first == first}
     return Pattern("|".join(f"{source}(?P<m{n}>)" for n, source in sources.items()))
 

@@ -14,7 +14,7 @@ _LONGEST_PREFIX = 400
 
 
 def _plain(text: str) -> str:
-    """Without the escapes and entities that a JSON string or a page puts in."""
+    """Takes out the escapes and entities that a JSON string or a page puts in."""
 
     def character(escape: re.Match[str]) -> str:
         return chr(int(escape[1], 16)) if escape[1] else "\n" if escape[2] else " "

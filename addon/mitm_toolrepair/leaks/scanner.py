@@ -79,7 +79,7 @@ class Scanner:
 
     @property
     def undecided(self) -> int:
-        """The length of the block that is still being read."""
+        """Gives the length of the block that is still being read."""
         return 0 if self._undecided_from is None else self.length - self._undecided_from
 
     @cached_property
@@ -210,7 +210,7 @@ class Scanner:
         self._pass_prose(ahead.at)
 
     def _fresh(self) -> None:
-        """At the first word of a line, or after a marker."""
+        """Reads at the first word of a line, or after a marker."""
         cursor = self._cursor
         indent = _INDENT.match(cursor.text, cursor.at)
         if indent and indent[0]:
@@ -313,7 +313,7 @@ class Scanner:
         self._record(found, start, evidence or ledger.evidence_before())
 
     def _next_block(self) -> Block | None:
-        """The block that touches the last."""
+        """Gives the block that touches the last."""
         ahead = self._cursor.fork().skip_space()
         token = ahead.token()
         if token is None or token.role not in _OPENS_A_BLOCK:

@@ -36,7 +36,7 @@ _BRACKETS = {"(": ")", "[": "]"}
 
 
 class CallReader:
-    """One attempt at one block. After Malformed, the cursor is where the scanner should go on."""
+    """Makes one try at reading one block. After Malformed, the cursor is where the scanner should go on."""
 
     def __init__(self, cursor: Cursor, tools: Toolbox, setting: Setting = ALONE) -> None:
         self.cursor = cursor

@@ -35,7 +35,7 @@ ALONE = Setting()
 
 @dataclass(frozen=True)
 class Surroundings:
-    """The call that a value stands in."""
+    """Holds the call that a value stands in."""
 
     openers: list[Token]  # Its wrappers, its head and its separators.
     is_new_field: Callable[[str], bool]  # Whether a key is one of the tool's that has no value yet.
@@ -59,7 +59,7 @@ def _tag_of(opener: Token, text: str) -> str:
 
 
 def read_value(cursor: Cursor, opener: Token, around: Surroundings) -> str:
-    """The text of the value that starts here. The cursor moves past its closer, if it has one."""
+    """Gives the text of the value that starts here. The cursor moves past its closer, if it has one."""
     end = _Search(cursor, opener, around).run()
     text = cursor.text[cursor.at : end.value]
     cursor.at = end.closer
@@ -177,7 +177,7 @@ class _Search:
         return None
 
     def _begins_a_broken_field(self, cursor: Cursor) -> bool:
-        """Whether what follows a closer is a field that cannot be read, and so no more of this value."""
+        """Says whether what follows a closer is a field that cannot be read, and so no more of this value."""
         ahead = cursor.fork().skip_space()
         closer = with_roles(Role.END_ARG, also=self._own).search(ahead.text, ahead.at)
         if closer is None:
@@ -197,7 +197,7 @@ class _Search:
         return run.count(Role.CLOSE) >= sum(opener.role in OPENS_A_CALL for opener in self._around.openers)
 
     def _twin(self, closer: Token) -> re.Pattern[str]:
-        """The tags that this one would close in XML."""
+        """Gives the tags that this one would close in XML."""
         name = self._cursor.text[closer.start : closer.end].rpartition("</")[2].removesuffix(">")
         return re.compile(rf"<{re.escape(name)}(?:[\s=][^<>]{{0,500}}+(?<!/))?>")
 
@@ -214,7 +214,7 @@ class _Search:
         return True
 
     def _open_elements(self, at: int) -> bool:
-        """Whether the value is a document whose first element has not been closed by here."""
+        """Says whether the value is a document whose first element has not been closed by here."""
         self._cursor.effort.spend((at - self._start) // 5000)
         root = _ROOT.match(self._cursor.text, self._start, at)
         return root is not None and self._cursor.text.find(f"</{root[1]}", root.end(), at) < 0
@@ -229,7 +229,7 @@ class _Search:
 
 
 def _without_broken_closer(text: str, opener: Token, whole: str) -> str:
-    """For a value that the next marker ended: its own closer may be there, misspelt."""
+    """Trims a value that the next marker ended: its own closer may be there, misspelt."""
     broken = _LAST_TAG.search(text, max(len(text) - 100, 0))
     if broken and not re.search(rf"<{re.escape(broken[1])}[\s>]", text):
         words = re.findall(r"[^\W_]+", broken[1])
@@ -246,7 +246,7 @@ def is_padded(text: str) -> bool:
 
 
 def unpadded(text: str) -> str:
-    """Without the line breaks that put a value's tags on lines of their own."""
+    """Takes out the line breaks that put a value's tags on lines of their own."""
     first = _FIRST_BREAK.match(text)
     inner = text[first.end() :] if first else text
     body, line_break, indent = inner.rpartition("\n")

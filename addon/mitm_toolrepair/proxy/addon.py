@@ -107,7 +107,7 @@ class ToolRepair:
             self._stream.adopt(choice)
 
     def is_for_provider(self, flow: http.HTTPFlow) -> bool:
-        """Whether the server is a built-in provider, or one that the user has named."""
+        """Says whether the server is a built-in provider, or one that the user has named."""
         request, own = flow.request, self.settings.hosts
         return (
             isinstance(flow.client_conn.proxy_mode, ReverseMode)
@@ -205,7 +205,7 @@ class ToolRepair:
 
 
 def _flows_are_kept() -> bool:
-    """Whether someone can look at a flow afterwards, in a UI or in a file."""
+    """Says whether someone can look at a flow afterwards, in a UI or in a file."""
     names = ("save_stream_file", "hardump", "store_streamed_bodies")
     is_saving = any(name in ctx.options and getattr(ctx.options, name) for name in names)
     return is_saving or ctx.master.addons.get("view") is not None

@@ -93,7 +93,7 @@ def _read(path: Path) -> x509.Certificate:
 
 
 class Authority:
-    """The CA in a folder. Raises FileNotFoundError if there is none."""
+    """Holds the CA in a folder. Raises FileNotFoundError if there is none."""
 
     def __init__(self, folder: Path) -> None:
         self.certificate = _read(folder / KEY_FILE)
@@ -110,7 +110,7 @@ class Authority:
 
     @property
     def expiry_warning(self) -> str:
-        """Empty while the end is far off."""
+        """This is empty while the end is far off."""
         if self.time_left > _NOTICE:
             return ""
         verb = "expires" if self.time_left > timedelta() else "expired"

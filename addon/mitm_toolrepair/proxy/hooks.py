@@ -10,7 +10,7 @@ from .live import Live, for_new_body, head_of, use_chunks
 
 
 class Streamed:
-    """The callable for `response.stream`. It can send only when the provider does."""
+    """mitmproxy calls this as `response.stream`. It can send only when the provider does."""
 
     def __init__(self, live: Live, response: http.Response) -> None:
         self._live = live

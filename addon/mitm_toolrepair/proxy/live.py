@@ -112,13 +112,13 @@ class Live:
         self.heads[len(self.exchange.attempts) - 1] = response
 
     def without_provider(self) -> None:
-        """For a response that a file or another addon has supplied."""
+        """Prepares for a response that a file or another addon has supplied."""
         self.exchange = self._new_exchange(replace(self.exchange.job, access=Access.READ))
         self.exchange.start()
         self.exchange.take_ask()
 
     def keep(self, data: bytes) -> None:
-        """Of a streamed response, which mitmproxy would not keep."""
+        """Keeps the bytes of a streamed response, which mitmproxy would not."""
         if self.exchange.job.keeps_bodies and len(self._output) < Limit.HELD_BYTES.most:
             self._output += data
 
@@ -127,7 +127,7 @@ class Live:
         self._publish(self)
 
     def report(self) -> Report:
-        """Also leaves the flow holding what the agent sent and got, and what the provider sent."""
+        """Makes the report, and leaves on the flow what the agent sent and got, and what the provider sent."""
         flow, exchange = self.flow, self.exchange
         if exchange.job.access is Access.EDIT and exchange.attempts[0].ask.built.digest:
             flow.request.content = exchange.job.original.body

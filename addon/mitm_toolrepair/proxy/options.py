@@ -18,7 +18,7 @@ from .option_table import OPTIONS, PREFIX, RETIRED, as_pairs, option_named, pars
 
 
 def _as_words(value: object) -> list[str]:
-    """From `--set`, which wraps its strings, or from config.yaml, where `off` has become False."""
+    """Reads a value from `--set`, which wraps its strings, or from config.yaml, where `off` has become False."""
     values = getattr(value, "val", value)
     words = [] if values is None else as_pairs(values)
     return [str(each).lower() if isinstance(each, bool) else str(each) for each in words]
@@ -50,7 +50,7 @@ def read() -> Settings:
 
 
 def summary() -> str:
-    """The settings that matter most, and any other that has been changed."""
+    """Gives the settings that matter most, and any other that has been changed."""
     always = (f"{PREFIX}enabled", f"{PREFIX}leaks", f"{PREFIX}grammars", f"{PREFIX}unknown_tools")
     values = {name: getattr(ctx.options, name) for name in OPTIONS}
     return " ".join(

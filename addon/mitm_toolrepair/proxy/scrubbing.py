@@ -37,7 +37,7 @@ def _scrubbed(value: Any, credentials: Credentials) -> Any:
 
 
 def without_headers(flow: http.HTTPFlow) -> http.HTTPFlow:
-    """With no credential in its URL or its headers."""
+    """Gives a copy with no credential in its URL or its headers."""
     copy: http.HTTPFlow = flow.copy()
     copy.id = flow.id
     copy.request.path = _QUERY_VALUE.sub(lambda found: f"{found[1] or ''}{HIDDEN}", copy.request.path)

@@ -19,7 +19,7 @@ CLIENT_LEFT = ("Client disconnected", "stream reset by client")  # How a flow's 
 
 
 def bare_url(url: str) -> str:
-    """With no user and no query."""
+    """Takes out the user and the query."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
@@ -30,5 +30,5 @@ def key_header_among(names: Iterable[str]) -> str:
 
 
 def request_id_in(headers: dict[str, str]) -> str:
-    """For headers whose names are in lower case."""
+    """Takes headers whose names are in lower case."""
     return next((headers[name] for name in REQUEST_ID_HEADERS if name in headers), "")

@@ -123,7 +123,7 @@ def keep(exchange: Exchange, report: Report, url: str, key_header: str, credenti
 
 
 def read_all() -> Iterator[Kept]:
-    """Oldest first. A file that is torn, or of a later version, is passed over."""
+    """Gives the oldest first. A file that is torn, or of a later version, is passed over."""
     forget_old()
     for number in _numbers(_folder()) if _folder().is_dir() else ():
         with suppress(FileNotFoundError):

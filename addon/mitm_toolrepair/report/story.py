@@ -30,7 +30,7 @@ def _fields(finding: Finding) -> str:
 
 
 def console_lines(report: Report, *, debug: bool) -> Iterator[tuple[bool, str]]:
-    """Each line, and whether it is a warning. Values appear only for `debug`."""
+    """Gives each line, and whether it is a warning. Values appear only for `debug`."""
     where = f"{_name(report)}: {word(report.server)} model={word(report.model)}"
     if report.request_repairs:
         yield False, f"{where} request rules={','.join(repair.rule for repair in report.request_repairs)}"

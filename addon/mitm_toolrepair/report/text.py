@@ -9,19 +9,19 @@ Line = tuple[Style, str]
 
 
 def printable(text: str, most: int | None = None) -> str:
-    """Unable to move a cursor, start a line or turn the writing round."""
+    """Makes a text unable to move a cursor, start a line or turn the writing round."""
     shown = text if most is None or len(text) <= most else text[:most] + "…"
     return shown if shown.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
 
 
 def word(text: str) -> str:
-    """The same, unable to pass for two fields of a line."""
+    """Makes a text printable, and unable to pass for two fields of a line."""
     shown = printable(text, 100)
     return repr(shown) if not shown or " " in shown else shown
 
 
 def as_markdown(text: str) -> str:
-    """For printable text: unable to format, link or mention."""
+    """Escapes printable text, so that it is unable to format, link or mention."""
     escaped = re.sub(r"([\\`*_\[\]|~!#$]|:(?=/)|(?<=www)\.)", r"\\\1", text)
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("@", "&#64;")
 
@@ -37,7 +37,7 @@ def server_name(host: str, port: int) -> str:
 
 
 def table(rows: list[list[str]], *, is_markdown: bool, numbers: Container[int] = ()) -> Iterator[Line]:
-    """Of printable cells. The first row is its head, and `numbers` are the columns that stand to the right."""
+    """Lays out printable cells. The first row is its head, and `numbers` are the columns that stand to the right."""
     head, *body = rows
     if is_markdown:
         rule = ["---:" if n in numbers else "---" for n in range(len(head))]

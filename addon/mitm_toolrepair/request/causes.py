@@ -64,7 +64,7 @@ class Cause(StrEnum):
 
 
 def near(first: str, second: str, most: int = 100) -> str:
-    """The two kinds of word in either order, with little between them."""
+    """Gives the two kinds of word in either order, with little between them."""
     return f"(?:{first}).{{0,{most}}}(?:{second})|(?:{second}).{{0,{most}}}(?:{first})"
 
 

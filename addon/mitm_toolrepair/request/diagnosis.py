@@ -108,24 +108,24 @@ class Diagnosis:
 
     @property
     def may_pass(self) -> bool:
-        """Whether the same request may be answered in a moment."""
+        """Says whether the same request may be answered in a moment."""
         is_own_fault = self.status >= 500 and self.status not in _LASTING_FAULTS
         is_unexplained = self.causes[0] is Cause.SERVER or self.is_about_form
         return ((is_own_fault and is_unexplained) or self.causes[0] is Cause.PARSER) and not self.says_wait
 
     @property
     def invites_guessing(self) -> bool:
-        """Whether the request is surely malformed. An error about one field has said all that there is to say."""
+        """Says whether the request is surely malformed. An error about one field has said all that there is to say."""
         return self.is_about_form and self.status in _ABOUT_THE_REQUEST and self.causes != (Cause.FIELD,)
 
 
 def place_in(path: str) -> Place:
-    """For `tools[1].function.name`, or `messages.2.content`."""
+    """Reads a path such as `tools[1].function.name`, or `messages.2.content`."""
     return tuple(int(step) if step.isdecimal() else step for step in re.findall(r"[\w$-]{1,99}", path, re.ASCII))
 
 
 def _fields(value: Json, key: str = "", depth: int = 0) -> Iterator[tuple[str, Json]]:
-    """Each text, code and place in an error, with its key."""
+    """Gives each text, code and place in an error, with its key."""
     if depth > _DEEPEST or key in _NOT_THE_CAUSE or key in _LABEL_KEYS:
         return
     inner = loads_or(value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else None

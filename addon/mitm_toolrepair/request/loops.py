@@ -29,7 +29,7 @@ _NOT_YET = re.compile(r"\b(?:still|(?:is|status|state|process)\W+\w+ing|pending|
 
 @dataclass
 class _Step:
-    """One turn of the model, and what came of it."""
+    """Holds one turn of the model, and what came of it."""
 
     calls: list[tuple[str, Json]] = field(default_factory=list)
     results: list[Part] = field(default_factory=list)
@@ -58,7 +58,7 @@ def _is_same(one: Part, other: Part) -> bool:
 
 
 def _steps(messages: list[Message]) -> list[_Step]:
-    """Since the user spoke, newest first."""
+    """Gives the steps since the user spoke, newest first."""
     steps, results = [], list[Part]()
     for message in reversed(messages):
         if words_of_the_user(message) or message.of(PartKind.OTHER):
@@ -92,6 +92,6 @@ def find_loop(conversation: Conversation) -> Loop | None:
 
 
 def has_had_a_loop(messages: list[Message]) -> bool:
-    """Whether the history has a loop anywhere, so that the model was given a note there."""
+    """Says whether the history has a loop anywhere, so that the model was given a note there."""
     ends = [place for place, message in enumerate(messages) if message.role == ASSISTANT]
     return any(_longest_run(_steps(messages[max(end - _ITEMS_OF_A_LOOP, 0) : end])) for end in ends)

@@ -24,7 +24,7 @@ def edits_ahead(settings: Settings, model: str) -> list[Edit]:
 
 
 def named(original: Original, settings: Settings, refused: Recipe, diagnosis: Diagnosis) -> Iterator[Recipe]:
-    """With the fixes that answer the error's causes: the harmless ones together, and then one other at a time."""
+    """Adds the fixes that answer the error's causes: the harmless ones together, and then one other at a time."""
 
     @cache
     def as_sent() -> Case:

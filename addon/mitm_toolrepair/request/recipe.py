@@ -19,7 +19,7 @@ from .question import Question, add_question, ask_with_json_schema
 
 @dataclass(frozen=True)
 class Edit:
-    """One use of a fix."""
+    """Holds one use of a fix."""
 
     name: str
     target: Hashable = None
@@ -106,7 +106,7 @@ class Builder:
 
     @property
     def conversation(self) -> Conversation:
-        """The agent's own, to look at."""
+        """Gives the agent's own, to look at."""
         return self._copy[1]
 
     def build(self, recipe: Recipe) -> Built:

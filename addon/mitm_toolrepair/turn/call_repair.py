@@ -211,7 +211,7 @@ def fill_from_copy(native: Checked, leaked: list[Candidate]) -> None:
 
 
 def _loosely(value: Json) -> str:
-    """Without what a server's parser trims or retypes."""
+    """Writes a value without what a server's parser trims or retypes."""
     return (value if isinstance(value, str) else dumps(value)).strip()
 
 

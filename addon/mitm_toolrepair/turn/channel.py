@@ -75,7 +75,7 @@ class Channel:
 
 @dataclass
 class Remains:
-    """A channel's text, and the ranges that are cut out of it."""
+    """Holds a channel's text, and the ranges that are cut out of it."""
 
     text: str
     cuts: list[Range]

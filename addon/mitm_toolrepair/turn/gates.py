@@ -1,4 +1,4 @@
-"""Whether a block of markup may become a call, and the reason if not."""
+"""Says whether a block of markup may become a call, and the reason if not."""
 
 from dataclasses import dataclass
 
@@ -41,7 +41,7 @@ def reason(gate: Gate, leak: Leak) -> Repair:
 
 @dataclass(eq=False)
 class Candidate:
-    """A leaked call that has passed the gates."""
+    """Holds a leaked call that has passed the gates."""
 
     leak: Leak
     tool: Tool
@@ -63,7 +63,7 @@ def lacks_all_required(tool: Tool, arguments: Json) -> bool:
 
 
 def admit(leak: Leak, request: Request, settings: Settings) -> list[Candidate] | Gate:
-    """The block's calls, if all of them pass."""
+    """Gives the block's calls, if all of them pass."""
     if request.server_keeps_history:
         return Gate.UNSEEN_HISTORY
     if leak.block.core in request.past.quotations:

@@ -23,7 +23,7 @@ def _name_in(call_id: str) -> str:
 
 
 class Ids:
-    """The ids that a conversation has used."""
+    """Holds the ids that a conversation has used."""
 
     def __init__(self, model: str, used: Iterable[str] = (), prefix: str = "call_") -> None:
         self._model = model
@@ -43,7 +43,7 @@ class Ids:
         return True
 
     def new(self, tool: str, seed: str | None = None) -> str:
-        """A free id. With the same seed and the same history, it is the same id."""
+        """Gives a free id. With the same seed and the same history, it is the same id."""
         digest = secrets.token_hex(12) if seed is None else seed
         while True:
             digest = hashlib.sha256(encode(digest)).hexdigest()

@@ -57,7 +57,7 @@ def settled_start(call: Call, tool: Tool) -> str:
 
 
 def continued(start: Call, whole: Call) -> Call | None:
-    """The whole call, written so that it goes on from the start that the agent has. None if it cannot be."""
+    """Gives the whole call, written so that it goes on from the start that the agent has. None if it cannot be."""
     value, text = whole.value, whole.arguments
     if (start.name, start.is_free_text) != (whole.name, whole.is_free_text) or not isinstance(value, dict):
         return None

@@ -42,7 +42,7 @@ class Settled:
 
 
 class Markup:
-    """The text and the reasoning of one answer."""
+    """Holds the text and the reasoning of one answer."""
 
     def __init__(self, request: Request, settings: Settings) -> None:
         self.channels: list[Channel] = []
@@ -98,7 +98,7 @@ class Markup:
                 channel.held_from = None
 
     def _is_answered(self, channel: Channel) -> bool:
-        """Whether it is reasoning that words of the answer have followed, so that it holds only drafts."""
+        """Says whether it is reasoning that words of the answer have followed, so that it holds only drafts."""
         scanner = self.answer.scanner if self.answer and self.answer is not channel else None
         return scanner is not None and scanner.ledger.prose_end > channel.text_before
 
@@ -160,7 +160,7 @@ class Markup:
     def _last_gate(
         self, leak: Leak, channel: Channel, scanner: Scanner, finish_reason: FinishReason | None
     ) -> Gate | None:
-        """Those that only the end of the reply can show."""
+        """Gives those that only the end of the reply can show."""
         is_last = leak.start >= scanner.ledger.prose_end and not self._is_answered(channel)
         if finish_reason is FinishReason.REFUSED:
             return Gate.REFUSED
@@ -198,7 +198,7 @@ class Markup:
             settled.findings.append(Finding(Outcome.STRIPPED, [repair], before=markers))
 
     def _ends_the_message(self, residue: Residue, markers: str) -> bool:
-        """Whether they are the model's own last tokens, and not what its words lead up to."""
+        """Says whether they are the model's own last tokens, and not what its words lead up to."""
         words = residue.lead.text
         is_apart = words.rstrip().endswith((".", "!", "?", "。", "！", "？")) or words[-1:].isalnum()
         if residue.roles != {Role.CONTROL} or not is_apart or not markers.rstrip().endswith((">", "[")):

@@ -48,7 +48,7 @@ class Call:
 
     @property
     def value(self) -> Json:
-        """The arguments, or None if they are not JSON."""
+        """Gives the arguments, or None if they are not JSON."""
         return {FREE_TEXT_FIELD: self.arguments} if self.is_free_text else loads_or(self.arguments)
 
     def __str__(self) -> str:
@@ -121,7 +121,7 @@ class Request:
     renamed: Renamed = field(default_factory=dict)
 
     def restored(self, call: Call) -> Call:
-        """In the name and the kind that the agent gave its tool."""
+        """Gives the call in the name and the kind that the agent gave its tool."""
         namespace, name = self.renamed.get(call.name, ("", ""))
         tool = self.tools.find(name, namespace) if name else None
         if tool is None:

@@ -74,8 +74,11 @@ class NativeCalls:
         is_cut_short = is_last and finish_reason in (FinishReason.LENGTH, FinishReason.REFUSED)
         return repair_native(call, self._request, self._settings, is_cut_short=is_cut_short)
 
+    def repair_all(self, finish_reason: FinishReason | None) -> dict[Native, Checked]:
+        return {each: self.repair(each, each.call, finish_reason) for each in self.by_key.values() if each.call}
+
     def unfinished(self) -> set[int]:
-        """For a reply that broke off: those that the agent must not get."""
+        """Gives the calls of a reply that broke off: those that the agent must not get."""
         held = {key: native for key, native in self.by_key.items() if native.release is not Release.SENT}
         return {
             key
@@ -133,7 +136,7 @@ class NativeCalls:
         return native.sent
 
     def _send_finished(self, key: int, call: Call) -> Call | None:
-        """A call that another has followed, repaired, if it can go now."""
+        """Gives a call that another has followed, repaired, if it can go now."""
         native = self.by_key[key]
         if not self._may_go_ahead(call):
             return None
@@ -160,7 +163,7 @@ class NativeCalls:
         )
 
     def settle(self, native: Native, result: Checked) -> list[Call]:
-        """The calls that the agent gets for one that it does not have whole."""
+        """Gives the calls that the agent gets for one that it does not have whole."""
         is_withheld = result.condition is Condition.CUT_OFF or not self.can_finish(native, result)
         first, *others = result.calls
         begun = long_calls.continued(native.sent, first) if native.sent else None

@@ -20,7 +20,7 @@ _FEWEST_STALE_CALLS = 200  # In a row, none of which is new, before a reply is t
 
 
 def _repetition(text: str, size: int) -> Range | None:
-    """All but the first copy of a passage that fills the last `size` characters."""
+    """Gives all but the first copy of a passage that fills the last `size` characters."""
     tail = text[-size:]
     period = tail.find(tail[: size // 2], 1)
     if len(tail) < size or not 0 < period <= size // _FEWEST_REPEATS or tail[period:] != tail[:-period]:
@@ -64,7 +64,7 @@ class Runaways:
         self.has_endless_calls = is_stale and self.are_copies(finished)
 
     def are_copies(self, calls: Sequence[Call]) -> bool:
-        """For a reply that was cut off. One that ended normally means all its calls."""
+        """Judges the calls of a reply that was cut off. One that ended normally means all its calls."""
         if not self._is_on or len(calls) <= _MOST_COPIES:
             return False
         return max(Counter(map(str, calls)).values()) > _MOST_COPIES and not self._was_asked_for

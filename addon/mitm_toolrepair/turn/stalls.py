@@ -31,7 +31,7 @@ _NO_ARGUMENTS = "A tool call in the reply had none of the arguments that the too
 
 
 def words_in(text: str) -> str:
-    """For text that no scanner has read."""
+    """Gives the words of a text that no scanner has read."""
     return _THOUGHT.sub("", text).strip() if "think" in text else text.strip()
 
 
@@ -44,7 +44,7 @@ def find_stall(
     *,
     has_worked: bool,
 ) -> Stall | None:
-    """For a reply with no usable call. `words` is its answer, without reasoning and failed markup.
+    """Judges a reply with no usable call. `words` is its answer, without reasoning and failed markup.
 
     `has_worked`: the model has written something, so that its allowance was not simply too small to begin.
     """
@@ -102,7 +102,7 @@ _PERSON = re.compile(r"\b(?:you|your|I|we|me)\b|[你您我]", re.IGNORECASE)
 
 
 def is_denied(latest: Latest) -> bool:
-    """Whether the user has just stopped a call, after which a model does right to say nothing."""
+    """Says whether the user has just stopped a call, after which a model does right to say nothing."""
     return says((latest.result or "")[:_START_OF_A_RESULT], Cue.DENIES)
 
 

@@ -111,15 +111,11 @@ class Turn:
         self._sent = sent
         if self.finish_reason is FinishReason.LENGTH and self._markup.active and not self.natives.by_key:
             self._runaways.look_at(self._markup.active)
-        natives = self.natives
         if self._runaways.has_endless_calls:
-            natives.forget_the_last()
-        results = {
-            each: natives.repair(each, each.call, self.finish_reason) for each in natives.by_key.values() if each.call
-        }
-        markup = self._markup.settle(
-            FinishReason.LENGTH if self.has_run_away else self.finish_reason, has_native_call=bool(results)
-        )
+            self.natives.forget_the_last()
+        results = self.natives.repair_all(self.finish_reason)
+        finish_reason = FinishReason.LENGTH if self.has_run_away else self.finish_reason
+        markup = self._markup.settle(finish_reason, has_native_call=bool(results))
         self._findings += markup.findings
         leaked = self._without_copies(markup, list(results.values()))
         if unannounced := self._markup.unannounced(leaked):
@@ -128,39 +124,35 @@ class Turn:
             shown = {each.leak for each in unannounced}
             self._findings += [_unannounced(each) for each in leaked if each.leak in shown]
             leaked, markup.cuts = [each for each in leaked if each.leak not in shown], markup.cuts_but_for(shown)
-        is_stripped = self._settings.leaks == "strip" and bool(leaked)
+        return self._judge(results, markup, leaked)
+
+    def _judge(self, results: dict[Native, Checked], markup: Settled, leaked: list[Candidate]) -> Verdict:
         recovered = self._recover(leaked, has_native_call=bool(results))
         calls = self._each_once(self._in_order(results, recovered))
         delivery = Deliver(self._texts(markup), calls, notice=self._notice(list(results.values())))
         for native, result in results.items():
-            if not natives.can_finish(native, result):
-                return Abandoned(
-                    delivery.texts, stalls.CUT_OFF if result.condition is Condition.CUT_OFF else stalls.UNREADABLE
-                )
+            if not self.natives.can_finish(native, result):
+                stall = stalls.CUT_OFF if result.condition is Condition.CUT_OFF else stalls.UNREADABLE
+                return Abandoned(delivery.texts, stall)
         if looped := self._end_of_loop(delivery):
             return looped
         delivery.changes_calls = calls != [native.call for native in results if native.release is not Release.SENT]
-        has_call = bool(calls or natives.sent)
-        if has_call:
+        if calls or self.natives.sent:
             delivery.finish_reason = self._stop_beside(results, has_recovered=bool(recovered))
-        has_usable_call = recovered or any(
-            r.condition not in (Condition.CUT_OFF, Condition.UNUSABLE) for r in results.values()
-        )
-        if self.has_run_away and not has_usable_call:
-            ending = replace(
-                delivery,
-                changes_calls=True,
-                finish_reason=None if self.finish_reason else FinishReason.PLAIN,
-                notice=_RAN_AWAY,
-            )
-            return Stalled(stalls.RUNAWAY, ending, delivery.texts, has_words=False)
-        if has_usable_call or self.has_other_output:
+        if recovered or {each.condition for each in results.values()} - {Condition.CUT_OFF, Condition.UNUSABLE}:
             return delivery
-        if is_stripped:
-            return replace(
-                delivery, finish_reason=FinishReason.PLAIN if self.finish_reason is FinishReason.TOOLS else None
-            )
-        fallback = delivery if has_call else self._without_a_call(delivery, has_withheld=bool(results))
+        if self.has_run_away:
+            finish_reason = None if self.finish_reason else FinishReason.PLAIN
+            ending = replace(delivery, changes_calls=True, finish_reason=finish_reason, notice=_RAN_AWAY)
+            return Stalled(stalls.RUNAWAY, ending, delivery.texts, has_words=False)
+        if self.has_other_output:
+            return delivery
+        if leaked and self._settings.leaks == "strip":
+            delivery.finish_reason = FinishReason.PLAIN if self.finish_reason is FinishReason.TOOLS else None
+            return delivery
+        fallback = (
+            delivery if calls or self.natives.sent else self._without_a_call(delivery, has_withheld=bool(results))
+        )
         return self._ask_again_or(fallback, list(results.values()), markup)
 
     def _ask_if_meant(self, markup: Settled, leaked: list[Candidate]) -> Stalled:
@@ -241,7 +233,7 @@ class Turn:
         return recovered
 
     def _in_order(self, results: dict[Native, Checked], recovered: list[Candidate]) -> list[Call]:
-        """The calls that the agent has not had, in the order in which the model wrote them."""
+        """Gives the calls that the agent has not had, in the order in which the model wrote them."""
         placed = [
             (native.text_before, call)
             for native, result in results.items()
@@ -314,7 +306,7 @@ class Turn:
         return answer.text[answer.scanner.answer_start : end].strip()
 
     def transcript(self) -> Transcript:
-        """The answer as it came."""
+        """Gives the answer as it came."""
         channels = self._markup.channels
         return Transcript(
             "".join(channel.text for channel in channels if channel.kind != TEXT),

@@ -15,7 +15,7 @@ def joined(texts: Texts, *, reasoning: bool = False) -> str:
 
 
 class StallKind(StrEnum):
-    """The ways in which a reply stops an agent."""
+    """A reply can stop an agent in these ways."""
 
     EMPTY = "empty"
     NO_CALL = "no-call"

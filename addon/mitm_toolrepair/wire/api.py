@@ -24,7 +24,7 @@ class Function(NamedTuple):
 
 
 class Done(NamedTuple):
-    """A call that the model has made, and its result."""
+    """Holds a call that the model has made, and its result."""
 
     name: str
     arguments: Object
@@ -87,7 +87,7 @@ class Ending:
 
 @dataclass(frozen=True)
 class Stored:
-    """How the response that a server has stored differs from the one that the agent got."""
+    """Says how the response that a server has stored differs from the one that the agent got."""
 
     agents_id: str
     servers_id: str

@@ -76,7 +76,7 @@ def words_of_the_user(message: Message) -> str:
 
 @dataclass
 class Declaration:
-    """A tool that the agent runs, edited in place."""
+    """Holds a tool that the agent runs, edited in place."""
 
     holder: Object
     schema_key: str
@@ -161,15 +161,15 @@ class Conversation(ABC):
 
     @property
     def has_history(self) -> bool:
-        """Whether the body holds a conversation in this format's shape."""
+        """Says whether the body holds a conversation in this format's shape."""
         return any("role" in item for item in dicts(self.history))
 
     def excerpt(self, start: int, end: int | None = None) -> "Conversation":
-        """Some items of the history alone, since reading a long one takes time."""
+        """Gives some items of the history alone, since reading a long one takes time."""
         return type(self)({self.history_key: self.history[start:end]})
 
     def said(self) -> list[str]:
-        """Every string from the system, a user or a tool."""
+        """Gives every string from the system, a user or a tool."""
         contents = [each.get("content") for each in dicts(self.body.get("messages")) if each.get("role") != ASSISTANT]
         return strings_in([self.body.get("system"), contents])
 
@@ -190,11 +190,11 @@ class Conversation(ABC):
 
     @property
     def forced(self) -> str | None:
-        """The tool that must be called: empty for any, and None if the model may choose."""
+        """Gives the tool that must be called: empty for any, and None if the model may choose."""
         return None
 
     def force(self, name: str | None) -> None:  # noqa: B027
-        """The reverse of `forced`."""
+        """Sets what `forced` gives."""
 
     def answer_by(self, schema: Object) -> None:
         """Has the server keep the answer to a schema. Only for a format that `takes_json_schema`."""
@@ -204,21 +204,21 @@ class Conversation(ABC):
         """Declares the agent's tools of any other kind as functions, in the history too."""
 
     def server_tools(self) -> list[Object]:
-        """Those that the agent offers in every request, and that only the provider could run."""
+        """Gives those that the agent offers in every request, and that only the provider could run."""
         return []
 
     def keep_only(self, name: str) -> None:
         self.body["tools"] = [tool for tool in dicts(self.body.get("tools")) if name_of(tool) == name]
 
     def stop_thinking(self) -> None:  # noqa: B027
-        """For this request."""
+        """Turns thinking off for this request."""
 
     def thoughts_to_return(self, reasoning: str, signed: Sequence[Object]) -> list[Part]:
         """What of a reply's reasoning must go back with its text."""
         return []
 
     def without_reasoning_links(self, parts: list[Part]) -> list[Part]:
-        """The parts of a turn whose reasoning has gone, with nothing that would make the server look for it."""
+        """Gives the parts of a turn whose reasoning has gone, with nothing that would make the server look for it."""
         return parts
 
     def remove_tools(self) -> None:
@@ -231,7 +231,7 @@ def name_of(tool: Object) -> str:
 
 
 def content_parts(content: Json) -> list[Part]:
-    """Content that is a string, or a list of objects with a `text`."""
+    """Gives content that is a string, or a list of objects with a `text`."""
     if isinstance(content, str):
         return [Part(PartKind.TEXT, content)]
     return [
@@ -243,7 +243,7 @@ def content_parts(content: Json) -> list[Part]:
 
 
 def content_of(parts: list[Part], text_type: str = "text") -> Json:
-    """The reverse. It is a plain string unless a part has more than its text."""
+    """Writes parts as content. It is a plain string unless a part has more than its text."""
     if not any(part.raw for part in parts):
         return "\n\n".join(part.text for part in parts)
     return [
@@ -271,14 +271,14 @@ def result_part(raw: Object, call_id: Json, content: Json, name: Json = "") -> P
 
 
 def with_result_text(raw: Object, key: str, result: Part, text_type: str = "text") -> Object:
-    """The result's object, with its content written anew only if the text has changed."""
+    """Gives the result's object, with its content written anew only if the text has changed."""
     if result.raw and result.text == result_part(raw, "", raw.get(key)).text:
         return raw
     return raw | {key: content_of([Part(PartKind.TEXT, result.text), *result.attachments], text_type)}
 
 
 def with_results_apart(role: str, parts: list[Part], raw: Object) -> Iterator[Message]:
-    """For the formats that put results among a user's other parts."""
+    """Parts a message, for the formats that put results among a user's other parts."""
     run: list[Part] = []
     for part in parts:
         if part.kind is not PartKind.RESULT:
@@ -293,7 +293,7 @@ def with_results_apart(role: str, parts: list[Part], raw: Object) -> Iterator[Me
 
 
 def with_results_joined(messages: list[Message]) -> list[Message]:
-    """The reverse: results in a row are one user message, with whatever came in it."""
+    """Undoes `with_results_apart`: results in a row are one user message, with whatever came in it."""
     joined: list[Message] = []
     previous: Message | None = None
     for message in messages:

@@ -174,7 +174,7 @@ def is_object(text: str) -> bool:
 
 
 def join_arguments(fragments: list[str]) -> str:
-    """The fragments joined, unless only the last is JSON and the others lead up to it."""
+    """Gives the fragments joined, unless only the last is JSON and the others lead up to it."""
     joined = "".join(fragments)
     if len(fragments) < 2 or is_object(joined):
         return joined

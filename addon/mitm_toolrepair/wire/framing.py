@@ -20,7 +20,7 @@ _STRING_REST = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 
 
 class Content(IntEnum):
-    """What a frame brings. Where it brings several things, the last one here counts."""
+    """Says what a frame brings. Where it brings several things, the last one here counts."""
 
     NOTHING = auto()  # It goes with its neighbours.
     OPENING = auto()  # It opens a part, and waits to see whether words come.
@@ -36,7 +36,7 @@ NOTHING, OPENING, REASONING, PROSE, CALL, CLOSING = Content
 
 @dataclass(slots=True)
 class Frame:
-    """One event of a stream, or a whole JSON body, with the bytes that it came in."""
+    """Holds one event of a stream, or a whole JSON body, with the bytes that it came in."""
 
     raw: bytes
     data: bytes = b""

@@ -18,7 +18,7 @@ _ZLIB_SLICE = 4096
 
 
 def _zstd_module() -> Any:
-    """Whichever this Python and this version of mitmproxy bring."""
+    """Gives whichever this Python and this version of mitmproxy bring."""
     for name in ("compression.zstd", "backports.zstd"):
         with suppress(ImportError):
             return import_module(name)

@@ -33,7 +33,7 @@ def says(text: str, *cues: Cue) -> bool:
 
 
 def sentences(text: str) -> list[str]:
-    """Without markdown's decoration, and with an X for each piece of inline code."""
+    """Splits a text, without markdown's decoration, and with an X for each piece of inline code."""
     ends = [found.end() for found in _SENTENCE_BREAK.finditer(text)]
     pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
     plain = (_DECORATION.sub(lambda found: "X" if found[0][0] == "`" else "", each.strip()).strip() for each in pieces)
@@ -58,7 +58,7 @@ def ends_of(message: str, each: int = 1000) -> str:
 
 
 def announces_work(sentence: str) -> bool:
-    """Whether the model says that it does some work now. Markup after such a sentence is a call."""
+    """Says whether the model says that it does some work now. Markup after such a sentence is a call."""
     if says(sentence, Cue.EXAMPLE, Cue.IF, Cue.DEFERS):
         return False
     return any(says(clause, Cue.WORKS) for clause in clauses(sentence))

@@ -58,7 +58,7 @@ class Checked:
 
     @property
     def faults(self) -> list[Result]:
-        """Each kind once, with its cure: the mistakes, then the direct ones."""
+        """Gives each kind once, with its cure: the mistakes, then the direct ones."""
         repaired = {row.direct.subject for row in self.rows if row.through.status is Status.OK}
         kinds: dict[tuple[str, str], Result] = {}
         for result in (*(row.direct for row in self.rows), *(row.through for row in self.rows)):
@@ -91,7 +91,7 @@ class Checked:
 
     @property
     def command(self) -> str:
-        """For the first agent that can use the server."""
+        """Gives the command for the first agent that can use the server."""
         key = f'"${self.key_variable}"' if self.key_variable else "none"
         url, root, model = map(shlex.quote, (self.url, self.root, self.model))
         provider = shlex.quote(f'model_providers.own={{name="own",base_url="{self.url}",env_key="OWN_KEY"}}')

@@ -45,7 +45,7 @@ class Result:
 
     @property
     def subject(self) -> tuple[str, str]:
-        """The same for results that need telling only once."""
+        """This is the same for results that need telling only once."""
         return self.word, self.cure or self.detail
 
 
@@ -145,7 +145,7 @@ def _rules(findings: Iterable[Finding]) -> set[str]:
 
 
 def judge_both(probe: Probe, direct: Heard, repaired: Heard, kind: str) -> tuple[Result, Result]:
-    """Directly, and through toolrepair. `kind` is that of the server."""
+    """Judges a probe directly, and through toolrepair. `kind` is that of the server."""
     before, after = _judge(probe, direct, kind), _judge(probe, repaired, kind)
     if before == _NO_CALL and _rules([*direct.findings, *repaired.on_its_way]) & {"tools-dropped", "tools-in-prompt"}:
         detail = "The server drops the tools, and gives no error."

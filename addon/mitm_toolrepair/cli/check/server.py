@@ -60,7 +60,7 @@ def checked_url(url: str) -> str:
 
 
 def key_variable(url: str, environment: Mapping[str, str]) -> str:
-    """Only one that belongs to this server, so that one provider's key never goes to another."""
+    """Gives only one that belongs to this server, so that one provider's key never goes to another."""
     parts = urlsplit(url)
     named = [name for name, other in base_urls(environment).items() if other[:2] == parts[:2]]
     owners = [_NAMES_A_URL.sub("", name) for name in named]
@@ -72,7 +72,7 @@ def key_variable(url: str, environment: Mapping[str, str]) -> str:
 
 
 def likely_bases(url: str) -> dict[str, bool]:
-    """Each base URL that may be meant, and whether the one given would then be a mistake."""
+    """Gives each base URL that may be meant, and whether the one given would then be a mistake."""
     parts = urlsplit(url)
     origin, single = f"{parts.scheme}://{parts.netloc}", re.sub(r"(/v1)+", "/v1", _ENDPOINT.sub("", url))
     if _ENDPOINT.search(url):
@@ -87,7 +87,7 @@ def likely_bases(url: str) -> dict[str, bool]:
 
 @dataclass(frozen=True)
 class Listing:
-    """The answer to a request for the server's models."""
+    """Holds the answer to a request for the server's models."""
 
     status: int
     models: list[str] = field(default_factory=list)

@@ -28,7 +28,7 @@ Response = tuple[Head, bytes]
 
 @dataclass
 class Heard:
-    """One reply, as an agent would have it."""
+    """Holds one reply, as an agent would have it."""
 
     response: Response = (Head(0), b"")
     reply: Transcript = field(default_factory=Transcript)
@@ -40,7 +40,7 @@ class Heard:
 
 
 def _hear(original: Original, response: Response, server: Server) -> Heard:
-    """As it stands, with no repair."""
+    """Reads a response as it stands, with no repair."""
     head, body = response
     exchange = Exchange(Job(original, _ALL_ON, access=Access.READ), Memory())
     drive(exchange, lambda _: response)

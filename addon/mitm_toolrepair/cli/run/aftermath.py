@@ -19,7 +19,7 @@ _LARGEST = 4 << 20
 
 
 def is_in_use(port: int) -> bool:
-    """Whether a process was given the proxy on this port."""
+    """Says whether a process was given the proxy on this port."""
     url = f"http://127.0.0.1:{port}"
     return any(url in (each.info["environ"] or {}).values() for each in psutil.process_iter(["environ"]))
 

@@ -21,7 +21,7 @@ def _is_in_the_foreground() -> bool:
 
 
 def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """The exit status, or minus the signal that ended it."""
+    """Gives the exit status, or minus the signal that ended it."""
     child: subprocess.Popen[bytes] | None = None
     early: list[int] = []
 

@@ -22,7 +22,7 @@ def base_url_hosts(environment: Mapping[str, str]) -> list[str]:
 
 
 def proxies(environment: Mapping[str, str]) -> dict[str, str]:
-    """The proxy for each scheme, where one is set."""
+    """Gives the proxy for each scheme, where one is set."""
     found = {}
     for scheme in ("https", "http"):
         name = f"{scheme.upper()}_PROXY" if _get(environment, f"{scheme.upper()}_PROXY") else "ALL_PROXY"
@@ -40,7 +40,7 @@ def no_proxy(environment: Mapping[str, str]) -> list[str]:
 
 
 def hides(entry: str, host: str) -> bool:
-    """Whether a NO_PROXY entry keeps a host, or part of a glob of hosts, away from a proxy."""
+    """Says whether a NO_PROXY entry keeps a host, or part of a glob of hosts, away from a proxy."""
     name = re.sub(r"^\[(.*)\].*|^([^:]*):\d+$", r"\1\2", entry)
     try:
         return ip_address(host) in ip_network(name, strict=False)

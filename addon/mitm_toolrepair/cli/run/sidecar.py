@@ -89,7 +89,7 @@ class Sidecar:
         self._lock = threading.Lock()
 
     def start(self, order: Order, tell: Callable[[str], None]) -> int:
-        """The port that it listens on."""
+        """Gives the port that it listens on."""
         port = self._process.start(order)
         again = replace(order, values=order.values | {"listen_port": [str(port)]})
         threading.Thread(target=self._watch, args=(again, tell), daemon=True).start()

@@ -24,7 +24,7 @@ def thinking_fields(_diagnosis: Diagnosis, case: Case) -> list[Field]:
 
 
 def _optional_flags(case: Case) -> list[str]:
-    """Newest first, since a gateway lags behind. The one for OAuth is part of the login."""
+    """Gives the newest first, since a gateway lags behind. The one for OAuth is part of the login."""
     flags = [flag for flag in case.conversation.flags if not flag.startswith("oauth")]
     return sorted(flags, key=lambda flag: re.sub(r"\D", "", flag)[-8:], reverse=True)
 
@@ -34,7 +34,7 @@ def named_flags(diagnosis: Diagnosis, case: Case) -> list[Field]:
 
 
 def newest_flags(diagnosis: Diagnosis, case: Case) -> list[Field]:
-    """For an error that names none: one, and then more each time."""
+    """Picks flags for an error that names none: one, and then more each time."""
     dropped = len(case.request.flags) - len(case.conversation.flags)
     flags = [] if named_flags(diagnosis, case) else _optional_flags(case)
     return [Field(("anthropic-beta",), flag) for flag in flags[: max(2 * dropped, 1)]]

@@ -101,7 +101,7 @@ def _field(keys: Keys, value: Json, diagnosis: Diagnosis, *, is_unknown: bool) -
 
 
 def optional_fields(case: Case) -> list[Field]:
-    """For a guess: those that change neither the answer nor what may be done with the data."""
+    """Gives the fields that a guess may drop: they change neither the answer nor the use of the data."""
     conversation = case.conversation
     history = conversation.history_key
     return [

@@ -34,7 +34,7 @@ class _Image:
 
     @property
     def written(self) -> str:
-        """Without the cache mark, which moves from turn to turn."""
+        """Gives its JSON without the cache mark, which moves from turn to turn."""
         return dumps({key: value for key, value in as_dict(self.item).items() if key != "cache_control"} or self.item)
 
 

@@ -24,7 +24,7 @@ Once you have what you need, answer the user in plain text."""
 
 
 def can_be_read(settings: Settings) -> bool:
-    """Whether the calls that this asks for would be recovered. Else they would reach the agent as text."""
+    """Says whether the calls that this asks for would be recovered. Else they would reach the agent as text."""
     return settings.leaks == "recover" and not settings.grammars.isdisjoint({"qwen", "granite"})
 
 

@@ -47,7 +47,7 @@ def _inline(node: Object, root: Object) -> None:
 
 
 def _leads_back(root: Object, pointer: str) -> bool:
-    """Whether what a reference points to refers to itself, also by way of others."""
+    """Says whether what a reference points to refers to itself, also by way of others."""
     seen: set[str] = set()
     waiting = [pointer]
     while waiting:
@@ -78,13 +78,13 @@ def _inline_references(root: Object, *, everywhere: bool) -> None:
 
 
 def standalone(root: Object) -> Object:
-    """With no reference, so that it can stand inside another schema."""
+    """Writes out every reference, so that the schema can stand inside another."""
     _inline_references(root, everywhere=True)
     return {key: value for key, value in root.items() if key not in _SAYS_NOTHING}
 
 
 def _flatten(node: Object, root: Object, depth: int = 0) -> None:
-    """Every branch's properties, each required only if it is required whichever branch is taken."""
+    """Takes in every branch's properties, each required only if it is required whichever branch is taken."""
     if isinstance(node.get("$ref"), str):
         _inline(node, root)
     for key in UNIONS if depth < len(UNIONS) else ():
@@ -253,7 +253,7 @@ _PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]?|.", re.DOTALL)
 
 
 def unanchored(pattern: str) -> str | None:
-    """The pattern without its anchors, or None if it means too much else without them."""
+    """Gives the pattern without its anchors, or None if it means too much else without them."""
     pieces = _PIECE.findall(pattern)
     inner = pieces[1:] if pieces[:1] == ["^"] else pieces
     inner = inner[:-1] if inner[-1:] == ["$"] else inner

@@ -85,7 +85,7 @@ def stop_forcing(case: Case) -> None:
 
 
 def server_tools(_diagnosis: Diagnosis, case: Case) -> list[Field]:
-    """Not where they are all that the request offers: its answer would then be made up."""
+    """Gives none where they are all that the request offers: its answer would then be made up."""
     tools = case.conversation.server_tools() if case.request.tools else []
     return [Field(("tools", as_text(tool.get("type")))) for tool in tools]
 

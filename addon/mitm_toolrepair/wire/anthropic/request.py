@@ -38,7 +38,7 @@ def _is_custom(tool: Object) -> bool:
 
 
 def _offered(body: Object) -> list[Object]:
-    """The tools, after the changes that the conversation has made to them."""
+    """Gives the tools, after the changes that the conversation has made to them."""
     known = {as_text(tool.get("name")): tool for tool in dicts(body.get("tools"))}
     removed: set[str] = set()
     for message in dicts(body.get("messages")):

@@ -81,7 +81,7 @@ class Assembler:
             self._by_id[call_id] = call
 
     def _owner(self, index: int | None, call_id: str, name: str, fragment: str) -> PartialCall | None:
-        """The call that a delta continues, or None if it begins one."""
+        """Gives the call that a delta continues, or None if it begins one."""
         at_index = None if index is None else self._by_index.get(index)
         with_id = self._by_id.get(call_id)
         call = (at_index if at_index and at_index.id == call_id else with_id) or at_index or self._last

@@ -40,7 +40,7 @@ def _is_signed(value: Json) -> bool:
 
 
 def _read_message(message: Object, at: Path) -> Iterator[Event]:
-    """All but the calls."""
+    """Reads all but the calls."""
     if any(message.get(key) and _is_signed(message[key]) for key in SIGNATURES):
         yield Signed(_REASONING)
     for key in _REASONING:

@@ -154,7 +154,7 @@ class StreamWriter(Writer):
         return [frame.with_event(event)] if has_delta or event.get("usage") else []
 
     def _one_finish(self, finishes: list[Object], stop: FinishReason | None) -> Object:
-        """The last, with the reason that counts and the latest usage."""
+        """Gives the last, with the reason that counts and the latest usage."""
         finish = finishes[-1] if finishes else self._head | {"choices": [{"index": 0, "delta": {}}]}
         reasons = [each["choices"][0]["finish_reason"] for each in finishes]
         reason = (

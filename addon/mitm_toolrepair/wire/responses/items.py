@@ -28,7 +28,7 @@ def is_run_by_agent(tool: Object) -> bool:
 
 
 def subject_of(event: Object) -> tuple[str, str]:
-    """For `response.output_text.delta`, `output_text` and `delta`."""
+    """Gives `output_text` and `delta` for `response.output_text.delta`."""
     subject, _, step = as_text(event.get("type")).removeprefix("response.").rpartition(".")
     return subject, step
 
@@ -71,7 +71,7 @@ def new_items(ending: Ending) -> Iterator[Object]:
 
 
 def events_of(body: Object, index: int) -> Iterator[tuple[str, Object]]:
-    """The whole run of events for a finished item."""
+    """Gives the whole run of events for a finished item."""
     kind, at = as_text(body.get("type")), {"item_id": body.get("id"), "output_index": index}
     empty: Object = {CALLS[kind]: ""} if kind in CALLS else {"content": []} if body.get("content") else {}
     yield "output_item.added", {"output_index": index, "item": body | empty | {"status": "in_progress"}}

@@ -68,7 +68,7 @@ class _Item:
         return Text(TEXT if self.kind == "message" else key[0], text, path, self.part, key[1])
 
     def read_whole(self, body: Object, at: Path) -> Iterator[Event]:
-        """What a whole form of an item that is no call brings anew."""
+        """Gives what a whole form of an item that is no call brings anew."""
         if self.kind not in PROSE:
             yield OtherOutput()
             return
@@ -181,7 +181,7 @@ class StreamReader(Reader):
         yield from self._read_call(item, event) if item.kind in CALLS else self._read_other(item, event)
 
     def _owner(self, kind: str, index: int | None, item_id: str, body: Object) -> _Item | None:
-        """By the event's id or its index."""
+        """Finds an event's item by its id or its index."""
         latest = self._items[-1] if self._items and kind else None
         at_index, with_id = latest if index is None else self._by_index.get(index), self._by_id.get(item_id)
         for item in (at_index, with_id) if at_index and at_index.id == item_id else (with_id, at_index):

@@ -57,7 +57,7 @@ def _last_reasoning(items: Sequence[Object]) -> list[Object]:
 
 
 def _loose_ids(kept: Sequence[Object], added: Sequence[Object], ending: Ending) -> list[str]:
-    """Of the notice, which the server never made, and of reasoning whose call was withheld."""
+    """Gives the ids of the notice, which the server never made, and of reasoning whose call was withheld."""
     notices = [item for item in added if item.get("type") == "message"]
     unpaired = _last_reasoning(kept) if notices and not ending.calls else []
     return [as_text(item.get("id")) for item in (*unpaired, *notices)]
@@ -88,7 +88,7 @@ class ResponsesBodyWriter(BodyWriter):
 
 @dataclass(eq=False)
 class _Sent:
-    """An item that the agent has."""
+    """Holds an item that the agent has."""
 
     index: int
     body: Object  # Its latest whole form.
