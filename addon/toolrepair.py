@@ -2,13 +2,14 @@
 
 import shlex
 import sys
+import sysconfig
+from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 PACKAGE = "mitm_toolrepair"
 NEEDS = ("jsonschema", "orjson", "regex")
 HERE = Path(__file__).resolve().parent
-PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def load_package() -> None:
@@ -16,8 +17,9 @@ def load_package() -> None:
     if sys.path and Path(sys.path[0]).resolve() == HERE:
         del sys.path[0]
     # What toolrepair was installed with serves as a last resort, if it is for this Python.
-    for folder in (HERE, HERE.parent / ".venv/lib" / PYTHON / "site-packages"):
-        if folder.parent.name == PYTHON and folder.is_dir() and str(folder) not in sys.path:
+    own = Path(sysconfig.get_path("purelib", "venv", {"base": HERE.parent / ".venv"}))
+    for folder in (HERE, own):
+        if any(folder.glob(f"orjson/*{EXTENSION_SUFFIXES[0]}")) and str(folder) not in sys.path:
             sys.path.append(str(folder))
     spec = spec_from_file_location(PACKAGE, HERE / PACKAGE / "__init__.py")
     if PACKAGE not in sys.modules and spec and spec.loader:
