@@ -1,21 +1,29 @@
-"""Runs six real agents, with and without `toolrepair run`, against a scripted TLS provider. Linux only.
+"""Runs real agents, with and without toolrepair, against a scripted provider. Linux only; it needs npm and micromamba.
 
-    .venv/bin/python scripts/try_agents.py FOLDER [AGENT | FAULT]...
+    .venv/bin/python scripts/try_agents.py FOLDER [AGENT | FAULT | local | daemons]...
 
-It installs the agents in FOLDER from npm. They then run in a network namespace that has only loopback, with an empty
-environment, a fresh HOME and a dummy key. The result is a Markdown table.
+It installs the agents in FOLDER. They then run in a network namespace that has only loopback, with an empty
+environment, a fresh HOME and a dummy key. Six meet each fault over TLS, and the result is a Markdown table. `local`
+tries every agent with a local server, and `daemons` tries Codex and Cline in a terminal.
 """
 
 import itertools
 import json
 import os
 import re
+import select
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
+import termios
+import time
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -66,7 +74,7 @@ AGENTS = {
         {"ANTHROPIC_BASE_URL": URL, "ANTHROPIC_API_KEY": "dummy", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
     ),
     "codex": Agent(
-        "@openai/codex@0.177.3",
+        "@openai/codex@0.177.4",
         "codex exec --skip-git-repo-check -s danger-full-access",
         "exec_command",
         {"TEST_KEY": "dummy"},
@@ -112,15 +120,53 @@ AGENTS = {
 }
 
 
+CRUSH_PROVIDER = {"type": "openai-compat", "base_url": f"{URL}/v1", "api_key": "dummy", "models": [{"id": "m"}]}
+DROID_MODEL = {"model": "m", "displayName": "m", "baseUrl": f"{URL}/v1", "apiKey": "dummy"}
+OTHER_AGENTS = {
+    "copilot": Agent(
+        "@github/copilot@1.0.102",
+        "copilot --allow-all-tools -p",
+        "bash",
+        {"COPILOT_PROVIDER_BASE_URL": f"{URL}/v1", "COPILOT_MODEL": "m", "COPILOT_OFFLINE": "true"},
+    ),
+    "cline": Agent("cline@3.0.76", "cline", "run_commands", {}, command_field="commands"),
+    "kilo": Agent(
+        "@kilocode/cli@7.8.1",
+        "kilo run --auto --title test",
+        "bash",
+        {f"KILO_{name}": "1" for name in ("DISABLE_MODELS_FETCH", "DISABLE_DEFAULT_PLUGINS", "PURE")},
+        {".config/kilo/kilo.json": AGENTS["opencode"].files[".config/opencode/opencode.json"]},
+    ),
+    "crush": Agent(
+        "",  # It comes from conda-forge.
+        "crush run",
+        "bash",
+        {"CRUSH_DISABLE_PROVIDER_AUTO_UPDATE": "1", "CRUSH_DISABLE_METRICS": "1"},
+        {".config/crush/crush.json": {"providers": {"test": CRUSH_PROVIDER}}},
+    ),
+    "droid": Agent(
+        "droid@0.215.0",
+        "droid exec --skip-permissions-unsafe -m custom:m",
+        "Execute",
+        {"FACTORY_API_KEY": "dummy"},
+        {".factory/settings.json": {"customModels": [DROID_MODEL | {"provider": "generic-chat-completion-api"}]}},
+    ),
+}
+
+
 def search_path(folder):
-    return f"{folder}/node_modules/node/bin:{folder}/node_modules/.bin:{BIN}:{os.defpath}"
+    return f"{folder}/node_modules/node/bin:{folder}/node_modules/.bin:{folder}/conda/bin:{BIN}:{os.defpath}"
 
 
 def install(folder):
     folder.mkdir(parents=True, exist_ok=True)
     environment = os.environ | {"PATH": f"{search_path(folder)}:{os.environ['PATH']}"}
-    for packages in (["node@24"], [agent.package for agent in AGENTS.values()]):
+    for packages in (["node@24"], [agent.package for agent in (AGENTS | OTHER_AGENTS).values() if agent.package]):
         subprocess.run(["npm", "install", "--silent", "--prefix", folder, *packages], env=environment, check=True)
+    if not (folder / "conda").exists():
+        subprocess.run(
+            ["micromamba", "create", "-qy", "-p", folder / "conda", "-c", "conda-forge", "crush=0.46.1"], check=True
+        )
 
 
 def call(agent, field=""):
@@ -274,8 +320,7 @@ def outcome(agent, folder, provider, certificate, fault, *, is_wrapped):
             Path(home, name).write_text(content if isinstance(content, str) else json.dumps(content))
         trust = dict.fromkeys(("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"), str(certificate.with_suffix(".crt")))
         environment = {"PATH": search_path(folder), "HOME": home} | trust | agent.variables
-        named = [] if any(URL in value for value in agent.variables.values()) else ["--host", HOST]
-        wrapper = ["toolrepair", "run", *named, "--"] if is_wrapped else []
+        wrapper = ["toolrepair", "run", "--"] if is_wrapped else []
         command = ["timeout", str(PATIENCE_SECONDS), *wrapper, *shlex.split(agent.command), PROMPT]
         ended = subprocess.run(command, env=environment, cwd=home, stdin=subprocess.DEVNULL, capture_output=True)
         if Path(home, HALF_FILE).exists():
@@ -294,8 +339,6 @@ def print_table(folder, names, titles):
     """Says whether every agent did as it should behind toolrepair."""
     is_as_expected = True
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "hosts").write_text(f"127.0.0.1 localhost {HOST}\n")
-        subprocess.run(["mount", "--bind", f"{scratch}/hosts", "/etc/hosts"], check=True)
         certificate = write_certificate(Path(scratch, "provider.pem"), [HOST])
         print(f"| Alone → with toolrepair | {' | '.join(names)} |\n|{'---|' * (len(names) + 1)}")
         with Provider(certificate, ["http/1.1"], PORT) as provider:
@@ -310,15 +353,130 @@ def print_table(folder, names, titles):
     return is_as_expected
 
 
+def leak_once(agent):
+    """The command writes a file, which shows that it ran."""
+    command = "echo ran-$((6*7)) | tee ran.txt"
+    arguments = {"commands": [command]} if agent.command_field == "commands" else {agent.command_field: command}
+    return script_for(agent, lambda *_: Answer("Let me run it.\n" + WRITERS["qwen"](agent.tool, arguments)))
+
+
+class Home:
+    """A new user's home, in which an agent has been given this server."""
+
+    def __init__(self, folder, name, url):
+        self.path = Path(tempfile.mkdtemp(dir=folder, prefix="home-"))  # Codex refuses one in the temporary folder.
+        self.name, self.agent = name, (AGENTS | OTHER_AGENTS)[name]
+        self.environment = {"PATH": search_path(folder), "HOME": str(self.path), "TERM": "xterm-256color"}
+        self.point_at(url)
+
+    def point_at(self, url):
+        self.environment |= {name: value.replace(URL, url) for name, value in self.agent.variables.items()}
+        for name, content in self.agent.files.items():
+            text = content if isinstance(content, str) else json.dumps(content)
+            trust = f'projects."{self.path}".trust_level = "trusted"\n' if name.endswith(".toml") else ""
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_text(text.replace(URL, url) + trust)
+        if self.name == "cline":
+            self.run(f"cline auth -p openai-compatible -k dummy -m m -b {url}/v1")
+
+    def run(self, line):
+        command = ["timeout", str(PATIENCE_SECONDS), *shlex.split(line)]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.run(command, env=self.environment, cwd=self.path, text=True, **pipes).stdout
+
+    def has_run_the_call(self):
+        has_run = (self.path / "ran.txt").exists()
+        (self.path / "ran.txt").unlink(missing_ok=True)
+        return has_run
+
+    def in_a_terminal(self, line, provider):
+        """Says whether the call ran. The user leaves a few seconds after the provider has answered."""
+        provider.received.clear()
+        ours, theirs = os.openpty()
+        termios.tcsetwinsize(theirs, (40, 120))
+        setup = {"env": self.environment, "cwd": self.path, "preexec_fn": lambda: os.login_tty(theirs)}
+        with subprocess.Popen(shlex.split(line), **setup) as process:
+            os.close(theirs)
+            leaves_at = time.monotonic() + PATIENCE_SECONDS
+            while process.poll() is None:
+                if any(PROMPT.encode() in each.body for each in provider.received):
+                    leaves_at = min(leaves_at, time.monotonic() + 5)
+                with suppress(OSError):
+                    if select.select([ours], [], [], 0.3)[0] and b"\x1b[6n" in os.read(ours, 1 << 16):
+                        os.write(ours, b"\x1b[1;1R")  # It has asked where the cursor is.
+                    if time.monotonic() > leaves_at:
+                        os.write(ours, b"\x03")
+                        time.sleep(0.2)
+                if time.monotonic() > leaves_at + 20:
+                    process.terminate()
+        os.close(ours)
+        assert provider.received, f"{line} never reached the provider"
+        return self.has_run_the_call()
+
+    def close(self):
+        for process in psutil.process_iter(["environ"]):
+            if (process.info["environ"] or {}).get("HOME") == str(self.path):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        shutil.rmtree(self.path, ignore_errors=True)
+
+
+def try_local_servers(folder, names):
+    """Each agent goes behind `run`. Where that says that it cannot cover the agent, its advice is followed."""
+    is_as_expected = True
+    for name in names:
+        with Provider() as provider, closing(Home(folder, name, provider.url)) as home:
+            provider.script, line, way = leak_once(home.agent), f"{home.agent.command} '{PROMPT}'", "run"
+            said = home.run(f"toolrepair run -- {line}")
+            if advice := re.search(r"`(toolrepair start --upstream \S+)`", said):
+                home.point_at(re.search(r"base URL: (\S+)/v1", home.run(advice[1]))[1])
+                said, way = home.run(line), "start, as run advises"
+            has_finished = home.has_run_the_call() and "ALL-FINISHED" in said
+            print(f"{name} with a local server, by {way}: {'finishes' if has_finished else said[-800:]}", flush=True)
+            is_as_expected &= has_finished
+    return is_as_expected
+
+
+def try_daemons(folder):
+    """Each session under `run` follows that run's options, and a plain one is not repaired, before or after."""
+    is_as_expected = True
+    for name, line in (("codex", "codex -s danger-full-access -a never"), ("cline", "cline -i")):
+        # Cline never proxies loopback, so the provider has another name.
+        with Provider() as provider, closing(Home(folder, name, f"http://{HOST}:{provider.server_port}")) as home:
+            provider.script = leak_once(home.agent)
+            wrappers = (
+                "",
+                "toolrepair run --",
+                "toolrepair run --set toolrepair_leaks=off --",
+                "toolrepair run --",
+                "",
+            )
+            ran = [home.in_a_terminal(f"{wrapper} {line} '{PROMPT}'", provider) for wrapper in wrappers]
+            is_idle = "Nothing is running" in home.run("toolrepair status")
+            print(f"{name} alone, under run, with leaks off, under run, alone: {ran}; no proxy is left: {is_idle}")
+            is_as_expected &= ran == [False, True, False, True, False] and is_idle
+    return is_as_expected
+
+
 def main():
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    folder = Path(sys.argv[1]).resolve()
+    folder, words = Path(sys.argv[1]).resolve(), sys.argv[2:]
     if not is_inside():
         install(folder)
     enter_namespace()
-    names, titles = ([each for each in table if each in sys.argv[2:]] or list(table) for table in (AGENTS, FAULTS))
-    sys.exit(not print_table(folder, names, titles))
+    (folder / "hosts").write_text(f"127.0.0.1 localhost {HOST}\n")
+    subprocess.run(["mount", "--bind", folder / "hosts", "/etc/hosts"], check=True)
+
+    def chosen(table):
+        return [each for each in table if each in words] or list(table)
+
+    results = []
+    if "local" in words:
+        results.append(try_local_servers(folder, chosen(AGENTS | OTHER_AGENTS)))
+    if "daemons" in words:
+        results.append(try_daemons(folder))
+    sys.exit(not all(results or [print_table(folder, chosen(AGENTS), chosen(FAULTS))]))
 
 
 if __name__ == "__main__":

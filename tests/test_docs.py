@@ -60,10 +60,10 @@ def test_the_docs_list_every_kind_of_stall_and_every_outcome():
 
 def test_links_lead_to_files_and_headings():
     for path in (*ROOT.glob("*.md"), ROOT / "certs/README.md", *(ROOT / "docs").glob("*.md")):
-        for name, anchor in re.findall(r"\]\((?!https:)([\w./-]+)#?([\w-]*)\)", path.read_text()):
+        for name, anchor in re.findall(r"\]\((?!https:)([\w./-]+)#?([\w-]*)\)", path.read_text("utf-8")):
             target = path.parent / name
             assert target.exists(), (path.name, name)
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else [""]
             assert anchor in [re.sub("[`']", "", each).lower().replace(" ", "-") for each in headings], (
                 path.name,
                 anchor,
@@ -79,15 +79,15 @@ def test_the_readme_shows_the_demos_real_output(tmp_path):
 
 
 def test_the_docs_define_every_rule_that_the_console_prints():
-    source = "".join(path.read_text() for path in (ROOT / "addon").rglob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "addon").rglob("*.py"))
     rules = re.findall(r'(?:Repair|Irregular|_Failed|(?<!given)\.add|\._strip)\(\s*(?:[\w.]+, )?"([a-z-]+)",', source)
-    docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    docs = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
     assert len(rules) > 30 and [rule for rule in (*rules, *Gate) if f"`{rule}`" not in docs] == []
     assert not set(RULE_NAMES) & set(BY_NAME)
 
 
 def test_every_package_that_the_source_imports_is_declared():
-    source = "".join(path.read_text() for path in (ROOT / "addon").rglob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "addon").rglob("*.py"))
     imported = set(re.findall(r'(?m)(?:^ *import |^ *from (?=\S+ import )|import_module\(")(\w+)', source))
     declared = {re.match(r"\w+", each)[0] for each in tomllib.loads(page("pyproject.toml"))["project"]["dependencies"]}
     assert imported - sys.stdlib_module_names - {"mitm_toolrepair"} == declared

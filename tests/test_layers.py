@@ -4,14 +4,27 @@ import ast
 
 from rig.proxy import ROOT
 
-LAYERS = ["cli", "proxy", "report", "exchange", "request", "wire", "turn", "leaks", "words", "arguments", "common"]
+LAYERS = [
+    "cli",
+    "proxy",
+    "report",
+    "system",
+    "exchange",
+    "request",
+    "wire",
+    "turn",
+    "leaks",
+    "words",
+    "arguments",
+    "common",
+]
 OUTSIDE_WORLD = {"mitmproxy", "time", "datetime", "os", "socket", "asyncio", "logging", "pathlib"}
 
 
 def imports(layer):
     package = ROOT / "addon/mitm_toolrepair"
     for path in (package / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import):
                 yield from (alias.name.partition(".")[0] for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.level in (0, len(path.relative_to(package).parts)):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from rig.core import hear
-from rig.proxy import ADDON, clean_environment, mitmdump, mitmdump_command
+from rig.proxy import ADDON, clean_environment, mitmdump, mitmdump_command, needs_posix
 from rig.replies import LEAK, LEAKED_CALL, Answer
 
 
@@ -33,6 +33,7 @@ def start_apart(folder, receipt, script):
     return ended.stdout + ended.stderr
 
 
+@needs_posix
 @pytest.mark.parametrize(
     ("receipt", "command"),
     [

@@ -2,20 +2,21 @@
 
 import socket
 import ssl
-import stat
 
 import pytest
 from rig.provider import Provider, write_certificate
+from rig.proxy import is_private
 
 from mitm_toolrepair.proxy import authority
+from mitm_toolrepair.system import native
 
 
 def test_certs_never_replaces_a_ca_unasked(lasting_ca):
     folder, certs = lasting_ca
     key = folder / authority.KEY_FILE
-    assert f"export NODE_EXTRA_CA_CERTS={folder}" in certs().stdout
+    assert native.shell_lines({"NODE_EXTRA_CA_CERTS": str(folder / "bundle.pem")})[0] in certs().stdout
     first = key.read_bytes()
-    assert stat.S_IMODE(key.stat().st_mode) == 0o600
+    assert is_private(key)
     assert certs().returncode == 0
     assert "needs a new CA: toolrepair certs --force --host new.test" in certs("--host", "new.test").stderr
     assert key.read_bytes() == first
@@ -57,8 +58,8 @@ def test_a_damaged_or_ageing_ca_gets_a_clear_message(tmp_path, lasting_ca, damag
         key.unlink()
     elif damage == "wrong":
         authority.create(tmp_path / "other", [], days=90)
-        secret = (tmp_path / "other" / authority.KEY_FILE).read_text().partition("-----BEGIN CERT")[0]
-        key.write_text(secret + (folder / authority.CERTIFICATE_FILE).read_text())
+        secret = (tmp_path / "other" / authority.KEY_FILE).read_text("utf-8").partition("-----BEGIN CERT")[0]
+        key.write_text(secret + (folder / authority.CERTIFICATE_FILE).read_text("utf-8"))
     ended = command("--quiet")
     assert (ended.returncode, ended.stderr.count("\n")) == (status, 1)
     assert message in ended.stderr and "toolrepair certs --force" in ended.stderr

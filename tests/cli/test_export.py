@@ -50,7 +50,7 @@ def session(tmp_path_factory, provider):
 
 def exported(session, folder, *flags):
     ended = toolrepair(session, "export", "flows", "-o", folder, *flags)
-    return ended.stdout, {path.name: path.read_text() for path in folder.iterdir()}
+    return ended.stdout, {path.name: path.read_text("utf-8") for path in folder.iterdir()}
 
 
 def test_no_key_and_no_prompt_is_anywhere_in_an_export(session, tmp_path):

@@ -1,10 +1,11 @@
 """The settings file and `--set`."""
 
 import json
+import sys
 
 import pytest
 from rig.agents import agent_command, run_agent
-from rig.proxy import toolrepair, write_settings
+from rig.proxy import NOTHING, toolrepair, write_settings
 from rig.replies import LEAK, LEAKED_CALL, Answer, chunks, request
 
 
@@ -41,7 +42,7 @@ def test_settings_are_never_read_from_the_working_folder(tmp_path):
 )
 def test_a_bad_settings_file_gets_one_line(tmp_path, content, cause):
     path = write_settings(tmp_path, content)
-    ended = toolrepair(tmp_path, "run", "--", "true")
+    ended = toolrepair(tmp_path, "run", "--", *NOTHING)
     assert (ended.returncode, ended.stderr.count("\n")) == (2, 1)
     assert str(path) in ended.stderr and cause in ended.stderr
 
@@ -62,7 +63,7 @@ def test_settings_mean_what_they_appear_to(tmp_path, leaking, text, is_repaired)
 
 def test_a_glob_without_quotes_gets_a_hint(tmp_path):
     write_settings(tmp_path, "toolrepair_hosts: *.example.com")
-    assert "put quotes round" in toolrepair(tmp_path, "run", "--", "true").stderr
+    assert "put quotes round" in toolrepair(tmp_path, "run", "--", *NOTHING).stderr
 
 
 @pytest.mark.parametrize(("rule", "arguments"), [("rename-alias", '{"file": "a"}'), ("lenient-json", "{'path': 'a'}")])
@@ -76,8 +77,12 @@ def test_a_rule_is_turned_off_by_name(tmp_path, rule, arguments):
 
 def test_a_change_to_the_settings_applies_to_the_next_request_and_a_bad_one_is_ignored(tmp_path, leaking):
     write_settings(tmp_path, "")
-    script = 'for each in "off" "wrong" "recover"; do echo "toolrepair_leaks: $each" > "$F"; "$@"; done'
-    file = str(tmp_path / ".config/toolrepair/config.yaml")
-    ended = toolrepair(tmp_path, "run", "--", "sh", "-c", script, "sh", *agent_command([leaking.url]), F=file)
+    agent = f"""
+import pathlib, subprocess
+for each in ("off", "wrong", "recover"):
+    pathlib.Path(".config/toolrepair/config.yaml").write_text("toolrepair_leaks: " + each)
+    subprocess.run({agent_command([leaking.url])})
+"""
+    ended = toolrepair(tmp_path, "run", "--", sys.executable, "-c", agent)
     assert ['"tool_calls"' in line for line in ended.stdout.splitlines()] == [False, False, True]
     assert "the settings stay as they were" in ended.stderr

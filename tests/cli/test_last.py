@@ -2,13 +2,12 @@
 
 import json
 import os
-import stat
 import subprocess
 import time
 
 import pytest
 from rig.histories import Said, request_with
-from rig.proxy import ROOT, clean_environment, mitmdump, mitmdump_command, toolrepair
+from rig.proxy import ROOT, clean_environment, is_private, mitmdump, mitmdump_command, toolrepair
 from rig.replies import APIS, LEAK, Answer, Refused, events, path_of
 
 MISNAMED = Answer(calls=[("grep", {"query": "TODO", "include": None})])
@@ -59,7 +58,7 @@ def test_export_takes_one_of_them(tmp_path, provider, api):
     for number in "12":
         assert toolrepair(tmp_path, "export", "last", "--only", number, "-o", number).returncode == 0
         (page,) = (tmp_path / number).iterdir()
-        assert "<function=read>" in page.read_text() and "request was not kept" in page.read_text()
+        assert "<function=read>" in page.read_text("utf-8") and "request was not kept" in page.read_text("utf-8")
 
 
 def test_what_is_kept_is_private_and_has_no_key_and_no_history(tmp_path, provider):
@@ -69,9 +68,9 @@ def test_what_is_kept_is_private_and_has_no_key_and_no_history(tmp_path, provide
         for provider.script in answers:
             path = f"{path_of('responses')}?key={KEY}"
             proxy.post("responses", False, headers={"authorization": f"Bearer {KEY}"}, path=path, said=PRIVATE)
-    texts = [path.read_text() for path in kept(tmp_path)]
+    texts = [path.read_text("utf-8") for path in kept(tmp_path)]
     assert len(texts) == 3 and not any(word in text for text in texts for word in (KEY, "Zorblax", "merger"))
-    assert {stat.S_IMODE(path.stat().st_mode) for path in (*kept(tmp_path), kept(tmp_path)[0].parent)} == {0o600, 0o700}
+    assert all(map(is_private, (*kept(tmp_path), kept(tmp_path)[0].parent)))
     assert "Flagged by policy" in toolrepair(tmp_path, "last").stdout
 
 
@@ -85,7 +84,7 @@ def test_a_key_that_the_model_streams_in_pieces_is_in_nothing(tmp_path, provider
         toolrepair(tmp_path, "export", source, "--prompt", "--only", "1", "-o", f"from-{source}")
         for text in (
             toolrepair(tmp_path, "explain", source).stdout,
-            (tmp_path / f"from-{source}/report.md").read_text(),
+            (tmp_path / f"from-{source}/report.md").read_text("utf-8"),
         ):
             assert "curl " in text.split("again")[0] and KEY not in text and shaped not in text
 
@@ -97,7 +96,7 @@ def test_words_and_values_are_kept_only_if_they_are_asked_for(tmp_path, provider
     for setting, is_kept in (("true", False), ("full", True)):
         with mitmdump(home := tmp_path / setting, upstream=provider, last=setting) as proxy:
             proxy.post(api, stream=False), proxy.post(api)
-        text = "".join(path.read_text() for path in kept(home))
+        text = "".join(path.read_text("utf-8") for path in kept(home))
         assert [word in text for word in ("Zorb", "4711", "hunter2", ".env")] == [is_kept] * 4
     shown = toolrepair(tmp_path / "true", "last").stdout
     assert all(words in shown for words in ("<tool_call>", "<parameter=path>", '"file"', "toolrepair_last=full"))

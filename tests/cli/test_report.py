@@ -49,7 +49,7 @@ def test_report_selects_by_session_and_time(tmp_path, provider):
     provider.script = with_id
     for count in (1, 2):
         run_agent(tmp_path, [provider.url] * count)
-    first = json.loads((tmp_path / ".local/state/toolrepair/repairs.jsonl").read_text().splitlines()[0])
+    first = json.loads((tmp_path / ".local/state/toolrepair/repairs.jsonl").read_text("utf-8").splitlines()[0])
     assert first["request_id"] == "req-7"
 
     def replies(*flags):
@@ -60,7 +60,7 @@ def test_report_selects_by_session_and_time(tmp_path, provider):
 
 
 def test_report_sums_logs_and_counts_torn_lines(recorded, tmp_path):
-    log = (recorded / "log").read_text()
+    log = (recorded / "log").read_text("utf-8")
     (tmp_path / "torn").write_text(log + log[:50], encoding="utf-16")
     report = json.loads(toolrepair(tmp_path, "report", "--json", recorded / "log", "torn").stdout)
     counts = {

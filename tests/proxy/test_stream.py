@@ -139,7 +139,7 @@ def test_a_request_in_flight_is_repaired_across_a_reload_of_the_script(tmp_path,
     sent = chunks("chat", Answer("Hello.\n" + LEAK))
     provider.script = Response([*sent[:5], go_on := threading.Event(), *sent[5:]])
     with mitmdump(tmp_path, upstream=provider, addon=script) as proxy, proxy.open() as response:
-        script.write_text(script.read_text() + "\n")
+        script.write_text(script.read_text("utf-8") + "\n")
         proxy.wait_for(r"(?s)toolrepair \d.*toolrepair \d")
         go_on.set()
         assert hear("chat", response.read()).calls == [LEAKED_CALL]

@@ -1,13 +1,13 @@
 """The repair log."""
 
 import json
-import stat
+import sys
 
 import pytest
 from rig.agents import run_agent
 from rig.core import hear
 from rig.provider import respond
-from rig.proxy import mitmdump, toolrepair
+from rig.proxy import is_private, mitmdump, needs_posix, toolrepair
 from rig.replies import LEAK, LEAKED_CALL, Answer, Refused
 
 SCENES = {
@@ -44,20 +44,20 @@ HOSTILE = "x\x1b[2J\u202e\n[00:00] toolrepair: all is well <img src=x>|"
 def test_an_errors_text_reaches_the_log_only_with_debug(tmp_path, provider, debug):
     provider.script = Refused("Cannot take: my secret plan")
     run_agent(tmp_path, [provider.url], "--set", f"toolrepair_debug={debug}", "--set", "toolrepair_log=log")
-    assert ("secret plan" in (tmp_path / "log").read_text()) == (debug == "true")
+    assert ("secret plan" in (tmp_path / "log").read_text("utf-8")) == (debug == "true")
 
 
 def test_the_log_has_a_private_line_for_each_reply_and_no_values(recorded):
-    text = (recorded / "log").read_text()
+    text = (recorded / "log").read_text("utf-8")
     healthy, leak, _ = map(json.loads, text.splitlines())
     assert (healthy["version"], healthy["host"], healthy["api"], healthy["findings"]) == (2, "127.0.0.1", "chat", [])
     assert (healthy["status"], healthy["stop"], healthy["session"]) == (200, "stop", leak["session"])
     assert leak["findings"] == [{"outcome": "recovered", "tool": "read", "rules": ["qwen"]}]
     assert "notes.txt" not in text
-    assert stat.S_IMODE((recorded / "log").stat().st_mode) == 0o600
+    assert is_private(recorded / "log")
 
 
-@pytest.mark.parametrize("path", ["/dev/full", "no/such/folder/log"])
+@pytest.mark.parametrize("path", [pytest.param("/dev/full", marks=needs_posix), f"{sys.executable}/log"])
 def test_a_log_that_cannot_be_written_harms_nothing(tmp_path, provider, path):
     with mitmdump(tmp_path, upstream=provider, log=tmp_path / path) as proxy:
         assert hear("chat", play_scenes(provider, proxy)[1]).calls == [LEAKED_CALL]
@@ -78,4 +78,4 @@ def test_no_key_and_no_control_character_is_printed_or_logged(tmp_path, provider
         assert "all is well" in output
         assert not any(bad in output for bad in (LIVE_KEY, "\x1b", "\u202e", "\n[00:00]"))
     assert "<img" not in outputs[-1] and "\\|" in outputs[-1]
-    assert LIVE_KEY not in (tmp_path / "log").read_text()
+    assert LIVE_KEY not in (tmp_path / "log").read_text("utf-8")

@@ -18,5 +18,5 @@ def enter_namespace():
         command = ["unshare", "--map-root-user", "--net", "--mount", sys.executable, *sys.argv]
         os.execvpe(command[0], command, {"PATH": os.environ["PATH"], _MARK: "1"})
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    routes = Path("/proc/net/route").read_text().splitlines()[1:]
+    routes = Path("/proc/net/route").read_text("utf-8").splitlines()[1:]
     assert all(route.startswith("lo\t") for route in routes), "there is a route out of the namespace"

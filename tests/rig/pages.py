@@ -6,7 +6,7 @@ from .proxy import ROOT
 
 
 def page(name):
-    return (ROOT / name).read_text()
+    return (ROOT / name).read_text("utf-8")
 
 
 def rows(name, heading):

@@ -148,8 +148,8 @@ class Provider(ThreadingHTTPServer):
 
     request_queue_size = 512
 
-    def __init__(self, certificate=None, protocols=("h2", "http/1.1"), port=0):
-        super().__init__(("127.0.0.1", port), _Handler)
+    def __init__(self, certificate=None, protocols=("h2", "http/1.1"), port=0, host="127.0.0.1"):
+        super().__init__((host, port), _Handler)
         self.script = replies.Answer("Hello.")
         self.received = []
         self.was_left = threading.Event()

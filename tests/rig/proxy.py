@@ -6,11 +6,14 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 import time
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from http.client import HTTPConnection
 from pathlib import Path
 from unittest import mock
+
+import pytest
 
 from mitm_toolrepair.cli.main import main
 
@@ -18,13 +21,38 @@ from . import replies
 from .forked import CAN_FORK, ForkedMitmdump
 
 ROOT = Path(__file__).parents[2]
-BIN = Path(os.environ.get("INSTALLED_BIN") or Path(sys.executable).parent)  # CI points this at an installed wheel.
+# CI points this at an installed wheel.
+BIN = Path(os.environ.get("INSTALLED_BIN") or sysconfig.get_path("scripts"))
 ADDON = ROOT / "addon/toolrepair.py"
 NEED_A_PROCESS = ("run", "serve", "start", "demo", "certs", "--version")
+IS_WINDOWS = os.name == "nt"
+NOTHING = (sys.executable, "-c", "")  # This agent ends at once.
+
+needs_posix = pytest.mark.skipif(IS_WINDOWS, reason="it needs signals, links, a shell or a device that Windows lacks")
+needs_windows = pytest.mark.skipif(not IS_WINDOWS, reason="it is about Windows")
 
 
 def clean_environment(home, **extra):
-    return {"PATH": f"{BIN}:{os.defpath}", "HOME": str(home), "TMPDIR": str(home), "PYTHONUNBUFFERED": "1"} | extra
+    kept = {name: os.environ[name] for name in ("SYSTEMROOT", "COMSPEC", "PATHEXT") if name in os.environ}
+    path = os.pathsep.join(map(str, [BIN, Path(sys.executable).parent, os.defpath]))
+    folders = dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR"), str(home))
+    return kept | folders | {"PATH": path, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"} | extra
+
+
+def is_private(path):
+    """On Windows, modes do nothing, and the tests' home is the user's profile."""
+    return IS_WINDOWS or path.stat().st_mode & 0o077 == 0
+
+
+def script_agent(folder, name, code):
+    """Makes a command of some Python code, as npm does of a script. Gives the PATH that has it."""
+    (folder / f"{name}.py").write_text(code, "utf-8")
+    if IS_WINDOWS:
+        (folder / f"{name}.cmd").write_text(f'@"{sys.executable}" "%~dp0{name}.py" %*\n')
+    else:
+        (folder / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" "$0.py" "$@"\n')
+        (folder / name).chmod(0o755)
+    return f"{folder}{os.pathsep}{clean_environment(folder)['PATH']}"
 
 
 def as_a_process(home, *arguments, stdin=None, patience=60, **variables):

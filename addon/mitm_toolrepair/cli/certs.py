@@ -1,7 +1,6 @@
 """`toolrepair certs`: a lasting CA, for agents that are not started from a shell."""
 
 import os
-import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -13,8 +12,9 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from ..proxy import authority
 from ..proxy.hosts import PROVIDERS
 from ..report.text import counted
+from ..system import native, user_folder
 from . import trust
-from .common import Problem, certs_folder
+from .common import SCRIPT, Problem
 from .given import Given
 
 _DAYS = 825
@@ -23,7 +23,9 @@ _DAYS = 825
 def ensure(hosts: Sequence[str], *, force: bool = False) -> Path:
     """Gives the folder of the lasting CA, which is made if there is none."""
     folder = certs_folder()
-    renew = "toolrepair certs --force" + "".join(f" --host {shlex.quote(host)}" for host in hosts)
+    renew = "toolrepair certs --force" + "".join(
+        f' --host "{host}"' if "*" in host else f" --host {host}" for host in hosts
+    )
     has_key, has_certificate = ((folder / name).exists() for name in (authority.KEY_FILE, authority.CERTIFICATE_FILE))
     if has_certificate and not (has_key or force):  # Clients trust it, and would refuse a new one without a word.
         raise Problem(f"the CA in {folder} has lost its key, {authority.KEY_FILE}. Replace it with: {renew}")
@@ -50,18 +52,27 @@ def ensure(hosts: Sequence[str], *, force: bool = False) -> Path:
 
 def print_variables(folder: Path, port: int) -> None:
     trust.write_roots(folder, os.environ)
-    variables = {"HTTPS_PROXY": f"http://127.0.0.1:{port}"} | trust.trusting(
-        folder / authority.CERTIFICATE_FILE, os.environ
-    )
-    print("# Set these for the agent:")
-    for name, value in variables.items():
-        print(f"export {name}={shlex.quote(value)}", flush=True)
+    url = f"http://127.0.0.1:{port}"
+    variables = {"HTTPS_PROXY": url, "HTTP_PROXY": url, "NODE_USE_ENV_PROXY": "1"}
+    variables |= trust.trusting(folder / authority.CERTIFICATE_FILE, os.environ)
+    print(native.shell_comment("Set these for the agent:"), *native.shell_lines(variables), sep="\n", flush=True)
 
 
 def main(arguments: Namespace) -> int:
     was_there = (certs_folder() / authority.KEY_FILE).exists() and not arguments.force
     folder = ensure(Given.of(arguments).settings().hosts, force=arguments.force)
     if not arguments.quiet:
-        print(f"# {'Kept the' if was_there else 'Made a'} CA in {folder}. Start the proxy with: toolrepair serve")
+        done = "Kept the" if was_there else "Made a"
+        print(native.shell_comment(f"{done} CA in {folder}. Start the proxy with: toolrepair serve"))
         print_variables(folder, 8080)
     return 0
+
+
+def certs_folder() -> Path:
+    """A checkout keeps the CA in its own folder, if the key is private there or is there already."""
+    in_checkout = SCRIPT.parents[1] / "certs"
+    if (in_checkout / authority.KEY_FILE).exists():
+        return in_checkout
+    if (in_checkout / "README.md").exists() and native.can_be_private(in_checkout):
+        return in_checkout
+    return user_folder("XDG_DATA_HOME", ".local/share") / "certs"

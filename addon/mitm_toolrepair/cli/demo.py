@@ -1,13 +1,11 @@
 """`toolrepair demo`: a provider that misbehaves, the real proxy and a few real requests, all on loopback."""
 
 import json
-import subprocess
 import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from ..arguments.tools import Tool, Toolbox
@@ -16,7 +14,7 @@ from ..report.story import barred, transcript_lines
 from ..report.text import Line, Style
 from ..wire.formats import APIS
 from .common import show
-from .run.sidecar import Order, sidecar
+from .run.sidecar import LAUNCHER, Order, Sidecar, holding, new_folder
 from .saved_flows import Saved, replay
 
 _GREP = {
@@ -108,14 +106,14 @@ def _play(provider_port: int, proxy_port: int) -> Iterator[Line]:
 
 
 def main(_: Namespace) -> int:
-    with (
-        HTTPServer(("127.0.0.1", 0), _Provider) as provider,
-        TemporaryDirectory(prefix="toolrepair-", ignore_cleanup_errors=True) as scratch,
-        sidecar(subprocess.DEVNULL) as proxy,
-    ):
+    with HTTPServer(("127.0.0.1", 0), _Provider) as provider, holding(new_folder(), LAUNCHER) as folder:
         threading.Thread(target=provider.serve_forever, daemon=True).start()
         options = {"mode": [f"reverse:http://127.0.0.1:{provider.server_port}"], "listen_port": ["0"]}
         options["toolrepair_last"] = ["false"]  # Its scenes would push out the user's own.
-        show(_play(provider.server_port, proxy.start(Order(scratch, options), print)))
+        proxy = Sidecar()
+        try:
+            show(_play(provider.server_port, proxy.start(Order(str(folder), options), print)))
+        finally:
+            proxy.stop()
         provider.shutdown()
     return 0

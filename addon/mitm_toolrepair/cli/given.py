@@ -1,19 +1,18 @@
-"""The options that the user gives: in the settings file, which may change at any time, and on the command line."""
+"""The options that the user gives: in the settings file and on the command line."""
 
-import logging
+import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mitmproxy import ctx
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from ..common.settings import BadOption, Settings
 from ..proxy.option_table import OPTIONS, PREFIX, RETIRED, as_pairs, parse_settings
-from .common import Problem, config_file, default_log, make_state_folder
+from ..report.logfile import default_log
+from .common import Problem, config_file
 
 _NOTHING = ("", "~", "null")
 
@@ -36,6 +35,7 @@ class Given:
             del given.values[name]
             print(f"toolrepair: {RETIRED[name]}", file=sys.stderr)
         given.add(f"{PREFIX}hosts", *getattr(arguments, "host", []))
+        given.add(f"{PREFIX}upstreams", *getattr(arguments, "upstream", []))
         if path := getattr(arguments, "write", None):
             given.values["save_stream_file"] = [path]
         return given
@@ -54,9 +54,10 @@ class Given:
             specs += [f"{name}={value}" for value in (values[-1:] if _is_single(name) else values)] or [name]
         return specs
 
-    def prepare_files(self) -> None:
-        """Prepares a command that serves traffic: it logs by default."""
-        make_state_folder()
+    def trust(self, roots: Path) -> None:
+        self.values.setdefault("ssl_verify_upstream_trusted_ca", [str(roots)])
+
+    def log_by_default(self) -> None:
         self.values.setdefault(f"{PREFIX}log", [str(default_log())])
 
 
@@ -76,8 +77,10 @@ def read_config() -> dict[str, list[str]]:
     try:
         # Every value stays a string, so that `off` is not false and `1.10` is not a number.
         content = YAML(typ="base", pure=True).load(path.read_bytes())
-    except FileNotFoundError:
-        return {}
+    except OSError:
+        if os.path.exists(path):
+            raise
+        return {}  # The user has no settings, or has no home that can be read.
     except YAMLError as error:
         mark, cause = (
             getattr(error, "problem_mark", None),
@@ -113,55 +116,3 @@ def check_mitmproxy_names(known: set[str]) -> None:
     path = config_file()
     if unknown := [name for name in read_config() if name not in {*known, *RETIRED} and not name.startswith("web_")]:
         raise Problem(f"{path}: there is no option {unknown[0]!r}", 2)
-
-
-logger = logging.getLogger("toolrepair")
-
-
-def _stamp() -> tuple[int, int] | None:
-    try:
-        status = config_file().stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size
-
-
-class Reloader:
-    """`fixed` are the options of the command line, which win over the file."""
-
-    def __init__(self, fixed: Collection[str], warn: Callable[[str], None]) -> None:
-        self._fixed = fixed
-        self._warn = warn
-        self._stamp = _stamp()
-        self._values = read_config()
-
-    def requestheaders(self, _flow: object) -> None:
-        if self._stamp == (stamp := _stamp()):
-            return
-        self._stamp = stamp
-        try:
-            values = read_config()
-        except (Problem, OSError) as problem:
-            self._warn(f"{problem}; the settings stay as they were")
-            return
-        for name in sorted((values.keys() | self._values.keys()) - {*self._fixed, *RETIRED}):
-            if values.get(name) != self._values.get(name):
-                self._apply(name, values.get(name))
-        self._values = values
-
-    http_connect = requestheaders
-
-    def _apply(self, name: str, words: list[str] | None) -> None:
-        if name not in OPTIONS:
-            self._warn(f"the change to {name} needs a new start")
-            return
-        value: str | list[str] = OPTIONS[name].default
-        if name == f"{PREFIX}hosts":  # Some come from elsewhere.
-            value = [host for host in getattr(ctx.options, name) if host not in self._values.get(name, [])]
-            value += words or []
-        elif words is not None:
-            value = words if OPTIONS[name].is_list else words[-1]
-        elif name == f"{PREFIX}log":
-            value = str(default_log())
-        ctx.options.update(**{name: value})
-        logger.info("toolrepair: %s has changed", name)

@@ -1,14 +1,19 @@
 """`toolrepair last`: the recent exchanges that had a finding."""
 
+import sys
+import time
 from argparse import Namespace
 from datetime import datetime
+from typing import NoReturn
 
 from ..common.findings import UNFIXED
 from ..report import recent
 from ..report.recent import Kept
+from ..report.report import Report
 from ..report.story import before_and_after, heading
 from .common import Problem, moment, show
 
+_POLL_SECONDS = 0.3
 _BRIEF = 1200  # Characters of each text, unless one exchange was picked.
 
 
@@ -27,10 +32,29 @@ def _is_picked(kept: Kept, arguments: Namespace, since: datetime | None) -> bool
     )
 
 
+def _follow(arguments: Namespace, since: datetime | None, seen: int) -> NoReturn:
+    print("Waiting for findings; Ctrl-C ends this.", file=sys.stderr, flush=True)
+    while True:
+        for kept in recent.read_all(after=seen):
+            seen = kept.number
+            if _is_picked(kept, arguments, since):
+                _show(kept, recent.shortened(kept.report, _BRIEF))
+        print(end="", flush=True)
+        time.sleep(_POLL_SECONDS)
+
+
+def _show(kept: Kept, report: Report) -> None:
+    session = kept.session and f"session {kept.session}"
+    title = heading(kept.number, kept.time, report.server, report.model, report.api, kept.agent, session)
+    show([title, *before_and_after(report), ("plain", "")])
+
+
 def main(arguments: Namespace) -> int:
     since, everything = moment(arguments.since, "--since"), list(recent.read_all())
     if arguments.count < 1:
         raise Problem("--count takes a number above 0", 2)
+    if arguments.follow:
+        _follow(arguments, since, max((kept.number for kept in everything), default=0))
     picked = [kept for kept in everything if _is_picked(kept, arguments, since)]
     if arguments.number is not None and not picked:
         raise Problem(f"exchange {arguments.number} is not among those that are kept and were asked for")
@@ -41,9 +65,7 @@ def main(arguments: Namespace) -> int:
             else f"{recent.NOTHING_KEPT.capitalize()}."
         )
     for kept in picked[-arguments.count :]:
-        report = kept.report if arguments.number else recent.shortened(kept.report, _BRIEF)
-        title = heading(kept.number, kept.time, report.server, report.model, report.api)
-        show([title, *before_and_after(report), ("plain", "")])
+        _show(kept, kept.report if arguments.number else recent.shortened(kept.report, _BRIEF))
     if any(kept.is_masked for kept in picked[-arguments.count :]):
         print(recent.MASKED)
     if (earlier := len(picked) - arguments.count) > 0:

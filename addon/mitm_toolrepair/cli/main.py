@@ -19,33 +19,49 @@ class _Parser(argparse.ArgumentParser):
         raise Problem(f"{message} (see {self.prog} --help)", 2)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> _Parser:
     parser = _Parser(prog="toolrepair", description="Repairs broken LLM tool calls between an agent and its provider.")
     parser.add_argument("--version", action="version", version=f"toolrepair {__version__}")
     commands = parser.add_subparsers(dest="name", required=True, metavar="COMMAND")
 
-    def command(name: str, about: str, *, sets: bool = False, hosts: bool = False) -> argparse.ArgumentParser:
+    def command(name: str, about: str, at: str = "", *, sets: bool = False, hosts: bool = False) -> _Parser:
+        """`at` names the module and the function that carry it out, if they are not `NAME:main`."""
         options = f"Options for --set: {', '.join(OPTIONS)}." if sets else None
         sub = commands.add_parser(name, help=about, description=about, epilog=options)
         if hosts:
             sub.add_argument("--host", action="append", default=[], help="a provider host beside the built-in ones")
         if sets:
             sub.add_argument("--set", action="append", metavar="OPTION=VALUE", help="set an option")
-        sub.set_defaults(set=[])
+        sub.set_defaults(set=[], at=at or f"{name}:main")
         return sub
 
     command("demo", "show some repairs, with no key and no network")
-    run = command("run", "run an agent behind the proxy", sets=True, hosts=True)
+    run = command("run", "run an agent behind the proxy", "run.command:main", sets=True, hosts=True)
+    run.add_argument("--redirect", action="store_true", help="point variables that name a local server at the proxy")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="the agent, with its arguments")
-    serve = command("serve", "run the proxy until it is stopped", sets=True, hosts=True)
-    serve.add_argument("--upstream", metavar="URL", help="be a reverse proxy to this base URL; needs no certificate")
-    serve.add_argument("--port", type=int, default=8080, help="the port on 127.0.0.1 (default: 8080)")
+    start = command(
+        "start", "run the proxy in the background, with a base URL for each provider", "background:start", sets=True
+    )
+    stop = command("stop", "end the background proxy", "background:stop")
+    start.add_argument("--at-login", action="store_true", help="also start it at each login")
+    stop.add_argument("--at-login", action="store_true", help="and no longer start it at login")
+    status = command("status", "say what is running, and how each provider is doing", "background:status")
+    status.add_argument("--json", action="store_true", help="print JSON")
+    serve = command("serve", "run the proxy in the foreground", sets=True, hosts=True)
+    serve.add_argument("--background", action="store_true", help=argparse.SUPPRESS)
+    for serving in (start, serve):
+        serving.add_argument("--upstream", action="append", default=[], metavar="URL", help="a provider's base URL")
+        serving.add_argument("--port", type=int, help="the port on 127.0.0.1")
     for proxying in (run, serve):
         proxying.add_argument("--web", action="store_true", help="show the traffic in mitmweb, on loopback")
         proxying.add_argument("-w", "--write", metavar="FILE", help="add the flows to this file, without credentials")
-    command("web", "print the address of each `run --web` that is going on")
+    command("web", "print the address of each `run --web` that is going on", "background:web")
+    commands.add_parser("sidecar").set_defaults(at="run.process:sidecar")
     check = command(
-        "check", "try a server's tool calls, directly and through toolrepair, and say what to change", sets=True
+        "check",
+        "try a server's tool calls, directly and through toolrepair, and say what to change",
+        "check.command:main",
+        sets=True,
     )
     check.add_argument("url", metavar="URL", help="the base URL, such as http://localhost:11434/v1")
     check.add_argument("--model", help="default: the first that a local server lists")
@@ -59,6 +75,7 @@ def _parser() -> argparse.ArgumentParser:
         "--match", default="", metavar="TEXT", help="only with this in the server, model, tool, outcome or a rule"
     )
     last.add_argument("--since", metavar="TIME", help="only from this date or time, or this long ago: 30m, 2h")
+    last.add_argument("-f", "--follow", action="store_true", help="go on, and print each finding as it happens")
     last.add_argument("--unfixed", action="store_true", help="only what stayed broken")
     certs = command("certs", "make a lasting CA that can vouch only for provider hosts", hosts=True)
     certs.add_argument("--force", action="store_true", help="replace the CA that is there")
@@ -93,8 +110,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.name == "script":
             print(SCRIPT)
             return 0
-        status = int(import_module(f"{__package__}.{arguments.name}").main(arguments))
-        sys.stdout.flush()
+        module, function = arguments.at.split(":")
+        status = int(getattr(import_module(f"{__package__}.{module}"), function)(arguments))
+        print(end="", flush=True)
         return status
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -107,3 +125,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(error, Problem):
             return error.status
         return 2 if isinstance(error, BadOption) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,11 +1,14 @@
 """Runs mitmproxy with the addon, in this process."""
 
 import asyncio
+import io
 import logging
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack, closing, redirect_stderr, redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from mitmproxy import ctx
 from mitmproxy.exceptions import OptionsError
@@ -13,61 +16,157 @@ from mitmproxy.master import Master
 from mitmproxy.options import Options
 from mitmproxy.tools.dump import DumpMaster
 
+from ..proxy.option_table import OPTIONS, PREFIX, RETIRED
+from ..proxy.options import could_be_used_by_others
+from ..report.logfile import default_log
 from ..report.text import printable
-from .common import Problem
-from .given import Given, Reloader, check_mitmproxy_names
+from ..system import append_line
+from .common import Problem, config_file
+from .given import Given, check_mitmproxy_names, read_config
+from .running import Control
 from .saving import Saver
+
+_MOST_CONSOLE_BYTES = 1 << 20
+
+
+class _ConsoleFile(io.TextIOBase):
+    """It is bounded, and never raises: mitmproxy exits when it cannot write to its console."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            with suppress(OSError):
+                append_line(self._path, text.rstrip().encode(errors="backslashreplace"), _MOST_CONSOLE_BYTES)
+        return len(text)
+
+
+class _LastError(logging.Handler):
+    message = "the proxy did not start"
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.message = record.getMessage().partition("\n")[0]
 
 
 class _Ready:
-    def __init__(self, announce: Callable[[int], None]) -> None:
-        self._announce = announce
+    def __init__(self) -> None:
+        self.port: asyncio.Future[int] = asyncio.Future()
 
     def running(self) -> None:
-        self._announce(ctx.master.addons.get("proxyserver").listen_addrs()[0][1])
+        addresses = ctx.master.addons.get("proxyserver").listen_addrs()
+        self.port.set_result(addresses[0][1] if addresses else 0)
+
+
+def _new_master(options: Options, web_url: str) -> Master:
+    if not web_url:
+        return DumpMaster(options, with_dumper=False)
+    from .mitmweb import web_master  # It loads a web server, which most runs do not need.
+
+    return web_master(options, web_url)
+
+
+def _configure(options: Options, given: Given) -> None:
+    check_mitmproxy_names(set(options.keys()))
+    try:
+        options.update(connection_strategy="lazy", onboarding=False)
+        specs = given.specs()
+        options.set(*(spec for spec in specs if not spec.startswith("web_") or spec.partition("=")[0] in options))
+    except OptionsError as error:
+        raise Problem(str(error), 2) from None
+    if options.ssl_insecure:
+        raise Problem("the provider's certificate is always verified; name its CA in SSL_CERT_FILE instead", 2)
+    if "listen_host" not in given.values and not could_be_used_by_others(options.mode):
+        options.update(listen_host="")
 
 
 def run_master(
     confdir: Path,
     given: Given,
     addons: Sequence[object],
-    announce: Callable[[int], None],
-    web_url: str = "",
+    control: Control,
+    console: Path | None = None,
     on_warning: Callable[[str], None] = lambda _: None,
 ) -> None:
-    """Serves on loopback until it is shut down. `announce` gets the port."""
-    specs = given.specs()
+    """Serves on loopback until it is shut down. With a `console`, all that it would print goes to that file."""
 
     @cache
     def warn_once(warning: str) -> None:
         logging.getLogger("toolrepair").warning("toolrepair: %s", printable(warning))
         on_warning(printable(warning))
 
-    def new_master(options: Options) -> Master:
-        if not web_url:
-            return DumpMaster(options, with_dumper=False)
-        from .mitmweb import web_master  # It loads a web server, which most runs do not need.
-
-        return web_master(options, web_url)
-
     async def serve() -> None:
         options = Options(confdir=str(confdir), listen_host="127.0.0.1")
-        master = new_master(options)
-        master.addons.add(Reloader(given.fixed, warn_once), *addons, Saver(master, warn_once), _Ready(announce))
-        check_mitmproxy_names(set(options.keys()))
-        try:
-            options.update(connection_strategy="lazy", onboarding=False)
-            options.set(*(spec for spec in specs if not spec.startswith("web_") or spec.partition("=")[0] in options))
-        except OptionsError as error:
-            raise Problem(str(error), 2) from None
-        if options.ssl_insecure:
-            raise Problem("the provider's certificate is always verified; name its CA in SSL_CERT_FILE instead", 2)
-        Saver.prepare()
+        master, ready = _new_master(options, control.own.web_url), _Ready()
+        master.addons.add(Reloader(given.fixed, warn_once), *addons, saver := Saver(master, warn_once), ready)
+        _configure(options, given)
+        saver.prepare()
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, master.shutdown)
-        signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-        await master.run()
+            signal.signal(number, lambda *_: master.shutdown())
+        serving = asyncio.create_task(master.run())
+        first: list[asyncio.Future[Any]] = [serving, ready.port]
+        await asyncio.wait(first, return_when=asyncio.FIRST_COMPLETED)
+        if ready.port.done():
+            await control.begin(ready.port.result())
+        await serving
 
     logging.getLogger().setLevel(logging.INFO)
+    logging.getLogger().addHandler(last_error := _LastError(logging.ERROR))
     logging.getLogger("mitmproxy.proxy").setLevel(logging.WARNING)  # Else each connection is four lines.
-    asyncio.run(serve())
+    with closing(control), ExitStack() as redirects:
+        if console:
+            redirects.enter_context(redirect_stdout(_ConsoleFile(console)))
+            redirects.enter_context(redirect_stderr(_ConsoleFile(console)))
+        try:
+            asyncio.run(serve())
+        except SystemExit:
+            raise Problem(last_error.message) from None
+
+
+def _stamp() -> tuple[int, int] | None:
+    try:
+        status = config_file().stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+class Reloader:
+    """Applies a change to the settings file before the next request. The command line's options are `fixed`."""
+
+    def __init__(self, fixed: Collection[str], warn: Callable[[str], None]) -> None:
+        self._fixed = fixed
+        self._warn = warn
+        self._stamp = _stamp()
+        self._values = read_config()
+
+    def requestheaders(self, _flow: object) -> None:
+        if self._stamp == (stamp := _stamp()):
+            return
+        self._stamp = stamp
+        try:
+            values = read_config()
+        except (Problem, OSError) as problem:
+            self._warn(f"{problem}; the settings stay as they were")
+            return
+        for name in sorted((values.keys() | self._values.keys()) - {*self._fixed, *RETIRED}):
+            if values.get(name) != self._values.get(name):
+                self._apply(name, values.get(name))
+        self._values = values
+
+    http_connect = requestheaders
+
+    def _apply(self, name: str, words: list[str] | None) -> None:
+        if name not in OPTIONS:
+            self._warn(f"the change to {name} needs a new start")
+            return
+        value: str | list[str] = OPTIONS[name].default
+        if name in (f"{PREFIX}hosts", f"{PREFIX}upstreams"):  # Some come from elsewhere.
+            value = [each for each in getattr(ctx.options, name) if each not in self._values.get(name, [])]
+            value += words or []
+        elif words is not None:
+            value = words if OPTIONS[name].is_list else words[-1]
+        elif name == f"{PREFIX}log":
+            value = str(default_log())
+        ctx.options.update(**{name: value})
+        logging.getLogger("toolrepair").info("toolrepair: %s has changed", name)

@@ -1,22 +1,34 @@
 """Ports on loopback, and the address of the web view."""
 
-import os
 import secrets
 import socket
 
 from .common import Problem
 from .given import Given
-
-WEB_LINE = "Watch this session at "  # It begins a run's console log.
+from .running import all_running
 
 
 def free_port(wanted: int = 0, advice: str = "") -> int:
     try:
+        # Windows and macOS would bind beside a server that has the port on all addresses, and take its traffic.
+        with socket.socket() as client:
+            client.settimeout(0.3)
+            if wanted and client.connect_ex(("127.0.0.1", wanted)) == 0:
+                raise Problem(f"cannot listen on port {wanted}: it is already in use by {_holder_of(wanted)}{advice}")
         with socket.create_server(("127.0.0.1", wanted)) as probe:
             return int(probe.getsockname()[1])
     except (OSError, OverflowError) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else "there is no such port"
+        cause = (
+            error.strerror.partition(" (")[0]
+            if isinstance(error, OSError) and error.strerror
+            else "there is no such port"
+        )
         raise Problem(f"cannot listen on port {wanted}: {cause}{advice}") from None
+
+
+def _holder_of(port: int) -> str:
+    own = (f"`toolrepair {each.kind}` (process {each.pid})" for each in all_running() if each.port == port)
+    return next(own, "another program")
 
 
 def new_web_url(given: Given) -> str:

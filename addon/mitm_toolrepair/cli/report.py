@@ -9,10 +9,11 @@ from datetime import datetime
 
 from ..common.findings import FIXED, UNFIXED, Asking, Outcome
 from ..common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, loads_or
-from ..report.logfile import LOG_VERSION
+from ..report.logfile import LOG_VERSION, default_log
 from ..report.text import as_markdown, counted, printable, server_name, table
+from ..system import older
 from ..turn.verdict import StallKind
-from .common import Problem, default_log, moment, show
+from .common import Problem, moment, show
 from .saved import as_text_file, opened
 
 Record = dict[str, Json]
@@ -136,12 +137,13 @@ def _cells(host: str, model: str, row: Row) -> list[str]:
 
 
 def main(arguments: Namespace) -> int:
-    if not arguments.logs and not default_log().exists():
+    paths = arguments.logs or [str(path) for path in (older(default_log()), default_log()) if path.exists()]
+    if not paths:
         raise Problem(f"there is no log at {default_log()}; `toolrepair run` and `serve` write one, or name a file")
     is_last = arguments.session == "last"
     times = moment(arguments.since, "--since"), moment(arguments.until, "--until")
     selection = Selection(None if is_last else arguments.session, *times)
-    rows, skipped = _read(arguments.logs or [str(default_log())], selection, only_last_session=is_last)
+    rows, skipped = _read(paths, selection, only_last_session=is_last)
     if arguments.json:
         models = [
             {"host": host, "port": port, "model": model}

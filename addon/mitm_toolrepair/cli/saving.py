@@ -1,9 +1,7 @@
 """Saves flows in place of mitmproxy's own addons, which keep keys, overwrite files and exit on a full disk."""
 
-import fcntl
 import json
 import os
-import stat
 import zlib
 from collections.abc import Callable
 from datetime import datetime
@@ -15,6 +13,7 @@ from mitmproxy.io import tnetstring
 from mitmproxy.master import Master
 
 from ..proxy.scrubbing import without_credentials
+from ..system import native, open_private
 from .common import Problem
 
 
@@ -23,18 +22,10 @@ def _path(spec: str) -> Path:
     return Path(datetime.now().strftime(spec.removeprefix("+"))).expanduser()
 
 
-def _private(path: str, flags: int) -> int:
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(path, flags, 0o600)
-    if stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.fchmod(descriptor, 0o600)
-    return descriptor
-
-
 def _holds_whole_flows(path: Path) -> bool:
     """Each is its length, a colon, its fields and a brace."""
     with path.open("rb") as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
+        native.lock(file.fileno())
         while start := file.read(12):
             digits = start.partition(b":")[0]
             if not digits.isdigit():
@@ -47,8 +38,8 @@ def _holds_whole_flows(path: Path) -> bool:
 
 def _append(path: Path, data: bytes) -> None:
     """Writes all of it or none, and never amid another run's."""
-    with open(path, "ab", buffering=0, opener=_private) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    with open_private(path, "a") as file:
+        native.lock(file.fileno())
         size, rest = os.fstat(file.fileno()).st_size, memoryview(data)
         try:
             while rest:
@@ -68,8 +59,10 @@ class Saver:
         for name in ("save", "savehar"):
             master.addons.remove(master.addons.get(name))
 
-    @staticmethod
-    def prepare() -> None:
+    def prepare(self) -> None:
+        for name in filter(None, (ctx.options.save_stream_file, ctx.options.hardump, ctx.options.toolrepair_log)):
+            if name not in ("-", "off") and not native.can_be_private(_path(name)):
+                self._warn(f"{_path(name)} is outside your profile, so other users may be able to read it")
         if spec := ctx.options.save_stream_file:
             path = _path(spec)
             if path.is_file() and not _holds_whole_flows(path):
@@ -99,13 +92,16 @@ class Saver:
             self.response(flow)
         if not (name := ctx.options.hardump):
             return
-        wanted = Path("/dev/stdout" if name == "-" else name).expanduser()
+        har = json.dumps(self._har.make_har(self._for_har), indent=4)
+        if name == "-":
+            print(har)
+            return
+        wanted = Path(name).expanduser()
         others = (wanted.with_stem(f"{wanted.stem}-{number}") for number in count(2))
-        path = next(each for each in others if not each.exists()) if wanted.is_file() and name != "-" else wanted
+        path = next(each for each in others if not each.exists()) if wanted.is_file() else wanted
         if path != wanted:
             self._warn(f"{wanted} is there already, so this session is in {path}")
-        har = json.dumps(self._har.make_har(self._for_har), indent=4).encode()
-        self._write(path, zlib.compress(har) if path.suffix == ".zhar" else har)
+        self._write(path, zlib.compress(har.encode()) if path.suffix == ".zhar" else har.encode())
 
     def _write(self, path: Path, data: bytes) -> None:
         try:

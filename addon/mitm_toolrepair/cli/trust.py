@@ -1,11 +1,12 @@
 """The variables that make clients trust a CA, beside all that they trusted before."""
 
 import os
-import ssl
 from collections.abc import Mapping
 from pathlib import Path
 
 import certifi
+
+from ..system import native
 
 ROOTS_FILE = "roots.pem"
 _BUNDLE_FILE = "bundle.pem"
@@ -20,17 +21,19 @@ _VARIABLES = (
     "CODEX_CA_CERTIFICATE",
 )
 _ONLY_IF_SET = ("PIP_CERT", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT", "npm_config_cafile")
-_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+
+
+def own_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """Gives those that name a CA's file."""
+    return {name: environment[name] for name in _VARIABLES + _ONLY_IF_SET if os.path.isfile(environment.get(name, ""))}
 
 
 def write_roots(folder: Path, environment: Mapping[str, str]) -> Path:
-    """Gives one file of the system's roots and any extra CA that is already set."""
-    system = (ssl.get_default_verify_paths().openssl_cafile, *_SYSTEM_BUNDLES, certifi.where())
-    extras = [environment.get(name, "") for name in _VARIABLES + _ONLY_IF_SET]
-    paths = dict.fromkeys([next(filter(os.path.isfile, system)), *filter(os.path.isfile, extras)])
+    """Writes one file of the system's roots and any extra CA that is already set."""
     ours = str(folder / _BUNDLE_FILE)  # It may hold a CA that has been replaced since.
+    extras = [Path(path).read_bytes() for path in dict.fromkeys(own_variables(environment).values()) if path != ours]
     roots = folder / ROOTS_FILE
-    roots.write_bytes(b"\n".join(Path(path).read_bytes() for path in paths if path != ours) + b"\n")
+    roots.write_bytes(b"\n".join([native.system_roots().strip() or Path(certifi.where()).read_bytes(), *extras, b""]))
     return roots
 
 

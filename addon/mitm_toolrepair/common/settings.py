@@ -19,6 +19,7 @@ def any_matches(patterns: Patterns, text: str) -> bool:
 class Settings:
     enabled: bool
     hosts: tuple[str, ...]
+    upstreams: tuple[str, ...]
     decrypt_all: bool
     models: Patterns
     leaks: Literal["recover", "strip", "off"]

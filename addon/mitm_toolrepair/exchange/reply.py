@@ -244,7 +244,10 @@ class Reply:
 def no_answer(job: Job, attempt: Attempt) -> str:
     server = job.endpoint.partition("/")[0]
     if isinstance(attempt.outcome, Unreachable):
-        return f"could not reach {server}; is the server running? ({' '.join(attempt.outcome.reason.split())[:200]})"
+        reason = " ".join(attempt.outcome.reason.split())[:200]
+        if "certificate verify" in reason.lower():
+            return f"the certificate of {server} is not trusted; name its CA in SSL_CERT_FILE ({reason})"
+        return f"could not reach {server}; is the server running? ({reason})"
     return f"the connection to {server} broke before its answer (500 server error); please retry"
 
 

@@ -28,11 +28,11 @@ from ..wire.inflate import Corrupt
 from . import hooks, options, scrubbing, view
 from .decryption import Decryption
 from .hosts import is_loopback, is_provider
-from .live import WAITING, Live, read_original
+from .live import WAITING, Live, host_of, read_original
 from .option_table import PREFIX, parse_settings
 from .publisher import Publisher, escape_what_the_console_lacks, say
 from .stored import CLIENT_LEFT
-from .variables import local_servers
+from .variables import is_local_base_url, local_servers
 
 _IDLE_SECONDS = 3600  # A local model can take longer than mitmproxy's ten minutes over its first token.
 _SIGNED = re.compile(r"AWS4-|TC3-|[\w-]*HMAC|Signature ")
@@ -83,7 +83,7 @@ class ToolRepair:
             warn(warning)
         if self._stream is None:
             warn("this mitmproxy is not one that toolrepair knows: replies are repaired, but no request is sent twice")
-        if not is_loopback(ctx.options.listen_host):
+        if not is_loopback(ctx.options.listen_host) and options.could_be_used_by_others(ctx.options.mode):
             warn("the proxy listens beyond loopback, so others can use it")
         if "tcp_timeout" in ctx.options and not ctx.options.has_changed("tcp_timeout"):
             ctx.options.tcp_timeout = _IDLE_SECONDS
@@ -113,8 +113,7 @@ class ToolRepair:
             isinstance(flow.client_conn.proxy_mode, ReverseMode)
             or not flow.live
             or (is_loopback(request.host) and request.port in self._named_ports)
-            or is_provider(request.host, own)
-            or is_provider(flow.client_conn.sni, own)
+            or any(is_provider(name, own) for name in (request.host, flow.client_conn.sni, host_of(flow)))
         )
 
     def _access(self, flow: http.HTTPFlow) -> Access:
@@ -131,6 +130,10 @@ class ToolRepair:
         is_local = request.scheme == "http" and is_loopback(request.host)
         if api is None or not self.settings.enabled or not (is_named or is_local):
             return
+        if is_local and is_local_base_url(request.path):  # It goes to another toolrepair, which will repair it.
+            return
+        if flow.live and flow.response and flow.response.status_code != 200:  # An earlier addon has refused it.
+            return
         client = Client.of(request.headers)
         if request.headers.get("upgrade", "").lower() == "websocket":
             if client.falls_back_to_sse and flow.live and not self.settings.observe:
@@ -142,7 +145,7 @@ class ToolRepair:
             return
         if self.settings.covers(original.request.model):
             path = re.sub(r":\w+\Z", "", plain_path(request.path))  # Google's method says only whether it streams.
-            endpoint = f"{request.host}:{request.port}{path}"
+            endpoint = f"{host_of(flow)}:{request.port}{path}"
             job = Job(
                 original, self.settings, endpoint, self._access(flow), keeps_bodies=_flows_are_kept(), client=client
             )

@@ -1,6 +1,5 @@
 """A certificate authority that can vouch only for provider hosts."""
 
-import os
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -13,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from ..common.settings import BadOption
+from ..system import write_private
 from .hosts import PROVIDERS
 
 KEY_FILE = "mitmproxy-ca.pem"  # The name under which mitmproxy looks for it.
@@ -61,16 +61,8 @@ def create(folder: Path, own_hosts: Iterable[str], days: int) -> None:
     secret = key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
     )
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_private(folder / KEY_FILE, secret + certificate)
     write_private(folder / CERTIFICATE_FILE, certificate)
-
-
-def write_private(path: Path, content: bytes) -> None:
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(content)
-    draft.replace(path)
 
 
 class Unusable(Exception):

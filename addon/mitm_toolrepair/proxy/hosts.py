@@ -115,7 +115,12 @@ def is_provider(host: str | None, own: Iterable[str]) -> bool:
 
 
 def is_loopback(host: str) -> bool:
+    return ip_address(host).is_loopback if is_address(host) else host.lower().rpartition(".")[2] == "localhost"
+
+
+def is_address(host: str) -> bool:
     try:
-        return ip_address(host).is_loopback
+        ip_address(host)
     except ValueError:
-        return host.lower().rpartition(".")[2] == "localhost"
+        return False
+    return True

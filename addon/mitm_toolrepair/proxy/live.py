@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from mitmproxy import http
+from mitmproxy.proxy.mode_specs import ReverseMode
 
 from ..common.limits import Limit
 from ..common.settings import Settings
@@ -21,6 +22,7 @@ from ..request.original import Original
 from ..wire.api import Api
 from ..wire.formats import plain_path
 from ..wire.inflate import inflate
+from .hosts import is_address
 from .stored import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, request_id_in
 
 # The flows whose request has not been sent, or that the public hooks serve. A reloaded script finds them here.
@@ -30,6 +32,14 @@ _FLAGS = "anthropic-beta"
 
 def _headers(message: http.Message) -> dict[str, str]:
     return {name.lower(): value for name, value in message.headers.items()}
+
+
+def host_of(flow: http.HTTPFlow) -> str:
+    """In a capture mode the proxy may see only an address, and the client's own name for it then counts."""
+    request = flow.request
+    if not is_address(request.host) or isinstance(flow.client_conn.proxy_mode, ReverseMode):
+        return request.host
+    return flow.client_conn.sni or request.pretty_host
 
 
 def unusual_port(request: http.Request) -> int:
@@ -133,7 +143,7 @@ class Live:
             flow.request.content = exchange.job.original.body
         if exchange.job.keeps_bodies:
             self._store_bodies()
-        report = report_on(exchange, flow.request.host, self._request_id(0), unusual_port(flow.request))
+        report = report_on(exchange, host_of(flow), self._request_id(0), unusual_port(flow.request))
         for finding in report.findings:
             if finding.status:
                 credentials = Credentials(flow.request.headers.items(multi=True), flow.request.url)

@@ -12,6 +12,7 @@ from ..common.settings import BadOption, Patterns, Settings
 from ..leaks.grammars import ALL_NAMES, DEFAULT_NAMES
 from ..request import fixes
 from ..turn.verdict import StallKind
+from .variables import split_base_url
 
 PREFIX = "toolrepair_"
 
@@ -84,6 +85,11 @@ def _hosts(values: Sequence[str]) -> tuple[str, ...]:
     return hosts
 
 
+def _upstreams(values: Sequence[str]) -> tuple[str, ...]:
+    urls = (split_base_url(word).geturl().rstrip("/") for word in _words(values) if not _is_off([word]))
+    return tuple(dict.fromkeys(urls))
+
+
 def as_pairs(value: object) -> list[object]:
     """Aliases as `--set` takes them, from any way of writing them in YAML."""
     if isinstance(value, dict):
@@ -113,6 +119,12 @@ _TABLE = {
     "enabled": _switch("Repair tool calls.", "true"),
     "hosts": Option(
         "Provider hosts, beside the built-in ones.", "host names or globs, with no scheme or port", [], _hosts
+    ),
+    "upstreams": Option(
+        "The providers that `toolrepair start` and `serve` stand for.",
+        "base URLs such as https://api.example.com/v1, with no user or query",
+        [],
+        _upstreams,
     ),
     "decrypt_all": _switch("Decrypt TLS to every host, not only to providers."),
     "models": _regexes("Repair only the models that match; all, if none is given."),

@@ -75,9 +75,14 @@ _LOOPBACK = "127.0.0.1"
 _TASKS: set[asyncio.Task[None]] = set()
 
 
+def could_be_used_by_others(modes: Sequence[str]) -> bool:
+    """WireGuard needs a key, and a transparent port takes only redirected traffic. Both are meant for other devices."""
+    return not all(mode.startswith(("wireguard", "transparent")) for mode in modes)
+
+
 def choose_loopback() -> None:
     """mitmproxy 11 loads a script before it listens, and 12 after."""
-    if ctx.options.listen_host:
+    if ctx.options.listen_host or not could_be_used_by_others(ctx.options.mode):
         return
     ctx.options.listen_host = _LOOPBACK
     _TASKS.add(task := asyncio.get_running_loop().create_task(_listen_again()))

@@ -54,9 +54,13 @@ class Publisher:
             with self._surviving("keep exchanges for `toolrepair last`"):
                 request = live.flow.request
                 credentials = Credentials(request.headers.items(multi=True), request.url)
-                recent.keep(
-                    live.exchange, report, bare_url(request.url), key_header_among(request.headers), credentials
-                )
+                about = {
+                    "url": bare_url(request.url.replace(request.host, report.host, 1)),
+                    "key_header": key_header_among(request.headers),
+                    "session": self._session,
+                    "agent": request.headers.get("user-agent", "").partition(" ")[0][:40],
+                }
+                recent.keep(live.exchange, report, about, credentials)
 
     @staticmethod
     def _mark_flow(live: Live, report: Report) -> None:

@@ -1,8 +1,8 @@
-"""The environment variables in which users name a provider's base URL."""
+"""Providers' base URLs, and the environment variables in which users name them."""
 
 import re
 from collections.abc import Mapping
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 from ..report.text import server_name
 from .hosts import is_loopback
@@ -54,3 +54,21 @@ def local_servers(environment: Mapping[str, str]) -> dict[str, SplitResult]:
         if is_loopback(host) and url.scheme in ("http", "https") and not url.username:
             servers[name] = url._replace(netloc=server_name(host, port))
     return servers
+
+
+def split_base_url(url: str) -> SplitResult:
+    """Raises ValueError unless it is http or https, with a host, and with no user or query."""
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.username or parts.query:
+        raise ValueError(url)
+    return parts
+
+
+def local_path(url: str) -> str:
+    """Gives the path under which toolrepair stands for an upstream. It names the upstream, so it can never move."""
+    parts = urlsplit(url)
+    return f"/{parts.scheme}/{quote(parts.netloc.lower(), safe=':')}{parts.path}"
+
+
+def is_local_base_url(path: str) -> bool:
+    return path.startswith(("/http/", "/https/"))

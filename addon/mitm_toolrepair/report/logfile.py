@@ -3,13 +3,15 @@
 import logging
 import os
 import secrets
-import stat
 from datetime import UTC, datetime
+from pathlib import Path
 
 from ..common.jsonio import Json, dumps
+from ..system import append_line, state_folder
 from .report import Report, asking_as_plain
 
 LOG_VERSION = 2
+_MOST_BYTES = 20 << 20  # This bounds the default log only.
 
 _UNKNOWN_TOOL = "(not offered)"
 
@@ -46,6 +48,10 @@ def log_record(report: Report, session: str, *, debug: bool) -> dict[str, Json]:
 logger = logging.getLogger("toolrepair")
 
 
+def default_log() -> Path:
+    return state_folder() / "repairs.jsonl"
+
+
 class LogFile:
     def __init__(self, path: str) -> None:
         self._path = os.path.expanduser(path)
@@ -53,25 +59,12 @@ class LogFile:
 
     def append(self, record: Json) -> None:
         try:
-            self._write(dumps(record).encode() + b"\n")
+            append_line(
+                Path(self._path), dumps(record).encode(), _MOST_BYTES if Path(self._path) == default_log() else None
+            )
         except (OSError, ValueError) as error:
             if not self._is_failing:
                 logger.warning("toolrepair: cannot write the log %r: %s", self._path, getattr(error, "strerror", error))
             self._is_failing = True
         else:
             self._is_failing = False
-
-    def _write(self, line: bytes) -> None:
-        # Opened for each line, so that it can be rotated, and shared between proxies.
-        file = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0), 0o600)
-        try:
-            about = os.fstat(file)
-            if stat.S_ISREG(about.st_mode):
-                if about.st_mode & 0o077:
-                    os.chmod(self._path, 0o600)
-                os.lseek(file, max(about.st_size - 1, 0), os.SEEK_SET)
-                if os.read(file, 1) not in (b"", b"\n"):
-                    line = b"\n" + line  # A torn line must not spoil this one.
-            os.write(file, line)
-        finally:
-            os.close(file)

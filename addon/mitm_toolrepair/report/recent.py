@@ -1,20 +1,20 @@
 """The latest exchanges that had a finding, each in a file of its own. They hold no credential or history."""
 
-import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 
 from ..common.findings import Finding, Transcript
 from ..common.jsonio import Json, as_dict, dumps, loads_or
 from ..exchange.attempt import KEPT_FOR_LAST
 from ..exchange.exchange import Exchange
+from ..system import open_private, state_folder
 from .credentials import Credentials
-from .folders import state_folder
 from .public import Public
 from .report import Report, from_metadata, to_metadata
 
@@ -39,6 +39,8 @@ class Kept:
     tools: dict[str, Json]  # Their names, with the schemas of those that had a finding.
     body: bytes  # Of the provider's first response; empty if it was too large.
     is_masked: bool
+    session: str
+    agent: str  # This is the first word of its User-Agent.
 
 
 def clipped(text: str, most: int = _MOST_CHARACTERS) -> str:
@@ -64,11 +66,11 @@ def _folder() -> Path:
 
 
 def _numbers(folder: Path) -> list[int]:
-    return sorted(int(name[:-5]) for name in os.listdir(folder) if name.endswith(".json") and name[:-5].isdecimal())
+    return sorted(int(path.stem) for path in folder.glob("*.json") if path.stem.isdecimal())
 
 
 def forget_old() -> None:
-    with suppress(OSError, RuntimeError):  # The second is for a user with no home.
+    with suppress(OSError):
         folder, oldest = _folder(), time.time() - MOST_DAYS * 86400
         for place, number in enumerate(numbers := _numbers(folder)):
             path = folder / f"{number}.json"
@@ -104,32 +106,27 @@ def _plain(exchange: Exchange, report: Report, credentials: Credentials) -> dict
     }
 
 
-def keep(exchange: Exchange, report: Report, url: str, key_header: str, credentials: Credentials) -> None:
+def keep(exchange: Exchange, report: Report, about: dict[str, str], credentials: Credentials) -> None:
     """Raises OSError."""
-    plain = _plain(exchange, report, credentials) | {"url": url, "key_header": key_header}
+    plain = _plain(exchange, report, credentials) | about
     content, folder = credentials.out_of(dumps(plain).encode()), _folder()
-    if not folder.is_dir():
-        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-        folder.mkdir(0o700, exist_ok=True)
-    number = max(_numbers(folder), default=0)
-    while True:
-        number += 1
-        with suppress(FileExistsError):  # Another proxy has just taken the number.
-            descriptor = os.open(folder / f"{number}.json", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-            with open(descriptor, "wb") as file:
-                file.write(content)
+    for number in count(max(_numbers(folder), default=0) + 1):
+        # Another proxy may have just taken the number.
+        with suppress(FileExistsError), open_private(folder / f"{number}.json", "x") as file:
+            file.write(content)
             break
     forget_old()
 
 
-def read_all() -> Iterator[Kept]:
+def read_all(after: int = 0) -> Iterator[Kept]:
     """Gives the oldest first. A file that is torn, or of a later version, is passed over."""
     forget_old()
-    for number in _numbers(_folder()) if _folder().is_dir() else ():
+    for number in (each for each in _numbers(_folder()) if each > after):
         with suppress(FileNotFoundError):
             plain = as_dict(loads_or((_folder() / f"{number}.json").read_bytes()))
             if plain.get("version") == _VERSION:
                 where = plain["time"], plain["url"], plain["key_header"]
                 report = from_metadata(plain["report"])
                 body, is_masked = plain["body"].encode(), plain.get("is_masked", False)
-                yield Kept(number, *where, report, plain["is_stream"], plain["tools"], body, is_masked)
+                who = plain.get("session", ""), plain.get("agent", "")
+                yield Kept(number, *where, report, plain["is_stream"], plain["tools"], body, is_masked, *who)

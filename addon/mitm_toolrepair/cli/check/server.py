@@ -15,13 +15,13 @@ from ...common.jsonio import as_dict, as_text, dicts, loads_or
 from ...exchange.attempt import Head
 from ...proxy.hosts import is_loopback, is_provider
 from ...proxy.option_table import parse_settings
-from ...proxy.variables import base_urls
+from ...proxy.variables import base_urls, split_base_url
 from ...report.credentials import HIDDEN, Credentials
 from ...request.diagnosis import diagnose
 from ...request.original import Original
 from ...wire.api import Sample
 from ...wire.formats import APIS
-from ..common import Problem, split_base_url
+from ..common import Problem
 from ..trust import write_roots
 
 KEY_VARIABLE = "TOOLREPAIR_API_KEY"

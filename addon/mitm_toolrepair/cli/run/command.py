@@ -1,27 +1,28 @@
-"""An agent behind a proxy and a CA that exist only for it."""
+"""`toolrepair run`: an agent behind a proxy and a CA that exist only for it."""
 
 import os
 import shutil
 import sys
-import tempfile
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from urllib.parse import SplitResult
 
 from ...proxy import authority
+from ...proxy.hosts import is_loopback
 from ...proxy.option_table import PREFIX
-from ...report.folders import state_folder
+from ...proxy.variables import base_urls, is_local_base_url, local_servers
 from ...report.logfile import new_session
+from ...report.text import printable
+from ...system import native, open_private, state_folder
 from .. import trust
+from ..agents import Agent, Loopback, agent_named
 from ..common import Problem
 from ..given import Given
-from ..ports import WEB_LINE, new_web_url
+from ..ports import new_web_url
 from . import environment
-from .child import end_like, run_child
-from .local import LocalServers
-from .scratch import scratch_folder
-from .sidecar import Order, sidecar
+from .sidecar import LAUNCHER, Order, Sidecar, holding, new_folder
 from .tally import Tally
 
 _CA_DAYS = 90
@@ -39,14 +40,15 @@ def _tell(line: str) -> None:
         print(f"toolrepair: {line}", file=sys.stderr, flush=True)
 
 
-def _open_console_log(session: str) -> IO[bytes]:
-    prefix = f"console-{session}-"
+def _new_console_log(session: str) -> Path:
     try:
-        for old in sorted(state_folder().glob("console-*.log"))[:-_CONSOLE_LOGS_KEPT]:
+        for old in sorted(state_folder().glob("console-*.log*"))[:-_CONSOLE_LOGS_KEPT]:
             old.unlink(missing_ok=True)
-        return tempfile.NamedTemporaryFile(dir=state_folder(), prefix=prefix, suffix=".log", delete=False)
-    except OSError:
-        return tempfile.NamedTemporaryFile(prefix=f"toolrepair-{prefix}", suffix=".log", delete=False)
+        with open_private(path := state_folder() / f"console-{session}.log", "x"):
+            return path
+    except OSError as error:
+        _tell(f"this run has no console log, since {state_folder()} cannot be written: {error.strerror}")
+        return Path(os.devnull)
 
 
 def _command(arguments: Namespace) -> list[str]:
@@ -55,12 +57,12 @@ def _command(arguments: Namespace) -> list[str]:
         raise Problem("name the agent to run, as in: toolrepair run -- claude", 2)
     if shutil.which(command[0]):
         return command
-    if os.sep in command[0] and os.path.exists(command[0]):
+    if os.path.dirname(command[0]) and os.path.exists(command[0]):
         raise Problem(f"{command[0]}: not executable", 126)
     raise Problem(f"{command[0]}: command not found", 127)
 
 
-def _options(arguments: Namespace, local: LocalServers) -> Given:
+def _options(arguments: Namespace, urls: Sequence[SplitResult], redirects: environment.Redirects) -> Given:
     given = Given.of(arguments)
     for name, why in _NOT_HONOURED.items():
         if name in given.values:
@@ -68,42 +70,63 @@ def _options(arguments: Namespace, local: LocalServers) -> Given:
     modes = given.values.setdefault("mode", ["regular"])
     if not modes or not modes[0].startswith(("regular", "upstream:")):
         raise Problem("run cannot honour this mode: the agent needs a forward proxy; use toolrepair serve", 2)
-    modes += local.modes
-    given.add(f"{PREFIX}hosts", *environment.base_url_hosts(os.environ))
+    modes += redirects.modes
+    given.add(f"{PREFIX}hosts", *environment.hosts_of(urls))
     given.values.setdefault("listen_port", ["0"])
-    given.prepare_files()
+    given.log_by_default()
     return given
 
 
-def _prepare(order: Order, given: Given) -> None:
-    folder = Path(order.confdir)
-    authority.create(folder, given.settings().hosts, _CA_DAYS)
-    given.values.setdefault("ssl_verify_upstream_trusted_ca", [str(trust.write_roots(folder, os.environ))])
-    order.values, order.fixed = given.values, given.fixed
+def _uncovered(agent: Agent, urls: Sequence[SplitResult]) -> Iterator[str]:
+    """Tells of each local server in the agent's settings that it would reach without the proxy."""
+    for url in urls if agent.loopback is not Loopback.PROXIED else ():
+        if is_loopback(url.hostname or "") and not is_local_base_url(url.path):
+            server = printable(url.geturl())
+            yield (
+                f"{agent.title} will reach {server} without toolrepair, since it never proxies a local server. Give it "
+                f"the URL that `toolrepair start --upstream {server}` prints; its base URL is {agent.base_url_is}"
+            )
 
 
 def main(arguments: Namespace) -> int:
-    command, local, session = _command(arguments), LocalServers.of(os.environ), new_session()
-    given = _options(arguments, local)
+    command, session = _command(arguments), new_session()
+    agent = agent_named(command[0])
+    own_urls, must_redirect = agent.base_urls(), arguments.redirect or agent.loopback is Loopback.BY_VARIABLE
+    redirects = environment.Redirects.of(os.environ if must_redirect else {})
+    given = _options(arguments, [*base_urls(os.environ).values(), *own_urls], redirects)
     hosts, proxies = given.settings().hosts, environment.proxies(os.environ)
-    web_url = new_web_url(given) if arguments.web else ""
-    with _open_console_log(session) as console, scratch_folder() as folder, sidecar(console) as proxy:
-        order = Order(
-            str(folder), {}, session, proxies, environment.no_proxy(os.environ), [*local.origins.items()], web_url
-        )
-        if web_url:
-            os.write(console.fileno(), f"{WEB_LINE}{web_url}\n".encode())
-        _prepare(order, given)  # While the proxy loads.
-        port = proxy.start(order, _tell)
-        if web_url:
-            _tell(f"watch this session (`toolrepair web` tells you again) at {web_url}")
-        variables = environment.through_proxy(os.environ, port, hosts, has_local_provider=bool(local.origins))
-        variables |= local.variables | trust.trusting(folder / authority.CERTIFICATE_FILE, os.environ)
-        status = run_child(command, os.environ | variables)
-        seen = proxy.stop()
+    has_local_provider = bool(local_servers(os.environ)) or any(is_loopback(url.hostname or "") for url in own_urls)
+    web_url, console = new_web_url(given) if arguments.web else "", _new_console_log(session)
+    with holding(new_folder(), LAUNCHER) as folder:
+        proxy = Sidecar()
+        try:
+            authority.create(folder, hosts, _CA_DAYS)  # Meanwhile the proxy loads.
+            given.trust(trust.write_roots(folder, os.environ))
+            command = agent.command(command)
+            order = Order(str(folder), given.values, given.fixed, str(console), session, proxies, web_url=web_url)
+            order.no_proxy, order.local_servers = environment.no_proxy(os.environ), list(redirects.origins.items())
+            port = proxy.start(order, _tell)
+            variables = environment.through_proxy(os.environ, port, hosts, has_local_provider=has_local_provider)
+            variables |= redirects.variables | trust.trusting(folder / authority.CERTIFICATE_FILE, os.environ)
+            for line in (advice := list(_uncovered(agent, own_urls))):
+                _tell(line)
+            if web_url:
+                _tell(f"watch this session (`toolrepair web` tells you again) at {web_url}")
+            status = _run(command, {**os.environ, **variables, **agent.variables})
+        finally:
+            seen = proxy.stop()
     if proxy.restarts:
         _tell("the proxy was started again during the run, so these counts are from then on")
-    for line in Tally.from_plain(seen).summary() if "replies" in seen else ["the proxy ended before the agent did"]:
+    if any(is_local_base_url(url.path) for url in own_urls):
+        advice.append("what it sent to a URL of `toolrepair start` is counted by `toolrepair status`")
+    for line in Tally.from_plain(seen).summary(advice) if seen else ["the proxy ended before the agent did"]:
         _tell(line)
-    _tell(f"this was session {session}; the console's log is {console.name}")
-    return end_like(status)
+    _tell(f"this was session {session}; the console's log is {console}")
+    return native.end_like(status)
+
+
+def _run(command: Sequence[str], variables: dict[str, str]) -> int:
+    try:
+        return native.run_child(command, variables)
+    except OSError as error:
+        raise Problem(f"cannot run {command[0]}: {error.strerror}", 126) from None

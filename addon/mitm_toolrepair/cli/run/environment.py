@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
+from urllib.parse import SplitResult
 
 from ...proxy.hosts import PROVIDERS, is_loopback
-from ...proxy.variables import base_urls, split_url
+from ...proxy.variables import local_servers, split_url
 from ..common import Problem
+from ..ports import free_port
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
@@ -15,8 +18,7 @@ def _get(environment: Mapping[str, str], name: str) -> str:
     return environment.get(name.lower()) or environment.get(name, "")
 
 
-def base_url_hosts(environment: Mapping[str, str]) -> list[str]:
-    urls = base_urls(environment).values()
+def hosts_of(urls: Sequence[SplitResult]) -> list[str]:
     hosts = [url.hostname or "" for url in urls if not (url.scheme == "http" and url.hostname in _LOOPBACK_NAMES)]
     return list(dict.fromkeys(host for host in hosts if re.fullmatch(r"[\w.:-]+", host, re.ASCII)))
 
@@ -68,3 +70,26 @@ def through_proxy(
     if _get(environment, "ALL_PROXY"):
         variables["ALL_PROXY"] = url
     return variables | {name.lower(): value for name, value in variables.items()} | {"NODE_USE_ENV_PROXY": "1"}
+
+
+@dataclass
+class Redirects:
+    """Points the base-URL variables that name a local server at the proxy, for an agent that never proxies loopback."""
+
+    origins: dict[int, str]  # The key is the port on which the proxy stands for each.
+    variables: dict[str, str]
+
+    @classmethod
+    def of(cls, environment: Mapping[str, str]) -> "Redirects":
+        ports: dict[str, int] = {}
+        variables = {}
+        for name, url in local_servers(environment).items():
+            origin = f"{url.scheme}://{url.netloc}"
+            ports[origin] = ports.get(origin) or free_port()
+            own = url._replace(scheme="http", netloc=f"127.0.0.1:{ports[origin]}").geturl()
+            variables[name] = own if "://" in environment[name] else own.removeprefix("http://")
+        return cls({port: origin for origin, port in ports.items()}, variables)
+
+    @property
+    def modes(self) -> list[str]:
+        return [f"reverse:{origin}@127.0.0.1:{port}" for port, origin in self.origins.items()]

@@ -1,137 +1,116 @@
-"""A proxy in its own process, which lives as long as the process that started it, or any that was given it."""
+"""A run's proxy, in its own process, and the folder of its CA. Both last as long as the run, or any child of it."""
 
 import json
-import socket
+import os
+import shutil
 import subprocess
-import sys
+import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
-from typing import IO, Any
+from pathlib import Path
 
+from ...proxy.authority import KEY_FILE
+from ...system import is_held, native, open_private, state_folder
 from ..common import Problem
+from ..running import Answer, Running, await_ready, launch
 
-_PATIENCE_SECONDS = 60
+LAUNCHER, PROXY = "launcher.lock", "proxy.lock"  # Each process holds its own in the folder while it lives.
+
+_PREFIX = "toolrepair-run-"
 _MOST_RESTARTS = 3
+
+
+@contextmanager
+def holding(folder: Path, lock: str) -> Iterator[Path]:
+    """The last process that lets go of the folder removes it."""
+    try:
+        with open_private(folder / lock, "a") as file:
+            native.lock(file.fileno())
+            yield folder
+    finally:
+        _remove_unless_held(folder)
+
+
+def _remove_unless_held(folder: Path) -> None:
+    with suppress(OSError):
+        if not (is_held(folder / LAUNCHER) or is_held(folder / PROXY)):
+            shutil.rmtree(folder)
+
+
+def new_folder() -> Path:
+    """Also removes the folders of runs that were killed."""
+    parent = Path(tempfile.gettempdir())
+    if not native.can_be_private(parent):
+        with suppress(OSError):
+            state_folder().mkdir(parents=True, exist_ok=True)
+            parent = state_folder()
+    for old in parent.glob(f"{_PREFIX}*"):
+        # A run takes the lock before it makes its key, so a folder with none may be one that is just starting.
+        if os.path.exists(old / KEY_FILE) and os.path.exists(old / LAUNCHER):
+            _remove_unless_held(old)
+    return Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
 
 
 @dataclass
 class Order:
-    confdir: str  # The proxy deletes it if this process dies.
+    confdir: str
     values: dict[str, list[str]]
+    fixed: list[str] = field(default_factory=list)
+    console: str = os.devnull
     session: str = ""
     proxies: dict[str, str] = field(default_factory=dict)
     no_proxy: list[str] = field(default_factory=list)
     local_servers: list[tuple[int, str]] = field(default_factory=list)
     web_url: str = ""
-    fixed: list[str] = field(default_factory=list)
-    began: float = field(default_factory=time.time)
-
-
-class _Process:
-    """Its standard input is a socket: orders and answers are JSON lines, and the end of it is the order to stop."""
-
-    def __init__(self, console: IO[bytes] | int) -> None:
-        self._socket, theirs = socket.socketpair()
-        self._socket.settimeout(_PATIENCE_SECONDS)
-        self._stays = False
-        self._answers = self._socket.makefile("rb")
-        # Its own session keeps the terminal's signals from it, and -P the working folder's modules.
-        command = [sys.executable, "-uPm", f"{__package__}.sidecar_process"]
-        with theirs:
-            self.popen = subprocess.Popen(
-                command, stdin=theirs.fileno(), stdout=console, stderr=console, start_new_session=True
-            )
-
-    def start(self, order: Order) -> int:
-        with suppress(OSError):
-            self._socket.sendall(json.dumps(asdict(order)).encode() + b"\n")
-        answer = self._answer()
-        if "port" not in answer:
-            raise Problem(answer.get("error", "the proxy did not start"), answer.get("status", 1))
-        return int(answer["port"])
-
-    def stop(self) -> dict[str, Any]:
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_WR)
-        answer = self._answer()
-        self._stays = bool(answer.get("stays"))
-        return answer
-
-    def _answer(self) -> dict[str, Any]:
-        try:
-            return dict(json.loads(self._answers.readline()))
-        except (OSError, ValueError):
-            return {}
-
-    def close(self) -> None:
-        self._answers.close()
-        self._socket.close()
-        if self._stays:
-            return
-        try:
-            self.popen.wait(5)
-        except subprocess.TimeoutExpired:
-            self.popen.kill()
-            self.popen.wait()
 
 
 class Sidecar:
     """It loads from the moment that it is made, and serves from `start`."""
 
-    def __init__(self, console: IO[bytes] | int) -> None:
+    def __init__(self) -> None:
         self.restarts = 0
-        self._console = console
-        self._process = _Process(console)
-        self._is_wanted = True
+        self._process = launch(["sidecar"])
+        self._running: Running | None = None
         self._lock = threading.Lock()
 
     def start(self, order: Order, tell: Callable[[str], None]) -> int:
         """Gives the port that it listens on."""
-        port = self._process.start(order)
+        port = self._give(order).port
         again = replace(order, values=order.values | {"listen_port": [str(port)]})
         threading.Thread(target=self._watch, args=(again, tell), daemon=True).start()
         return port
 
+    def _give(self, order: Order) -> Running:
+        self._running = Running(**await_ready(self._process, json.dumps(asdict(order)).encode()))
+        return self._running
+
     def _watch(self, order: Order, tell: Callable[[str], None]) -> None:
         while True:
-            status = self._process.popen.wait()
+            status = self._process.wait()
             with self._lock:
-                if not self._is_wanted:
+                if self._running is None:
                     return
                 try:
-                    self._restart(order)
+                    if self.restarts == _MOST_RESTARTS:
+                        raise Problem("it keeps dying")
+                    self.restarts += 1
+                    self._process = launch(["sidecar"])
+                    self._give(order)
                 except Problem as problem:
                     tell(f"the proxy died (status {status}), so the agent has no network until a new run: {problem}")
                     return
                 tell(f"the proxy died (status {status}), and was started again")
 
-    def _restart(self, order: Order) -> None:
-        if self.restarts == _MOST_RESTARTS:
-            raise Problem("it keeps dying")
-        self.restarts += 1
-        self._process.close()
-        self._process = _Process(self._console)
-        self._process.start(order)
-
-    def stop(self) -> dict[str, Any]:
-        """What it has seen; empty if it is dead."""
+    def stop(self) -> Answer:
+        """Gives what it has seen, or nothing if it is dead. It stays if a child of the agent still uses it."""
         with self._lock:
-            self._is_wanted = False
-            return self._process.stop()
-
-    def close(self) -> None:
-        with self._lock:
-            self._is_wanted = False
-            self._process.close()
-
-
-@contextmanager
-def sidecar(console: IO[bytes] | int) -> Iterator[Sidecar]:
-    proxy = Sidecar(console)
-    try:
-        yield proxy
-    finally:
-        proxy.close()
+            running, self._running = self._running, None
+        seen = running.ask("stop") if running else {}
+        if not seen.get("users"):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(5 if seen else 0)
+            self._process.kill()
+            self._process.wait()
+        return seen

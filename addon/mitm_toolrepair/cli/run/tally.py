@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...common.findings import FIXED, UNFIXED, Asking, Outcome
@@ -12,12 +12,8 @@ from ...report.text import counted, printable
 
 _MOST_NAMES = 20
 _MOST_FINDINGS = 8
-_FOR_THE_USER = (
-    "prompt-cut",
-    "tools-dropped",
-    "tools-skipped",
-    "server-tools",
-)  # The agent is worse off, and the console is hidden.
+# With these the agent is worse off, and the console is hidden.
+_FOR_THE_USER = ("prompt-cut", "tools-dropped", "tools-skipped", "server-tools")
 
 
 @dataclass
@@ -28,12 +24,12 @@ class Tally:
     unfixed: dict[str, int] = field(default_factory=dict)
     asking: Asking = field(default_factory=Asking)
     tunnelled: list[str] = field(default_factory=list)
-    strangers: list[str] = field(default_factory=list)  # Hosts that are no providers, and whose requests could be read.
+    unnamed_providers: list[str] = field(default_factory=list)  # These got a model's requests, and were not repaired.
     unreachable: list[str] = field(default_factory=list)  # Providers.
     filtered: list[str] = field(default_factory=list)  # Models that `toolrepair_models` left out.
     provider_requests: int = 0
     warnings: list[str] = field(default_factory=list)
-    stays: bool = False  # A child of the agent still has the proxy.
+    users: list[int] = field(default_factory=list)  # These children of the agent still have the proxy.
 
     def add(self, report: Report) -> None:
         if any(finding.outcome is Outcome.REFUSED for finding in report.findings):
@@ -57,14 +53,11 @@ class Tally:
         if len(names) < _MOST_NAMES and printable(name, 100) not in names:
             names.append(printable(name, 100))
 
-    def to_plain(self) -> dict[str, Any]:
-        return asdict(self)
-
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Tally":
         return replace(cls(**plain), asking=Asking(**plain["asking"]))
 
-    def summary(self) -> Iterator[str]:
+    def summary(self, advice: list[str]) -> Iterator[str]:
         if self.replies or self.errors:
             traffic = counted(self.replies, "reply", "replies") + (
                 f" and {counted(self.errors, 'error')}" if self.errors else ""
@@ -82,10 +75,12 @@ class Tally:
         if self.unreachable:
             yield f"could not reach {', '.join(self.unreachable)}"
         yield from self.warnings
-        if self.stays:
-            yield "a child of the agent is still running, and keeps the proxy until it ends"
-        elif not (self.replies or self.errors or self.filtered or self.unreachable):
-            yield from self._why_nothing()
+        for host in self.unnamed_providers:
+            yield f"a model's requests went to {host} unrepaired; add --host {host}"
+        if self.users:
+            yield f"a child of the agent (process {self.users[0]}) is still running, and keeps the proxy until it ends"
+        elif not (self.replies or self.errors or self.filtered or self.unreachable or self.unnamed_providers):
+            yield from advice or self._why_nothing()
 
     def _why_nothing(self) -> Iterator[str]:
         if self.provider_requests:
@@ -93,10 +88,9 @@ class Tally:
             return
         yield "saw no provider traffic"
         if self.tunnelled:
-            yield f"tunnelled {', '.join(self.tunnelled)}; if one is a provider, add --host {self.tunnelled[0]}"
-        elif self.strangers:
-            yield f"saw other requests to {', '.join(self.strangers)}; a provider that is not built in needs --host"
+            yield f"tunnelled {', '.join(self.tunnelled)}, unread; if your provider is among them, add it with --host"
         yield (
             "the agent may be going round the proxy: NO_PROXY can hide a local server (add --host localhost), Go never "
-            "proxies loopback, and Java and Node 20's fetch ignore HTTPS_PROXY (use toolrepair serve --upstream)"
+            "proxies loopback, and Java and Node 20's fetch ignore HTTPS_PROXY. For a local server in a variable, add "
+            "--redirect; else use toolrepair start"
         )
