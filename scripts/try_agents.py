@@ -120,7 +120,8 @@ AGENTS = {
 }
 
 
-CRUSH_PROVIDER = {"type": "openai-compat", "base_url": f"{URL}/v1", "api_key": "dummy", "models": [{"id": "m"}]}
+CRUSH_MODEL = {"id": "m", "context_window": 128_000, "default_max_tokens": 4096}
+CRUSH_PROVIDER = {"type": "openai-compat", "base_url": f"{URL}/v1", "api_key": "dummy", "models": [CRUSH_MODEL]}
 DROID_MODEL = {"model": "m", "displayName": "m", "baseUrl": f"{URL}/v1", "apiKey": "dummy"}
 OTHER_AGENTS = {
     "copilot": Agent(
@@ -131,7 +132,7 @@ OTHER_AGENTS = {
     ),
     "cline": Agent("cline@3.0.76", "cline", "run_commands", {}, command_field="commands"),
     "kilo": Agent(
-        "@kilocode/cli@7.8.1",
+        "@kilocode/cli@7.7.7",
         "kilo run --auto --title test",
         "bash",
         {f"KILO_{name}": "1" for name in ("DISABLE_MODELS_FETCH", "DISABLE_DEFAULT_PLUGINS", "PURE")},
@@ -357,6 +358,8 @@ def leak_once(agent):
     """The command writes a file, which shows that it ran."""
     command = "echo ran-$((6*7)) | tee ran.txt"
     arguments = {"commands": [command]} if agent.command_field == "commands" else {agent.command_field: command}
+    if agent is OTHER_AGENTS["crush"]:
+        arguments["description"] = "The check"
     return script_for(agent, lambda *_: Answer("Let me run it.\n" + WRITERS["qwen"](agent.tool, arguments)))
 
 

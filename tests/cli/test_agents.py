@@ -1,6 +1,7 @@
 """`run` knows what each agent needs."""
 
 import json
+from pathlib import Path
 
 import pytest
 from rig.agents import AGENT
@@ -35,7 +36,10 @@ def test_cline_is_kept_from_its_daemon_and_told_of_a_local_server_before_it_star
     write(tmp_path, ".cline/data/settings/providers.json", '{"settings": {"baseUrl": "http://localhost:1234/v1"}}')
     path = script_agent(tmp_path, "cline", SHOWS + "print('began', file=sys.stderr)")
     ended = toolrepair(tmp_path, "run", "--", "cline", PATH=path)
-    assert json.loads(ended.stdout)[1]["CLINE_SESSION_BACKEND_MODE"] == "local"
+    variables = json.loads(ended.stdout)[1]
+    assert variables["CLINE_SESSION_BACKEND_MODE"] == "local"
+    with pytest.raises(OSError):
+        Path(variables["CLINE_HUB_DISCOVERY_PATH"]).parent.mkdir(parents=True, exist_ok=True)
     assert "toolrepair start --upstream http://localhost:1234/v1" in ended.stderr.partition("began")[0]
 
 

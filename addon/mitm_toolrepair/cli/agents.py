@@ -79,7 +79,8 @@ AGENTS = {
         "the `-b` of `cline auth -p openai-compatible`",
         ("~/.cline/data/settings/providers.json",),
         Loopback.BY_SETTING,
-        variables={"CLINE_SESSION_BACKEND_MODE": "local"},
+        # Its interactive screen ignores the first. With the second it finds no daemon, and can start none.
+        variables={"CLINE_SESSION_BACKEND_MODE": "local", "CLINE_HUB_DISCOVERY_PATH": f"{__file__}/no-hub.json"},
     ),
     "crush": Agent(
         "Crush",
