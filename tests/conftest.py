@@ -1,5 +1,4 @@
 import os
-import shutil
 import socket
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 pytest.register_assert_rewrite("rig")
 
 from rig.provider import Provider, write_certificate  # noqa: E402
-from rig.proxy import ADDON, mitmdump, toolrepair  # noqa: E402
+from rig.proxy import ADDON, copied, mitmdump, toolrepair  # noqa: E402
 from rig.replies import LEAK, Answer  # noqa: E402
 
 os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # The fork server imports the rig.
@@ -48,7 +47,7 @@ def leaking(provider):
 @pytest.fixture
 def lasting_ca(tmp_path):
     """The folder of the CA, and `toolrepair certs`. It runs from a copy, since a checkout keeps its CA in `certs/`."""
-    source = shutil.copytree(ADDON.parent, tmp_path / "installed")
+    source = copied(ADDON.parent, tmp_path / "installed")
 
     def certs(*arguments):
         return toolrepair(tmp_path, "certs", *arguments, PYTHONPATH=str(source))

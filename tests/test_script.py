@@ -1,6 +1,5 @@
 """The script in a mitmproxy that was installed apart from toolrepair."""
 
-import shutil
 import subprocess
 import sysconfig
 import venv
@@ -8,12 +7,12 @@ from pathlib import Path
 
 import pytest
 from rig.core import hear
-from rig.proxy import ADDON, clean_environment, mitmdump, mitmdump_command, needs_posix
+from rig.proxy import ADDON, clean_environment, copied, mitmdump, mitmdump_command, needs_posix
 from rig.replies import LEAK, LEAKED_CALL, Answer
 
 
 def test_the_packages_of_another_python_are_not_imported(tmp_path, provider):
-    beside = shutil.copytree(ADDON.parent, tmp_path / "lib/python3.99/site-packages")
+    beside = copied(ADDON.parent, tmp_path / "lib/python3.99/site-packages")
     (beside / "orjson.py").write_text("raise SystemError('compiled for another Python')")
     provider.script = Answer(LEAK)
     with mitmdump(tmp_path, upstream=provider, addon=beside / ADDON.name) as proxy:
@@ -43,6 +42,6 @@ def start_apart(folder, receipt, script):
     ],
 )
 def test_a_missing_package_is_named_with_the_command_that_adds_it(tmp_path, receipt, command):
-    script = shutil.copytree(ADDON.parent, tmp_path / "clone/addon") / ADDON.name
+    script = copied(ADDON.parent, tmp_path / "clone/addon") / ADDON.name
     said = start_apart(tmp_path, receipt, script)
     assert "toolrepair needs orjson" in said and command in said

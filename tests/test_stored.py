@@ -12,7 +12,7 @@ import httpx
 from mitmproxy.io import read_flows_from_paths
 from rig.agents import run_agent
 from rig.core import hear
-from rig.proxy import ROOT, clean_environment, mitmdump, mitmdump_command, toolrepair
+from rig.proxy import ROOT, clean_environment, copied, mitmdump, mitmdump_command, toolrepair
 from rig.replies import LEAK, LEAKED_CALL, Answer, request
 
 from mitm_toolrepair.proxy import authority
@@ -38,7 +38,7 @@ def test_flows_with_version_1_metadata(tmp_path):
 
 def test_a_ca_keeps_working_for_the_hosts_that_it_covers(tmp_path, lasting_ca, tls_provider, certificate):
     folder, certs = lasting_ca
-    shutil.copytree(STORED / "ca", folder)
+    copied(STORED / "ca", folder)
     ended = certs("--quiet")
     assert ended.returncode == 0 and "the CA works, but is older than" in ended.stderr
     assert (folder / authority.KEY_FILE).read_bytes() == (STORED / "ca" / authority.KEY_FILE).read_bytes()
@@ -80,7 +80,7 @@ def test_a_settings_file_with_a_retired_option(tmp_path, provider):
 
 
 def test_the_files_of_last_in_format_1(tmp_path):
-    shutil.copytree(THIRD / "last", tmp_path / ".local/state/toolrepair/last", copy_function=shutil.copy)
+    copied(THIRD / "last", tmp_path / ".local/state/toolrepair/last")
     for command in (["last"], ["explain", "last"]):
         shown = toolrepair(tmp_path, *command).stdout
         assert all(words in shown for words in ("Let me look.", 'read {"path":"notes.txt"}', "No credit."))

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from rig.provider import ABORT, Provider, Response, respond
-from rig.proxy import clean_environment, toolrepair
+from rig.proxy import clean_environment, needs_posix, toolrepair
 from rig.replies import Answer, Refused
 from rig.writers import WRITERS
 
@@ -85,6 +85,7 @@ def test_a_healthy_server_has_no_fault(check, provider, path):
     assert max(len(each.body.split()) for each in provider.received) > 13_000
 
 
+@needs_posix
 def test_the_command_to_paste_starts_the_agent_without_anthropics_key(check, tmp_path):
     command = json.loads(check(server(models=["it's $(false)"]), "--json").stdout)["command"]
     (tmp_path / "claude").write_text('#!/bin/sh\necho "$2" "[$ANTHROPIC_API_KEY]"')

@@ -4,7 +4,7 @@ import base64
 import json
 
 import pytest
-from rig.proxy import mitmdump, toolrepair
+from rig.proxy import mitmdump, needs_posix, toolrepair
 from rig.replies import APIS, LEAK, Answer, chunks, request
 
 SCENES = {
@@ -42,7 +42,9 @@ SAVED_AS = [
 
 
 @pytest.mark.parametrize(
-    ("name", "of_the_leak"), [("flows", "| <function=read>"), ("har", "what the provider sent is lost")]
+    ("name", "of_the_leak"),
+    # mitmdump writes a HAR file when a signal ends it.
+    [("flows", "| <function=read>"), pytest.param("har", "what the provider sent is lost", marks=needs_posix)],
 )
 def test_explain_reads_what_mitmproxy_saves(recorded, name, of_the_leak):
     shown = toolrepair(recorded, "explain", name).stdout

@@ -1,7 +1,6 @@
 """Second requests and timers in a real mitmdump: every HTTP version on either side, and every mode."""
 
 import json
-import shutil
 import socket
 import ssl
 import threading
@@ -14,7 +13,7 @@ import pytest
 from rig.core import events_in, hear
 from rig.histories import Said, request_with
 from rig.provider import ABORT, UNTIL_LEFT, Provider, Response
-from rig.proxy import ADDON, mitmdump
+from rig.proxy import ADDON, copied, mitmdump
 from rig.replies import LEAK, LEAKED_CALL, Answer, Refused, chunks, events, framed, request
 
 from mitm_toolrepair.proxy import authority
@@ -135,7 +134,7 @@ def test_an_unknown_mitmproxy_still_gets_repairs_through_the_public_hooks(tmp_pa
 
 
 def test_a_request_in_flight_is_repaired_across_a_reload_of_the_script(tmp_path, provider):
-    script = shutil.copytree(ADDON.parent, tmp_path / "addon") / ADDON.name
+    script = copied(ADDON.parent, tmp_path / "addon") / ADDON.name
     sent = chunks("chat", Answer("Hello.\n" + LEAK))
     provider.script = Response([*sent[:5], go_on := threading.Event(), *sent[5:]])
     with mitmdump(tmp_path, upstream=provider, addon=script) as proxy, proxy.open() as response:

@@ -1,9 +1,11 @@
 """A real mitmdump with the addon, and the real `toolrepair` command."""
 
+import ctypes
 import io
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -26,6 +28,7 @@ BIN = Path(os.environ.get("INSTALLED_BIN") or sysconfig.get_path("scripts"))
 ADDON = ROOT / "addon/toolrepair.py"
 NEED_A_PROCESS = ("run", "serve", "start", "demo", "certs", "--version")
 IS_WINDOWS = os.name == "nt"
+IS_WINE = IS_WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 NOTHING = (sys.executable, "-c", "")  # This agent ends at once.
 
 needs_posix = pytest.mark.skipif(IS_WINDOWS, reason="it needs signals, links, a shell or a device that Windows lacks")
@@ -37,6 +40,11 @@ def clean_environment(home, **extra):
     path = os.pathsep.join(map(str, [BIN, Path(sys.executable).parent, os.defpath]))
     folders = dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR"), str(home))
     return kept | folders | {"PATH": path, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"} | extra
+
+
+def copied(folder, to):
+    """wine 8 aborts in the call that `copytree` makes by default."""
+    return shutil.copytree(folder, to, copy_function=shutil.copy)
 
 
 def is_private(path):

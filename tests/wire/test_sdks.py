@@ -8,7 +8,7 @@ import openai
 import pytest
 from google import genai
 from rig.provider import Response, respond
-from rig.proxy import mitmdump
+from rig.proxy import IS_WINE, mitmdump
 from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, request
 
 BROKEN = Answer(f"Let me see.\n{LEAK}", "Hm.", [("bash", {"cmd": "ls", "timeout": None})], step=20)
@@ -37,6 +37,8 @@ def chat(url, stream):
 
 
 def messages(url, stream):
+    if IS_WINE:
+        pytest.skip("Anthropic's SDK sets a socket option that wine lacks")
     client, body = anthropic.Anthropic(base_url=url, api_key="dummy", max_retries=0), request("anthropic")
     while True:
         given = {key: body[key] for key in ("model", "messages", "tools")} | {"max_tokens": 99}
