@@ -150,3 +150,17 @@ def test_words_with_a_json_schema_are_never_shown():
     assert (
         converse([Answer(), Answer(), '{"no_call_needed": true}'], body=request_with("chat", AFTER_A_TOOL)).text == ""
     )
+
+
+def test_a_5xx_under_a_json_schema_goes_on_to_the_note_and_only_two_in_a_row_are_remembered():
+    def ways_with(under_schema):
+        def script(sent):
+            if grammar_of(sent):
+                return under_schema
+            return CALL if "Automatic note" in json.dumps(sent) else f"Well.\n{NO_SUCH_TOOL}"
+
+        return ways(converse(script, memory=memory))
+
+    memory, failure, both = Memory(), Refused("Bad gateway", 502), ["grammar", "note"]
+    answers = [failure, AS_JSON, failure, failure, failure]
+    assert list(map(ways_with, answers)) == [both, ["grammar"], both, both, ["note"]]

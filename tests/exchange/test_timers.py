@@ -272,3 +272,33 @@ def test_a_fault_in_toolrepair_does_not_send_a_long_call_twice(monkeypatch):
     driver = Driver()
     output = through(driver, slowly("chat", Answer(calls=[WRITE])))
     assert driver.is_broken and output.count(b"native0") == 1
+
+
+@pytest.mark.parametrize(
+    ("api", "error", "status", "label"),
+    [
+        (
+            "responses",
+            {"error": {"message": "No.", "type": "tokens", "code": "insufficient_quota"}},
+            429,
+            "insufficient_quota",
+        ),
+        ("responses", "Slow down.", 429, "rate_limit_exceeded"),
+        (
+            "anthropic",
+            {"type": "error", "error": {"type": "overloaded_error", "message": "Busy."}},
+            529,
+            "overloaded_error",
+        ),
+    ],
+)
+def test_an_error_that_follows_the_head_keeps_the_providers_type_and_code(api, error, status, label):
+    heard = converse([(chunks(api, CALL)[0], 4, RESET), Refused(error, status, {"retry-after": "9"})], api)
+    assert heard.status == 200 and f'"{label}"'.encode() in heard.output
+
+
+@with_pieces
+@pytest.mark.parametrize("first", [Answer("Let me write it."), Answer(reasoning="Hm."), Answer()])
+def test_a_long_call_streams_in_a_second_answer_too(api, first):
+    heard = converse([first, slowly(api, Answer(calls=[WRITE], number=2))], api)
+    assert heard.calls == [WRITE] and "long-call" in heard.rules

@@ -243,3 +243,23 @@ def test_http1_chunks_are_read_wherever_the_network_splits_them(tmp_path, size):
         threading.Thread(target=serve, args=(listener,), daemon=True).start()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1/chat/completions"
         assert httpx.post(url, json=request("chat"), proxy=proxy.url).content == b"".join(sent)
+
+
+def test_a_plain_retry_keeps_its_idempotency_key(provider, proxy):
+    provider.answer_in_turn(Response([ABORT]), CALL)
+    proxy.post(model="retried", headers={"idempotency-key": "k"})
+    assert [each.headers["idempotency-key"] for each in provider.received] == ["k", "k"]
+
+
+@pytest.mark.parametrize(
+    ("error", "setup", "advice"),
+    [
+        ("previous_response_id is not supported", {"previous_response_id": "resp_1"}, "zeroDataRetentionEnabled"),
+        ("Response with id 'resp_2' not found.", {"previous_response_id": "resp_2"}, "zeroDataRetentionEnabled"),
+        ("Not Found", {"path": "/v1/v1/responses"}, "/v1 twice"),
+    ],
+)
+def test_the_console_names_the_setting_that_cures_a_refusal(provider, proxy, error, setup, advice):
+    provider.script, model = Refused(error, 404), f"model-{len(error)}"
+    proxy.post("responses", model=model, **setup)
+    assert advice in proxy.wait_for(f"{model} outcome=refused.*\n")[0]

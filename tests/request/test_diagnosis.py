@@ -3,13 +3,14 @@
 import json
 
 import pytest
-from rig.core import converse, job_for
+from rig.core import converse, job_for, play
 from rig.histories import next_turn
 from rig.replies import Answer, Refused, request, tool
 
 from mitm_toolrepair.exchange.memory import Memory
 from mitm_toolrepair.request.causes import Cause
 from mitm_toolrepair.request.diagnosis import diagnose
+from mitm_toolrepair.request.sizes import is_a_window
 
 TOOLS = {name: tool(api_key="string") for name in ("get_balance", "mcp__stripe__list_subscriptions", "billing")}
 
@@ -199,11 +200,6 @@ def test_only_the_refused_field_goes(api, error, before, after):
         ("responses", "Unknown parameter: 'max_tool_calls'", {"max_tool_calls": 3}),
         ("chat", "Unsupported value: 'store' does not support false", {"store": False}),
         ("chat", "Unsupported value: 'max_tokens' does not support 7", {"max_tokens": 7}),
-        (
-            "chat",
-            "Unsupported type 'file'",
-            {"messages": [{"role": "user", "content": [{"type": "file", "file": {}}]}]},
-        ),
         ("chat", "Unrecognized request argument supplied: stream", {}),
         ("chat", "Unrecognized request argument supplied: messages", {}),
         ("chat", "Unrecognized request argument supplied: response_format", {"response_format": {"type": "text"}}),
@@ -228,3 +224,13 @@ def test_a_learnt_field_stays_where_it_holds_a_limit_on_the_users_data():
     assert len(converse([error, Answer("Fine.")], provider={"sort": "price"}, memory=memory).requests) == 2
     later = next_turn("chat", request("chat", provider={"zdr": True}))
     assert converse([error], body=later, memory=memory).requests[0]["provider"] == {"zdr": True}
+
+
+def test_a_count_of_characters_is_no_count_of_tokens():
+    error = "This model's maximum context length is 32768 tokens. However, your prompt contains 4,900,000 characters."
+    heard = play(Refused(error), "anthropic")
+    assert b"prompt is too long. The server said" in heard.output
+
+
+def test_half_of_ollamas_window_with_the_tokens_that_it_keeps_is_a_window():
+    assert is_a_window(2061) and not is_a_window(2100)

@@ -454,3 +454,37 @@ def test_after_the_user_stopped_a_call_the_model_may_stop(reply):
         messages = [{"role": "user", "content": "Go."}, {"role": "assistant", "tool_calls": [call]}]
         messages.append({"role": "tool", "tool_call_id": "c", "content": result})
         assert len(converse([reply, CALL], messages=messages).requests) == requests
+
+
+CALL_SHAPED = [
+    '{"toolCalls": [{"type": "bash", "command": "ls"}]}',
+    'I have a plan.\n\n<write\ncontent="a > b"\npath="a"\n/>',
+    'Next: <use name="grep" pattern="a"></use>',
+    "<calls_go_here/>",
+    '{"name": "read", "arguments": {"lines": 3}}',
+]
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("text", CALL_SHAPED)
+def test_call_shaped_text_is_asked_about_once_and_nothing_of_it_runs(api, text):
+    rescued, unhelped = converse([text, Answer(calls=[LEAKED_CALL])], api), play(text, api)
+    assert (rescued.calls, "call-shaped" in rescued.rules) == ([LEAKED_CALL], True)
+    assert (unhelped.is_untouched, len(unhelped.requests)) == (True, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "setup"),
+    [
+        ('{"status": "done"}', {}),
+        ("<p>You can read it now.</p>", {}),
+        (f"```\n{CALL_SHAPED[0]}", {}),
+        (f"{CALL_SHAPED[0]}\nThat is the log.", {}),
+        (f"Do not run this:\n{CALL_SHAPED[0]}", {}),
+        (CALL_SHAPED[0], {"response_format": {"type": "json_object"}}),
+        (CALL_SHAPED[0], {"said": f"Repeat {CALL_SHAPED[0]}"}),
+        (CALL_SHAPED[0], {"said": "What does Grok's tool call syntax look like?"}),
+    ],
+)
+def test_data_and_text_that_is_only_shown_are_not_asked_about(text, setup):
+    assert len(play(text, **setup).requests) == 1

@@ -24,6 +24,8 @@ FIXED = frozenset(
     {Outcome.RECOVERED, Outcome.REPAIRED, Outcome.STRIPPED, Outcome.FAILED, Outcome.MENDED, Outcome.RESCUED}
 )
 UNFIXED = frozenset({Outcome.UNREPAIRABLE, Outcome.CUT_OFF, Outcome.GAVE_UP, Outcome.REFUSED, Outcome.STALLED})
+# With these fixes the agent is worse off than it knows, so the user is warned.
+COSTLY_FIXES = frozenset({"server-tools", "too-many-tools", "thinking-disabled", "history-as-text"})
 
 
 @dataclass(frozen=True)

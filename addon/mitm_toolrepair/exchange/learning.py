@@ -12,7 +12,7 @@ from .job import Job
 from .memory import Known
 from .outcomes import Purpose, Unread
 from .plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS, Error, LastStep, Overflow, PassOn
-from .questions import refuses_json_schema
+from .questions import MOST_SCHEMA_FAILURES, failed_with_json_schema
 
 _MOST_NOTES = 64
 _BYTES_PER_TOKEN = 5  # A request with fewer has lost nothing, and need not be read again.
@@ -22,7 +22,11 @@ def learn(job: Job, known: Known, attempts: Sequence[Attempt], step: LastStep, n
     """Gives the kind of question that is paused from now on, if there is one."""
     _learn_fixes(known, attempts)
     _learn_drops(job, known, attempts)
-    known.model.refuses_json_schema |= any(map(refuses_json_schema, attempts))
+    for attempt in attempts:
+        if failed_with_json_schema(attempt):
+            known.model.json_schema_failures += 1 if attempt.head.status >= 500 else MOST_SCHEMA_FAILURES
+        elif attempt.ask.uses_json_schema and attempt.is_answered:
+            known.model.json_schema_failures = 0
     conversation, last = known.conversation, attempts[-1]
     owed = job.original.note(step.owed_note) if isinstance(step, Error) and step.owed_note else ()
     notes = {note.place: note for note in (*conversation.notes, *owed, *last.ask.built.recipe.notes)}

@@ -37,7 +37,7 @@ class OfModel(Lessons):
 
     useless: Counter[StallKind] = field(default_factory=Counter)  # Questions in a row that did not help.
     paused_until: dict[StallKind, float] = field(default_factory=dict)
-    refuses_json_schema: bool = False
+    json_schema_failures: int = 0  # In a row.
     are_tools_checked: bool = False  # It is known whether they reach the model.
     has_cut_a_prompt: bool = False
     stored: dict[str, Stored] = field(default_factory=dict)  # By the id that the agent has, oldest first.

@@ -107,11 +107,11 @@ def mends(job: Job, known: Known, attempts: Sequence[Attempt]) -> Iterator[Ask]:
     """Yields the requests that may cure the last attempt's refusal, the surest first."""
     last = attempts[-1]
     assert isinstance(last.outcome, Refused)
-    diagnosis, sent, builder = (
-        last.outcome.diagnosis,
-        last.ask.built,
-        Builder(job.original, last.ask.built.recipe.notes),
-    )
+    diagnosis, sent, before = last.outcome.diagnosis, last.ask.built, attempts[-2:][0].outcome
+    builder = Builder(job.original, sent.recipe.notes)
+    if len(attempts) == MOST_REQUESTS - 1 and isinstance(before, Refused):
+        lasting = set(diagnosis.causes) & set(before.diagnosis.causes)
+        yield from _new(builder, attempts, mending.last_resorts(job.settings, sent.recipe, lasting), Purpose.FIX)
     yield from _new(builder, attempts, mending.named(job.original, job.settings, sent.recipe, diagnosis), Purpose.FIX)
     is_on_a_question = last.ask.stall is not None  # There is an answer already, and no guess is worth its risk.
     may_guess = job.settings.rewrites and not (is_on_a_question or job.request.server_keeps_history)
@@ -172,7 +172,7 @@ def _retries(job: Job, known: Known, attempts: Sequence[Attempt], reply: Reply) 
         yield Ask(build(job.original, recipe), Purpose.RETRY)
 
 
-# When nothing more is attempts.
+# When nothing more is sent.
 
 
 def _last_step(job: Job, known: Known, attempts: Sequence[Attempt], reply: Reply) -> LastStep:

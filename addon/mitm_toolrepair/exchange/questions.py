@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..common.jsonio import as_dict
+from ..request.causes import Cause
 from ..request.notes import on_loop
 from ..request.question import Question, takes_json_schema
 from ..request.recipe import Recipe, build
@@ -15,8 +16,9 @@ from .memory import Known
 from .outcomes import Ask, Purpose, Refused
 
 _MOST_QUESTIONS = 2
+MOST_SCHEMA_FAILURES = 2  # In a row. One 5xx may pass.
 _FAILED_CALLS = (StallKind.NO_CALL, StallKind.UNUSABLE)
-_ASKED_ONCE = (StallKind.ANNOUNCED, StallKind.UNANNOUNCED)  # The reply may well have been finished.
+_ASKED_ONCE = (StallKind.ANNOUNCED, StallKind.UNANNOUNCED, StallKind.CALL_SHAPED)  # The reply may well be finished.
 TOKENS_OF_A_CALL = 8  # A reply that shows nothing and cost so many held a call, which the server swallowed.
 
 
@@ -26,15 +28,22 @@ def plain_recipe(attempts: Sequence[Attempt]) -> Recipe:
 
 
 def with_json_schema(job: Job, known: Known, attempts: Sequence[Attempt], recipe: Recipe) -> Recipe | None:
-    is_ruled_out = known.model.refuses_json_schema or any(each.ask.uses_json_schema for each in attempts)
-    if is_ruled_out or not takes_json_schema(job.original, job.settings):
+    is_ruled_out = known.model.json_schema_failures >= MOST_SCHEMA_FAILURES
+    if (
+        is_ruled_out
+        or any(each.ask.uses_json_schema for each in attempts)
+        or not takes_json_schema(job.original, job.settings)
+    ):
         return None
     return replace(recipe, uses_json_schema=True)
 
 
-def refuses_json_schema(attempt: Attempt) -> bool:
-    outcome = attempt.outcome
-    return attempt.ask.uses_json_schema and isinstance(outcome, Refused) and outcome.diagnosis.may_be_about_the_request
+def failed_with_json_schema(attempt: Attempt) -> bool:
+    """Says whether the schema may be why the attempt got no answer."""
+    if not (attempt.ask.uses_json_schema and isinstance(attempt.outcome, Refused)):
+        return False
+    error = attempt.outcome.diagnosis
+    return error.is_about_form or error.causes[0] is Cause.UNKNOWN or (error.status >= 500 and not error.says_wait)
 
 
 def _tried_to_call(attempt: Attempt) -> bool:
@@ -53,7 +62,7 @@ def _may_ask(job: Job, known: Known, attempts: Sequence[Attempt], stall: Stall) 
     if job.began < known.model.paused_until.get(stall.kind, job.began):
         return False
     questions = [
-        each.ask for each in attempts if each.ask.purpose is Purpose.QUESTION and not refuses_json_schema(each)
+        each.ask for each in attempts if each.ask.purpose is Purpose.QUESTION and not failed_with_json_schema(each)
     ]
     if any(each.stall and each.stall.kind in _ASKED_ONCE for each in questions):
         return False
@@ -79,7 +88,9 @@ def next_question(job: Job, known: Known, attempts: Sequence[Attempt]) -> Ask | 
     if best is None or not isinstance(best.outcome, Stalled):
         return None
     # What comes of a JSON schema is a call or nothing, so the next question is about the answer before it.
-    if refuses_json_schema(about) or (about.ask.uses_json_schema and about.is_answered and not best.answer.has_words):
+    if failed_with_json_schema(about) or (
+        about.ask.uses_json_schema and about.is_answered and not best.answer.has_words
+    ):
         about = attempts[-2]
     if not isinstance(about.outcome, Stalled) or not _may_ask(job, known, attempts, about.outcome.stall):
         return None

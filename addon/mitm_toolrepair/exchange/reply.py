@@ -1,10 +1,10 @@
 """The one reply that the agent gets, from however many attempts. Nothing else knows what the agent has had."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..common.findings import Transcript
-from ..common.jsonio import dumps_ascii
+from ..common.jsonio import as_dict, dumps_ascii
 from ..request.diagnosis import Diagnosis
 from ..turn.model import TEXT, Call
 from ..turn.verdict import Deliver, Stalled, Texts, Verdict, joined
@@ -165,7 +165,7 @@ class Reply:
         if fits and (isinstance(outcome, Refused | Unread) or ended_cleanly):
             self.send_rest(attempt, output)
         elif isinstance(outcome, Refused):
-            self.fail(attempt, outcome.diagnosis.message, max(outcome.diagnosis.status, 400))
+            self.fail(attempt, outcome.diagnosis.message, max(outcome.diagnosis.status, 400), outcome.diagnosis.labels)
         elif fits and attempt.head.status == 200 and self._job.request.is_stream:
             self.outbox.open(Opening(attempt.number))
             self.outbox.send(output.removesuffix(answer.unframed) if self._tells_breaks else output)
@@ -187,8 +187,10 @@ class Reply:
         if is_rescue or attempt.answer.stop is Stop.RAN_AWAY or attempt.connection is not Connection.OPEN:
             self.outbox.close(End.FINISHED)
 
-    def fail(self, attempt: Attempt, message: str, status: int) -> None:
-        self._fail(attempt, self._api.error(message, status), status)
+    def fail(self, attempt: Attempt, message: str, status: int, labels: Mapping[str, str] | None = None) -> None:
+        error = self._api.error(message, status)
+        as_dict(error["error"]).update(labels or {})
+        self._fail(attempt, error, status)
 
     def tell_overflow(self, attempt: Attempt, diagnosis: Diagnosis) -> None:
         error = self._api.overflow(diagnosis.message, diagnosis.counts.prompt, diagnosis.counts.window)

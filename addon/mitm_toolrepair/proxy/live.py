@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
 from mitmproxy import http
 from mitmproxy.proxy.mode_specs import ReverseMode
@@ -112,8 +113,11 @@ class Live:
             headers.pop("content-digest", None)
         if ask.built.flags is not None:
             headers.set_all(_FLAGS, [",".join(ask.built.flags)] if ask.built.flags else [])
-        if number and "idempotency-key" in headers:  # With the same key, the provider would repeat its answer.
-            headers["idempotency-key"] += f"-{number}"
+        # Under the same key the provider repeats its answer, which is right only for a plain retry.
+        asks = pairwise(each.ask for each in self.exchange.attempts)
+        changes = sum(1 for before, each in asks if each.stall or each.built.digest != before.built.digest)
+        if changes and "idempotency-key" in headers:
+            headers["idempotency-key"] += f"-{changes}"
         if number and 0 in self.heads and (state := self.heads[0].headers.get("x-codex-turn-state")):
             headers.setdefault("x-codex-turn-state", state)
         return request

@@ -1,5 +1,6 @@
 """Works out the report on an exchange from its attempts and its reply. It changes nothing."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -7,7 +8,7 @@ from itertools import pairwise
 from ..common.findings import FIXED, UNFIXED, Asking, Finding, Outcome, Repair, Transcript
 from ..exchange.attempt import Attempt, last_taken
 from ..exchange.exchange import Exchange
-from ..exchange.job import Access
+from ..exchange.job import Access, Job
 from ..exchange.learning import has_helped
 from ..exchange.outcomes import Purpose, Refused, Unreachable, Unread
 from ..exchange.plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS, Error, Overflow, PassOn, mends
@@ -25,6 +26,10 @@ _PAUSED = (
     f"{MOST_USELESS_QUESTIONS} questions in a row did not help, so `{{}}` is paused for {PAUSE_SECONDS // 60} minutes"
 )
 _OVERFLOW = "the conversation is too long, and the agent was told so in the words that it compacts on"
+_STATELESS = (
+    "has no stored response for previous_response_id. Have the agent send its whole history; in VS Code, set "
+    "zeroDataRetentionEnabled for the model"
+)
 _WITHHELD = "a call was withheld, so that no agent closes and runs it"
 _DROPS = {
     Seen.ONE_WINDOW: (
@@ -163,6 +168,15 @@ def _is_refusal(attempt: Attempt) -> bool:
     return isinstance(attempt.outcome, Refused) and not attempt.answer.has_released
 
 
+def _objection(job: Job, diagnosis: Diagnosis) -> str:
+    previous = job.request.previous_response
+    if previous and (previous in diagnosis.text or re.search("previous.response", diagnosis.text, re.IGNORECASE)):
+        return _STATELESS
+    if diagnosis.status == 404 and "/v1/v1/" in job.endpoint:
+        return "the path has /v1 twice; take it off the end of the agent's base URL"
+    return f"objects to {diagnosis.causes[0]}"
+
+
 def _about_refusal(exchange: Exchange, attempt: Attempt, diagnosis: Diagnosis) -> Finding:
     attempts = exchange.attempts
     if exchange.job.access is Access.RESEND:
@@ -173,7 +187,7 @@ def _about_refusal(exchange: Exchange, attempt: Attempt, diagnosis: Diagnosis) -
     new = [edit.repair for edit in edits if edit not in attempts[0].ask.built.applied]
     tried = [Repair(each.rule, f"{verb}: {each.hint}", each.path) for each in new]
     answer = "an error" if attempt.head.status == 200 else attempt.head.status
-    error = Repair("provider-error", f"the provider answered with {answer}, and objects to {diagnosis.causes[0]}")
+    error = Repair("provider-error", f"the provider answered with {answer}, and {_objection(exchange.job, diagnosis)}")
     return Finding(Outcome.REFUSED, [*tried, error], before=diagnosis.text, status=attempt.head.status)
 
 

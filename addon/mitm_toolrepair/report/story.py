@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..common.findings import UNFIXED, Finding, Outcome, Repair, Transcript
+from ..common.findings import COSTLY_FIXES, UNFIXED, Finding, Outcome, Repair, Transcript
 from .report import Report
 from .text import Line, Style, printable, word
 
@@ -20,6 +20,8 @@ def comment(report: Report) -> str:
 
 
 def _is_warning(finding: Finding) -> bool:
+    if finding.status and not COSTLY_FIXES.isdisjoint(finding.rules):
+        return True
     return finding.outcome in UNFIXED or finding.outcome is Outcome.FAILED or "as-written" in finding.rules
 
 

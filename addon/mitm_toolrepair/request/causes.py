@@ -25,6 +25,7 @@ class Cause(StrEnum):
     ONE_IMAGE = "an image"
     THINKING = "thinking"
     FLAG = "a beta flag"
+    TOOL_COUNT = "the number of tools"
     # The request is malformed, and the error does not say where.
     VAGUE = "the request, without saying why"
     # Faults of form.
@@ -39,6 +40,7 @@ class Cause(StrEnum):
     SCHEMA_FORM = "the form of a schema"
     SCHEMA_PATTERN = "a pattern in a schema"
     SCHEMA_ENUM = "an enum in a schema"
+    SCHEMA_REQUIRED = "a required field that its schema does not define"
     SCHEMA_KEYWORD = "a keyword in a schema"
     STRICT_MODE = "strict mode"
     PAST_ARGUMENTS = "the arguments of a past call"
@@ -61,6 +63,7 @@ class Cause(StrEnum):
     CHOICE_FORM = "the form of tool_choice"
     CHOICE = "a forced call"
     FIELD = "a field or its value"
+    PLACE = "what stands at a place in the request"
 
 
 def near(first: str, second: str, most: int = 100) -> str:
@@ -119,8 +122,8 @@ BEYOND_MENDING = _compiled(
         Cause.POLICY: r"(?:content|usage).(?:polic|filter|management|exists risk)|safety system|flagged|moderation"
         r"|inappropriate|sensitive content|敏感|违规",
         # Claude Code cures these itself, and loses less than a fix would.
-        Cause.AGENTS_STATE: r"thinking.{0,80}cannot be modified",
-        Cause.MOVED_SIGNATURE: r"(?:thinking|signature).{0,80}different conversation",
+        Cause.AGENTS_STATE: r"(?:thinking|blocks?).{0,80}cannot be modified",
+        Cause.MOVED_SIGNATURE: r"(?:thinking|signature|block).{0,80}different conversation",
     }
 )
 
@@ -129,6 +132,10 @@ UNKNOWN_KEY = (
     r"|cannot find field"
 )
 UNSUPPORTED = rf"{UNKNOWN_KEY}|unsupported|not (?:\w+ )?(?:supported|permitted|allowed|valid)|n['’o]t support|不支持"
+TOO_MANY = r"too (?:many|long)|at most|max(?:imum)?\b|more than|exceed|up to|\blimit"
+ONLY_ONE_OF = r"one of .{0,80}(?:can|may)|only (?:\w+ )?one\b|\bboth\b|mutually exclusive|together|same time"
+ONLY_TEXT = r"content\W* (?:must|should) be (?:an? )?(?:valid )?string|only\W+(?:support\w* )?text\b"
+_BLANK = r"empty|\b(?:null|none|nil)\b|too short|at least 1|(?:invalid|not of) type|should be|does not match|不能为空"
 _MISSING = r"missing|required|must (?:be (?:passed|provided|included|sent|present)|contain|include|start)|expected|缺少"
 _THINKING = r"reasoning|reasoner|thinking|思考"
 _CHOICE = r"tool.?choice|forc\w+ (?:tool|function)|function.calling.config"
@@ -167,6 +174,9 @@ LIMITS = _compiled(
         Cause.FLAG: near(
             r"beta.(?:flag|header|feature)|anthropic.beta", rf"{UNSUPPORTED}|invalid|unexpected|not (?:yet )?available"
         ),
+        Cause.TOOL_COUNT: r"\A(?!.*(?:token|char|byte|\bname\b|description|context|prompt)).*(?:"
+        + near(r"\b(?:tools|functions|function.declarations)\b(?![.\[]\w)", TOO_MANY, 60)
+        + ")",
     }
 )
 
@@ -200,6 +210,7 @@ FAULTS_OF_FORM = _compiled(
             r"pattern|regex", r"must (?:start|end|begin)|anchor|schema|grammar|look.?(?:ahead|around|behind)|compil"
         ),
         Cause.SCHEMA_ENUM: r"\benum\b",
+        Cause.SCHEMA_REQUIRED: near(r"\brequired\b", r"not (?:defined|exist|found|in)\b|un(?:defined|specified)"),
         Cause.SCHEMA_KEYWORD: near(_SCHEMA, rf"{UNSUPPORTED}|invalid|fail|keyword|grammar"),
         Cause.STRICT_MODE: r"\bstrict\b|required to be supplied",
         Cause.PAST_ARGUMENTS: r"(?:call|function|tool)\W+arguments|arguments\W.{0,40}json|unterminated string"
@@ -222,11 +233,13 @@ FAULTS_OF_FORM = _compiled(
             r"signature|encrypted.content",
             r"invalid(?:\b|(?=_enc))|not valid|corrupt|verif|decrypt|field required|malformed",
             40,
-        ),
-        Cause.MISSING_SIGNATURE: near("thought.?signature", "missing|required|lack"),
+        )
+        + r"|item\['content'\] is not an array",  # llama-server takes only reasoning in plain text.
+        Cause.MISSING_SIGNATURE: near("thought.?signature|reasoning.details", "missing|require|lack"),
         Cause.REASONING: near(
             r"reasoning_content|\.reasoning\b|['\"`]reasoning['\"`]|(?:thinking|reasoning) (?:block|item)", UNSUPPORTED
-        ),
+        )
+        + r"|(?:variant|tag|content.type)\W+(?:redacted_)?thinking",
         Cause.MISSING_REASONING: near(
             r"reasoning.content|content\S*\.thinking|thinking (?:block|content)|reasoning (?:field|text)",
             _MISSING + "|passed back|回传",
@@ -256,6 +269,7 @@ FAULTS_OF_FORM = _compiled(
         Cause.CHOICE_FORM: rf"\A(?!.*(?:{_THINKING})).*(?:{_CHOICE})",
         Cause.CHOICE: _CHOICE,
         Cause.FIELD: rf"{UNSUPPORTED}|invalid.value|input should be ['\"]|must be one of|(?:string|array) too long",
+        Cause.PLACE: near(r"""\w[.\[_]\w|['"`]\w+['"`]""", f"{_BLANK}|{TOO_MANY}|{ONLY_ONE_OF}") + f"|{ONLY_TEXT}",
     }
 )
 
@@ -267,8 +281,8 @@ SPEAKS_OF_FORM = re.compile(
     re.IGNORECASE,
 )
 SAYS_NOTHING = re.compile(
-    r"(?:\W|\d|_|an?\b|the|is|was|in|from|with|your|this|bad|invalid|illegal|malformed|unprocessable|entity|request"
+    r"(?:\W|\d|_|an?\b|the|is|was|from|with|your|this|bad|invalid|illegal|malformed|unprocessable|entity|request"
     r"|input|body|format|provider|upstream|backend|api|http|status|code|returned|rejected|failed|errors?|occurred"
-    r"|unknown|unexpected|something|went|wrong|please|check|and|try|again|chat|setting|client|请求|错误|失败|无效)+",
+    r"|unknown|unexpected|something|went|wrong|please|check|and|try|again|chat|setting|client|in|请求|错误|失败|无效)+",
     re.IGNORECASE,
 )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from ..common.jsonio import Json, as_dict, as_list, loads_or
+from ..common.jsonio import Json, as_dict, as_list, as_text, loads_or
 from ..common.limits import LimitExceeded
 from ..turn.model import Request
 from . import causes
@@ -15,7 +15,7 @@ from .walk import nodes
 
 _LEAST_ROOM = 2000  # With less left to answer in, a history is as good as too long.
 _MARGIN = 64  # Servers count the same prompt a little differently at different stages.
-_COUNT = r"(?<![\w.-])(\d{1,3}(?:,\d{3})+|\d{4,9})(?![\w-])"
+_COUNT = r"(?<![\w.-])(\d{1,3}(?:,\d{3})+|\d{4,9})(?![\w-]|,\d| characters)"
 _WINDOW = [
     re.compile(pattern + _COUNT, re.IGNORECASE)
     for pattern in (
@@ -93,6 +93,7 @@ class Diagnosis:
     places: tuple[Place, ...] = ()  # In the request, where the error's structure gives them.
     says_wait: bool = False
     counts: Counts = field(default_factory=Counts)
+    labels: Mapping[str, str] = field(default_factory=dict)  # Its `type` and `code`, by which agents pick their wait.
 
     @property
     def most_output(self) -> int:
@@ -101,10 +102,6 @@ class Diagnosis:
     @property
     def is_about_form(self) -> bool:
         return self.causes[0] is Cause.VAGUE or self.causes[0] in causes.FAULTS_OF_FORM
-
-    @property
-    def may_be_about_the_request(self) -> bool:
-        return self.is_about_form or self.causes[0] is Cause.UNKNOWN or self.status in (500, 501)
 
     @property
     def may_pass(self) -> bool:
@@ -116,7 +113,8 @@ class Diagnosis:
     @property
     def invites_guessing(self) -> bool:
         """Says whether the request is surely malformed. An error about one field has said all that there is to say."""
-        return self.is_about_form and self.status in _ABOUT_THE_REQUEST and self.causes != (Cause.FIELD,)
+        is_about_one_field = self.causes[0] is Cause.FIELD
+        return self.is_about_form and self.status in _ABOUT_THE_REQUEST and not is_about_one_field
 
 
 def place_in(path: str) -> Place:
@@ -158,6 +156,21 @@ def _field_names(request: Request) -> Iterator[str]:
             continue
 
 
+def _settings_of(original: Original) -> Iterator[str]:
+    """Gives the names and plain values of the request's own fields, but for those that its format turns on."""
+    conversation = original.conversation()
+    known = {*conversation.essential_fields, *conversation.renamed_fields, *conversation.history_pointers}
+    known |= {conversation.history_key, *(keys[0] for keys in conversation.thinking_fields)}
+    for key, value in conversation.body.items():
+        if key not in known:
+            yield from (word for word in (key, *map(as_text, as_list(value) or [value])) if word not in known)
+
+
+def _without_quotations(text: str, body: bytes) -> str:
+    """Masks each word that is a whole key or value somewhere in the request."""
+    return _masked(text, (word for word in set(re.findall(r"[\w-]+", text)) if f'"{word}"'.encode() in body))
+
+
 def _status_within(codes: list[str]) -> int:
     given = [int(code) for code in codes if re.fullmatch(r"[45][0-9][0-9]", code)]
     named = [status for words, status in _STATUS_OF_TYPE if re.search(words, " ".join(codes), re.IGNORECASE)]
@@ -179,13 +192,17 @@ def _causes(status: int, codes: str, message: str, text: str, counts: Counts, or
     if coded := [cause for cause, words in causes.BY_CODE.items() if words.search(codes)]:
         return coded[:1]
     request = original.request
-    names = [request.model, *(tool.name for tool in request.tools.tools)]
+    names = [request.model, *(tool.name for tool in request.tools.tools), *_settings_of(original)]
     message, text = (_masked(_QUOTED_INPUT.sub("", each), names) for each in (message, text))
     pointers = original.api.conversation.history_pointers
     if request.server_keeps_history and any(pointer in text for pointer in pointers):
         return [Cause.AGENTS_STATE]
     own_words = _masked(message, _field_names(request))
-    beyond = [cause for cause, words in causes.BEYOND_MENDING.items() if words.search(own_words)]
+    beyond = [
+        cause
+        for cause, words in causes.BEYOND_MENDING.items()
+        if words.search(own_words) and words.search(_without_quotations(own_words, original.body))
+    ]
     if beyond in ([], [Cause.MODEL]):  # Errors about a limit speak of the model too.
         if limits := [cause for cause, words in causes.LIMITS.items() if words.search(own_words)]:
             return limits[:1]
@@ -224,4 +241,5 @@ def diagnose(
     found = _causes(status, " ".join(codes), message, text, counts, original)
     if found[0] in (Cause.OVERFLOW, Cause.VAGUE, Cause.UNKNOWN, Cause.SERVER, *causes.FAULTS_OF_FORM):
         found = [Cause.ALLOWANCE] if counts.limit else [Cause.ROOM, Cause.OVERFLOW] if counts.room else found
-    return Diagnosis(status, tuple(found), message, text, places, says_wait, counts)
+    labels = {key: value for key, value in fields if key in ("type", "code") and "_" in value}
+    return Diagnosis(status, tuple(found), message, text, places, says_wait, counts, labels)

@@ -6,6 +6,7 @@ from functools import cache
 
 from ..common.jsonio import as_dict, loads_or
 from ..common.settings import Settings
+from .causes import Cause
 from .diagnosis import Diagnosis
 from .fixes import FIXES
 from .fixes.base import Case, Cost, Fix, Guess, Scope
@@ -41,6 +42,12 @@ def named(original: Original, settings: Settings, refused: Recipe, diagnosis: Di
     yield refused.plus(edit for fix in answering if fix.cost is Cost.HARMLESS for edit in edits(fix))
     for cost in (Cost.LOSSY, Cost.LAST_RESORT):
         yield from (refused.plus(edits(fix)) for fix in answering if fix.cost is cost)
+
+
+def last_resorts(settings: Settings, refused: Recipe, lasting: set[Cause]) -> list[Recipe]:
+    """Gives those for the causes that have outlasted a fix, the surest first."""
+    fixes = [fix for fix in allowed(settings) if fix.cost is Cost.LAST_RESORT and lasting & set(fix.answers)]
+    return [refused.plus([Edit(fix.name)]) for fix in reversed(fixes) if fix.aim is None]
 
 
 def guesses(builder: Builder, settings: Settings, first: Recipe, sure: list[Edit]) -> Iterator[Recipe]:

@@ -13,7 +13,8 @@ from .original import Original
 _PIECE = re.compile(r"[^\w\n]?[^\W\d]+|\d{1,3}| ?[^\w\s]+")
 _FEWEST_TOOL_TOKENS = 150  # Fewer are lost in the error of the estimate.
 _TEMPLATE_TOKENS = 100
-_WINDOW_STEP, _WINDOW_SLACK = 1024, 8
+_WINDOW_STEP = 1024
+_SLACK_BELOW, _SLACK_ABOVE = 8, 32  # Ollama keeps half a window, and some of the first tokens.
 
 
 class Seen(Enum):
@@ -25,7 +26,7 @@ class Seen(Enum):
 
 
 def is_a_window(count: int) -> bool:
-    return count > _WINDOW_STEP and (count + _WINDOW_SLACK) % _WINDOW_STEP <= 2 * _WINDOW_SLACK
+    return count > _WINDOW_STEP and (count + _SLACK_BELOW) % _WINDOW_STEP <= _SLACK_BELOW + _SLACK_ABOVE
 
 
 def _fewest_tokens(texts: Iterable[str], enough: int) -> int:

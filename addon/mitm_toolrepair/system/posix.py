@@ -123,7 +123,8 @@ def shell_comment(text: str) -> str:
 def shell_command(variables: Mapping[str, str], words: Sequence[str]) -> str:
     """Gives one line that runs a command with these variables. A value `$NAME` stands for that variable's."""
     values = {
-        name: f'"{value}"' if value[:1] == "$" else value and shlex.quote(value) for name, value in variables.items()
+        name: f'"{value}"' if re.fullmatch(r"\$\w+", value) else value and shlex.quote(value)
+        for name, value in variables.items()
     }
     return " ".join([*(f"{name}={value}" for name, value in values.items()), shlex.join(words)])
 

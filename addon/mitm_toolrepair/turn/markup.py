@@ -34,6 +34,7 @@ class Settled:
     open_from: int | None = None  # The answer ends in openers, with no call after them.
     is_only_fenced: bool = False
     shows_markup: bool = False
+    last_markers: str = ""  # These follow the answer's last word.
 
     def cuts_but_for(self, kept: Collection[Leak]) -> dict[Channel, list[Range]]:
         """Gives the cuts that leave these leaks in the text."""
@@ -221,7 +222,9 @@ class Markup:
             if is_fenced and not self._is_about_markup:
                 settled.is_only_fenced |= isinstance(self._admit_fenced(leak), list)
             settled.findings.append(self._left(leak, Gate.GRAMMAR_OFF if is_fenced else Gate.IN_CODE))
-        settled.shows_markup = bool(ledger.leaks) and ledger.leaks[-1].end >= ledger.prose_end
+        settled.last_markers = channel.text[ledger.prose_end :].rstrip()
+        ending = [leak for leak in ledger.leaks[-1:] if leak.end >= ledger.prose_end]
+        settled.shows_markup = any(leak.gate is not Gate.NOT_VALID for leak in ending)
 
     def _admit_fenced(self, leak: Leak) -> list[Candidate] | Gate:
         admitted = gates.admit(leak, self._request, self._settings)

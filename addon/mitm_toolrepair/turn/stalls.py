@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from ..leaks.intent import asks_about_markup
 from ..leaks.ledger import Gate
 from ..words import cues
 from ..words.cues import says
@@ -27,6 +28,11 @@ UNANNOUNCED = Stall(
 )
 LOOP = Stall(StallKind.LOOP, "The model keeps making the same tool calls, with the same results.")
 RUNAWAY = Stall(StallKind.RUNAWAY, "The reply repeated itself without end, so it was cut.")
+_CALL_SHAPED = Stall(
+    StallKind.CALL_SHAPED,
+    "The reply ended in text that looks like a tool call, so nothing was run. If a call was meant, make it as a tool "
+    "call. If not, send none.",
+)
 _NO_ARGUMENTS = "A tool call in the reply had none of the arguments that the tool requires, so it was not run."
 
 
@@ -62,7 +68,10 @@ def find_stall(
         return Stall(StallKind.EMPTY, "The reply held no text and no tool call.")
     if request.must_call:
         return Stall(StallKind.NO_CALL, "This request requires a tool call, and the reply held none.")
-    is_free_prose = not (request.wants_json or request.has_stop_sequences or markup.shows_markup)
+    is_data = request.wants_json or markup.shows_markup
+    if not is_data and _ends_in_the_shape_of_a_call(words + markup.last_markers, request):
+        return _CALL_SHAPED
+    is_free_prose = not (is_data or request.has_stop_sequences)
     if is_free_prose and announces(words, lambda: request.past.latest):
         return Stall(StallKind.ANNOUNCED, "The reply said what comes next, but held no tool call, so nothing was run.")
     return None
@@ -89,6 +98,28 @@ def _broken_call(request: Request, natives: list[Checked], markup: Settled) -> S
     if markup.is_only_fenced:
         return Stall(StallKind.UNUSABLE, "The reply showed a tool call in a code block, which is not run.")
     return None
+
+
+# By the last character of a text, the way in which its JSON or its element begins.
+_OPENERS = {"}": r'\{\s*"', "]": r"\[\s*\{", ">": r"<[\w|｜]"}
+_EMPTY_ELEMENT = re.compile(r"<([\w:.-]+)\s*(?:/>|>\s*</\1>)")
+_NAME_IN_JSON = re.compile(r'"([\w.:-]+)"')
+_NAME_IN_A_TAG = re.compile(r"""[<=>:]["']?([\w.-]+)(?=["'<>/]|\s+[\w-]+=|\s*/?>)""")
+
+
+def _ends_in_the_shape_of_a_call(words: str, request: Request) -> bool:
+    """Says whether the answer ends in JSON or an element that names a tool on offer, or is one empty element."""
+    prose = _CODE.sub("| code", words)
+    opener = _OPENERS.get(prose[-1])
+    start = re.search(rf"(?m)(?:^|(?<=[:.] ))(?={opener})", prose) if opener else None
+    if start is None:
+        return False
+    lead, shape = prose[: start.start()], prose[start.start() :]
+    names = _NAME_IN_A_TAG.findall(shape[:_LOOK_BACK]) if shape[0] == "<" else []
+    if not (_EMPTY_ELEMENT.fullmatch(prose) or any(map(request.tools.named, names + _NAME_IN_JSON.findall(shape)))):
+        return False
+    is_shown = says(cues.last_sentence(lead[-_LOOK_BACK:]), Cue.EXAMPLE, Cue.WARNS, Cue.WAITS)
+    return not (is_shown or shape in request.past.quotations or asks_about_markup(request.past.latest.ask))
 
 
 _LOOK_BACK = 2000

@@ -21,6 +21,7 @@ class StallKind(StrEnum):
     NO_CALL = "no-call"
     CUT_OFF = "cut-off"
     UNUSABLE = "unusable"
+    CALL_SHAPED = "call-shaped"
     ANNOUNCED = "announced"
     UNANNOUNCED = "unannounced"
     BROKEN = "broken"

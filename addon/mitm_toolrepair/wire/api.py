@@ -162,7 +162,7 @@ class BodyWriter(Writer):
 
 
 def openai_error(message: str, status: int) -> Object:
-    kind = "server_error" if status >= 500 else "invalid_request_error"
+    kind = "server_error" if status >= 500 else "rate_limit_exceeded" if status == 429 else "invalid_request_error"
     return {"error": {"message": message, "type": kind, "code": status}}
 
 
@@ -193,7 +193,6 @@ class Pieces:
 class Api:
     name: str
     title: str
-    agents: tuple[str, ...] = ()  # These known agents speak it.
     path: re.Pattern[str]
 
     read_request: Callable[[Object, str], Request]  # What it gives keeps no hold on the history, which is large.

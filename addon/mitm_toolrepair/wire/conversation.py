@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -14,6 +14,7 @@ from ..common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dump
 from .events import Object
 
 SYSTEM, DEVELOPER, USER, ASSISTANT, TOOL = "system", "developer", "user", "assistant", "tool"
+_GROUP_KEYS = ("tools", "functionDeclarations", "function_declarations")
 # Agents add these to the user's side of the conversation.
 _FROM_THE_AGENT = re.compile(r"(?s)<(system-reminder|environment_context|environment_details)>.*?(?:</\1>|\Z)")
 
@@ -100,7 +101,8 @@ class Declaration:
 class Conversation(ABC):
     history_key: ClassVar[str] = "messages"
     history_pointers: ClassVar[tuple[str, ...]] = ()  # They lead to a history that the server keeps.
-    essential_fields: ClassVar[frozenset[str]] = frozenset()  # Without one, it would be another request.
+    # Without one of these, it would be another request.
+    essential_fields: ClassVar[frozenset[str]] = frozenset({"model", "tools", "tool_choice", "stream", "text"})
     # These limit what is spent, where data goes, or what may be done with it.
     user_limits: ClassVar[frozenset[str]] = frozenset({"service_tier", "serviceTier", "max_price"})
     has_call_ids: ClassVar[bool] = True
@@ -201,7 +203,7 @@ class Conversation(ABC):
         raise NotImplementedError
 
     def use_only_functions(self) -> None:  # noqa: B027
-        """Declares the agent's tools of any other kind as functions, in the history too."""
+        """Declares the agent's tools of any other kind or shape as functions, in the history too."""
 
     def server_tools(self) -> list[Object]:
         """Gives those that the agent offers in every request, and that only the provider could run."""
@@ -209,6 +211,19 @@ class Conversation(ABC):
 
     def keep_only(self, name: str) -> None:
         self.body["tools"] = [tool for tool in dicts(self.body.get("tools")) if name_of(tool) == name]
+
+    def drop_tools(self, names: Container[str]) -> None:
+        """A group that loses all its tools goes with them."""
+
+        def without(tools: Json) -> list[Object]:
+            kept = []
+            for tool in dicts(tools):
+                members = {key: without(tool[key]) for key in _GROUP_KEYS if key in tool}
+                if all(members.values()) and (members or name_of(tool) not in names):
+                    kept.append(tool | members)
+            return kept
+
+        self.body["tools"] = without(self.body.get("tools"))
 
     def stop_thinking(self) -> None:  # noqa: B027
         """Turns thinking off for this request."""

@@ -43,6 +43,10 @@ def with_tool(other):
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "PIXELS"}}
 WITH_IMAGE = request("anthropic", said=[{"type": "text", "text": "Look."}, IMAGE])
+DOCUMENT = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "Minutes."}}
+REFERENCE = {"type": "tool_result", "tool_use_id": "c", "content": [{"type": "tool_reference", "tool_name": "now"}]}
+SEARCHED = request_with("anthropic", [HI, called("c"), result("c")])
+SEARCHED["messages"][-1]["content"], SEARCHED["tools"][-1]["defer_loading"] = [REFERENCE], True
 INTERRUPTED = request_with("chat", [HI, called(), ASK])
 STRICT = request("chat") | {"tools": [{"type": "function", "function": {"name": "t", "strict": True}}]}
 
@@ -51,6 +55,12 @@ FAULTS = {
     "empty-tools": (chat(tools={}, tool_choice="auto"), '"tool', None),
     "function-tools": (with_tool({"type": "custom", "name": "patch"}), "custom", '"patch"'),
     "server-tools": (with_tool({"type": "web_search"}), "web_search", None),
+    "too-many-tools": (chat(), '"now"', '"grep"'),
+    "tool-reference": (("anthropic", SEARCHED), "defer_loading", "The tool now is available."),
+    "content-parts": (("anthropic", request("anthropic", said=[DOCUMENT])), '"document"', '"content": "Minutes."'),
+    "schema-required": (chat(tools={"t": tool(["a", "b"], a="string")}), None, '"required": ["a"]'),
+    "thinking-disabled": (("responses", request("responses", reasoning={"effort": "high"})), "high", '"none"'),
+    "history-as-text": (("anthropic", request_with("anthropic", [HI, called(), result()])), "tool_use", "Contents."),
     "tool-description": (with_tool({"type": "function", "name": "t", "description": None}), "null", None),
     "images": (("anthropic", WITH_IMAGE), "PIXELS", "cannot see images"),
     "image-refused": (("anthropic", WITH_IMAGE), "PIXELS", "did not take it"),
@@ -97,6 +107,7 @@ FAULTS = {
     "choice-named": (chat(tool_choice=NAMED), "bash", '"tool_choice": "required"'),
     "choice-auto": (chat(tool_choice="required"), None, '"tool_choice": "auto"'),
     "loose-item": (("responses", request("responses", input=[{"type": "reasoning", "id": "rs_1"}])), "rs_1", None),
+    "empty-fields": (chat(stop=None), "stop", None),
     "stray-fields": (chat(store=False, seed=7), "store", '"seed": 7'),
 }
 DOCUMENTED = {row[0][0]: row[2][0] for row in rows("docs/requests.md", "| Fix | What it does |")}
@@ -222,8 +233,12 @@ def fixed(fix, api, body):
         "stray-fields": Field(("seed",)),
         "signature-foreign": {hash("S")},
         "loose-item": "rs_1",
+        "too-many-tools": Field(("tools",), "now"),
     }
-    targets |= dict.fromkeys(("server-tools", "thinking-off"), Field(("seed",))) | {"output-limit": 9, "output-room": 9}
+    targets |= dict.fromkeys(("server-tools", "thinking-off", "empty-fields"), Field(("seed",))) | {
+        "output-limit": 9,
+        "output-room": 9,
+    }
     fix.apply(Case(conversation, wire.read_request(body, "/v1beta/models/kimi:generateContent"), targets.get(fix.name)))
     conversation.save()
     return copy

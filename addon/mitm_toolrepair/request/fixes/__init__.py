@@ -1,12 +1,13 @@
 """The fixes, in the order in which they are applied. A fix applies to a request if it changes it."""
 
-from . import features, fields, history, images, prompt, reasoning, roles, schemas, tools
+from . import content, features, fields, history, prompt, reasoning, roles, schemas, tools
 
 FIXES = (
     schemas.remove_anchors,
     tools.drop_empty_tools,
     tools.use_only_functions,
     tools.drop_server_tool,
+    tools.drop_surplus_tools,
     tools.describe_tools,
     tools.rename_tools,
     schemas.full_json_schema,
@@ -16,10 +17,13 @@ FIXES = (
     schemas.usual_forms,
     schemas.describe_patterns,
     schemas.describe_enums,
+    schemas.describe_required,
     schemas.not_strict,
     schemas.core_keywords,
-    images.leave_out_all,
-    images.leave_out_refused,
+    content.write_references,
+    content.write_parts,
+    content.leave_out_all,
+    content.leave_out_refused,
     history.mend_arguments,
     history.answer_calls,
     history.quote_orphans,
@@ -37,6 +41,8 @@ FIXES = (
     roles.alternate,
     reasoning.stop_for_unsigned_call,
     reasoning.pad,
+    reasoning.stop_for_good,
+    reasoning.write_history,
     reasoning.stop_for_forced_call,
     tools.force_by_narrowing,
     tools.stop_forcing,
@@ -47,6 +53,7 @@ FIXES = (
     features.drop_newest_flag,
     reasoning.loosen_item,
     history.go_on_from_stored,
+    fields.drop_blank_field,
     fields.drop_field,
 )
 BY_NAME = {fix.name: fix for fix in FIXES}

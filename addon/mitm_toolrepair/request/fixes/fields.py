@@ -1,27 +1,31 @@
-"""Finds the one field that an error refuses, and leaves out that and no other."""
+"""Finds the places that an error points at, and makes the smallest edit at each."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...common.jsonio import Json, dumps
 from ...wire.events import Object
-from ..causes import UNKNOWN_KEY, Cause
+from ..causes import ONLY_ONE_OF, TOO_MANY, UNKNOWN_KEY, Cause
 from ..diagnosis import Diagnosis, place_in
-from .base import Case, Guess, Reach, lossy
+from .base import Case, Guess, Reach, harmless, lossy
 
 Keys = tuple[str, ...]  # A path with no indexes, so that it holds for every message.
 
-_ESSENTIAL = frozenset(
-    {"model", "tools", "tool_choice", "stream", "role", "content", "text", "type", "id", "name", "description"}
-)
+_OF_A_PART = frozenset({"role", "content", "type", "id", "name", "description"})  # Inside an item, these make it up.
+_LABELS = ("id", "name")  # A message can do without them.
 # What these hold is the agent's or the model's, whatever its keys are called.
 _OPAQUE = frozenset({"parameters", "input_schema", "parametersJsonSchema", "schema", "arguments", "args", "response"})
+_BLANKS: tuple[Json, ...] = (None, "", [], {})
 _DEEPEST = 8
-_ADVICE = re.compile(r"\b(?:expected|use|instead|when|while|with|supported (?:values|parameters))\b.*", re.IGNORECASE)
+_ADVICE = re.compile(
+    r"""(?:(?<![\w'"`.])(?:expected|use|instead|when|while|with|supported (?:values|parameters))\b|, value:)[^;\n]*""",
+    re.IGNORECASE,
+)
 _NAMED = re.compile(
-    r"""([\w$]+(?:(?:\.|\[)[\w$]+\]?)+)|(?<=['"`:=(,]) ?(\w+)(?![ \w-]{3})|(\w+_\w+)"""
-    r"""|(?:parameter|field|argument|property|key)s?:? (\w+)|^(\w+)(?::| is)""",
+    r""" ?([\w$]+(?:(?:\.|\[)[\w$]+\]?)+)|(?<=['"`:=(,]) ?(\w+)(?![ \w-]{3})|(\w+_\w+)"""
+    r"""|(?:parameter|field|argument|property|key)s?:?(?= (\w+))|^(\w+)(?::| is)""",
     re.MULTILINE,
 )
 
@@ -29,6 +33,7 @@ _NAMED = re.compile(
 class Field(NamedTuple):
     keys: Keys
     value: str | None = None  # As JSON, if it is only this value that was refused.
+    most: int = 0  # So many may stay, if it was refused for its number.
 
     def __str__(self) -> str:
         return ".".join(self.keys) + ("" if self.value is None else f"={self.value}")
@@ -44,17 +49,26 @@ def _holders(value: Json, keys: Keys = ()) -> Iterator[tuple[Keys, Object]]:
                 yield from _holders(item, (*keys, key))
 
 
+def _is_essential(case: Case, keys: Keys, holder: Object) -> bool:
+    key = keys[-1]
+    if holder.get("type") == key or ("role" in holder and key in ("role", "content")):
+        return True
+    if holder[key] is None or holder[key] == [] or ("role" in holder and key in _LABELS):
+        return False
+    return key in case.conversation.essential_fields or (len(keys) > 1 and key in _OF_A_PART)
+
+
 def _may_go(case: Case, keys: Keys, holder: Object) -> bool:
-    conversation, key = case.conversation, keys[-1]
-    limits = conversation.user_limits
-    is_essential = key in _ESSENTIAL or key in conversation.essential_fields or holder.get("type") == key
-    is_history = keys == (conversation.history_key,) or keys[0] in conversation.history_pointers
-    is_kept_by_server = case.request.server_keeps_history and keys[0] == conversation.history_key
-    holds_a_limit = any(not limits.isdisjoint(inner) for _, inner in _holders(holder[key]))
-    return not (is_essential or is_history or is_kept_by_server or holds_a_limit) and limits.isdisjoint(keys)
+    conversation, limits = case.conversation, case.conversation.user_limits
+    if keys == (conversation.history_key,) or keys[0] in conversation.history_pointers:
+        return False
+    if case.request.server_keeps_history and keys[0] == conversation.history_key:
+        return False
+    holds_a_limit = any(not limits.isdisjoint(inner) for _, inner in _holders(holder[keys[-1]]))
+    return limits.isdisjoint(keys) and not holds_a_limit and not _is_essential(case, keys, holder)
 
 
-def _located(named: Keys, present: dict[Keys, Json]) -> list[Keys]:
+def _located(named: Keys, present: dict[Keys, list[Object]]) -> list[Keys]:
     """An error's path has steps that the request lacks, such as `body` or a union's tag, and may leave some out."""
     alike = [keys for keys in present if keys[-1:] == named[-1:]]
     if inside := [keys for keys in alike if len(named) > 1 and set(keys) <= set(named)]:
@@ -62,42 +76,65 @@ def _located(named: Keys, present: dict[Keys, Json]) -> list[Keys]:
     return [named] if named in present else alike
 
 
-def _named_in(message: str, present: dict[Keys, Json]) -> list[Keys]:
-    text = _ADVICE.sub("", message)
-    places = [place_in("".join(found)) for found in _NAMED.findall(text)]
+def complaint_of(diagnosis: Diagnosis) -> str:
+    """Gives the error's words without its advice, which names things that are not at fault."""
+    return _ADVICE.sub("", diagnosis.message)
+
+
+def _pointed_at(diagnosis: Diagnosis, present: dict[Keys, list[Object]]) -> Iterator[list[Keys]]:
+    """Yields the places that the error's structure gives, and then those in its words."""
+    may_lose_any = Cause.FIELD in diagnosis.causes and not re.search(ONLY_ONE_OF, diagnosis.message, re.IGNORECASE)
+    text = complaint_of(diagnosis) if may_lose_any else diagnosis.message
+    in_words = [place_in("".join(found)) for found in _NAMED.findall(text)]
     spelt_out = [
         keys for keys in present if len(keys) == 1 and "_" in keys[0] and keys[0].replace("_", " ") in text.lower()
     ]
-    return [tuple(step for step in place if isinstance(step, str)) for place in places] + spelt_out
+    for places in (diagnosis.places, in_words + spelt_out):
+        named = [tuple(step for step in place if isinstance(step, str)) for place in places]
+        found = list(dict.fromkeys(keys for each in named for keys in _located(each, present)))
+        yield [keys for keys in found if not any(other[: len(keys)] == keys != other for other in found)]
+
+
+def most_in(message: str, count: int) -> int:
+    """Gives the limit that an error sets on something of which the request has so many, or zero."""
+    limits = re.findall(rf"(?:{TOO_MANY})\D{{0,40}}(\d{{1,6}})", message, re.IGNORECASE)
+    return next((limit for limit in map(int, limits) if limit < count), 0)
+
+
+def _edits_at(keys: Keys, values: list[Json], diagnosis: Diagnosis, case: Case) -> list[Field]:
+    text, last = diagnosis.text, values[-1]
+    if re.search(f"(?!unknown variant)(?:{UNKNOWN_KEY}|unsupported.param)", text, re.IGNORECASE):
+        return [Field(keys)]
+    # A server that does not know `store` has no store, and one that does not know an allowance has its other name.
+    if keys[-1] in ("store", *case.conversation.renamed_fields) and last is not None:
+        return []
+    if blanks := [Field(keys, dumps(blank)) for blank in _BLANKS if blank in values]:
+        return blanks
+    count = len(last) if isinstance(last, list) else len(_marked(case, keys[-1]))
+    if most := most_in(diagnosis.message, count):
+        return [Field(keys, most=most)]
+    if Cause.FIELD not in diagnosis.causes:
+        return []
+    written = re.escape(dumps(last).strip('"'))
+    is_about_value = re.search(rf"value|should be|one of|(?<![\w.]){written}(?!\w)", text, re.IGNORECASE)
+    return [Field(keys, dumps(last) if is_about_value and not isinstance(last, dict | list) else None)]
 
 
 def refused_fields(diagnosis: Diagnosis, case: Case) -> list[Field]:
-    conversation = case.conversation
-    present = {(*keys, key): holder for keys, holder in _holders(conversation.body) for key in holder}
-    is_unknown = bool(re.search(f"{UNKNOWN_KEY}|unsupported.param", diagnosis.text, re.IGNORECASE))
-    is_unknown &= not re.search("unknown variant", diagnosis.text)
-    by_structure = [tuple(step for step in place if isinstance(step, str)) for place in diagnosis.places]
-    for named in (by_structure, _named_in(diagnosis.message, present)):
-        found = list(dict.fromkeys(keys for each in named for keys in _located(each, present)))
-        innermost = [keys for keys in found if not any(other[: len(keys)] == keys != other for other in found)]
-        fields = [
-            _field(keys, present[keys][keys[-1]], diagnosis, is_unknown=is_unknown)
-            for keys in innermost
-            if _may_go(case, keys, present[keys])
-        ]
-        # A server that does not know `store` has no store, and one that does not know an allowance has its other name.
-        kept = () if is_unknown else ("store", *conversation.renamed_fields)
-        if fields := [field for field in fields if field.keys[-1] not in kept]:
+    present: dict[Keys, list[Object]] = defaultdict(list)
+    for keys, holder in _holders(case.conversation.body):
+        for key in holder:
+            present[*keys, key].append(holder)
+    for places in _pointed_at(diagnosis, present):
+        values = {keys: [each[keys[-1]] for each in present[keys] if _may_go(case, keys, each)] for keys in places}
+        free = [keys for keys in places if values[keys]]
+        if len(places) > 1 and re.search(ONLY_ONE_OF, diagnosis.message, re.IGNORECASE):
+            fields = list(map(Field, free[1:] if free == places else free))
+        else:
+            fields = [field for keys in free for field in _edits_at(keys, values[keys], diagnosis, case)]
+        if fields:
             return fields
     return []
-
-
-def _field(keys: Keys, value: Json, diagnosis: Diagnosis, *, is_unknown: bool) -> Field:
-    if is_unknown or isinstance(value, dict | list):
-        return Field(keys)
-    written = re.escape(dumps(value).strip('"'))
-    is_about_value = re.search(rf"value|should be|one of|(?<![\w.]){written}(?!\w)", diagnosis.text, re.IGNORECASE)
-    return Field(keys, dumps(value) if is_about_value else None)
 
 
 def optional_fields(case: Case) -> list[Field]:
@@ -119,20 +156,42 @@ def _at(value: Json, keys: Keys) -> Iterator[Object]:
         yield from _at(value.get(keys[0]), keys[1:]) if keys else [value]
 
 
+def _marked(case: Case, key: str) -> list[Object]:
+    """Gives all that bears a mark such as `cache_control`, wherever it stands."""
+    return [holder for _, holder in _holders(case.conversation.body) if isinstance(holder.get(key), dict)]
+
+
 @lossy(
     "stray-fields",
     Cause.FIELD,
+    Cause.PLACE,
     reach=Reach.JSON,
     aim=refused_fields,
     guessed_in=(Guess.STRICT,),
     guessed_at=optional_fields,
 )
 def drop_field(case: Case) -> None:
-    """Leaves out or renames a field that the provider does not take."""
-    conversation, (keys, value) = case.conversation, case.target
+    """Leaves out, shortens or renames a field that the provider does not take."""
+    conversation, (keys, value, most) = case.conversation, case.target
+    key = keys[-1]
+    for holder in _marked(case, key)[:-most] if most else ():  # The last marks stay, and the first items of a list.
+        del holder[key]
     for holder in _at(conversation.body, keys[:-1]):
-        key = keys[-1]
-        if key in holder and value in (None, dumps(holder[key])) and _may_go(case, keys, holder):
+        if key not in holder or not _may_go(case, keys, holder):
+            continue
+        if most and isinstance(holder[key], list):
+            del holder[key][most:]
+        elif not most and value in (None, dumps(holder[key])):
             dropped = holder.pop(key)
-            if len(keys) == 1 and key in conversation.renamed_fields:
+            if len(keys) == 1 and key in conversation.renamed_fields and dropped is not None:
                 holder.setdefault(conversation.renamed_fields[key], dropped)
+
+
+def blank_fields(diagnosis: Diagnosis, case: Case) -> list[Field]:
+    return [field for field in refused_fields(diagnosis, case) if field.value in [*map(dumps, _BLANKS)]]
+
+
+@harmless("empty-fields", Cause.FIELD, Cause.PLACE, reach=Reach.JSON, aim=blank_fields)
+def drop_blank_field(case: Case) -> None:
+    """Leaves out a field wherever it is null or empty."""
+    drop_field.apply(case)

@@ -14,6 +14,7 @@ from ..causes import Cause
 from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, Reach, Scope, harmless, lossy
 
 NO_RESULT = "No result was recorded for this call. It may not have run."
+TOOL_IS_AVAILABLE = "The tool {} is available."
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
@@ -72,7 +73,7 @@ def _no_result(call: Part) -> Message:
 def _in_a_users_message(attachment: Part) -> Part:
     """A reference to a tool may stand only in a result."""
     name = attachment.raw.get("tool_name")
-    return Part(PartKind.TEXT, f"The tool {name} is available.") if name else attachment
+    return Part(PartKind.TEXT, TOOL_IS_AVAILABLE.format(name)) if name else attachment
 
 
 def result_as_text(result: Part, label: str) -> list[Part]:
@@ -132,7 +133,6 @@ def mend_arguments(case: Case) -> None:
 )
 def answer_calls(case: Case) -> None:
     """Puts each result after its call, and says so where none was recorded."""
-    # Each call's result follows it directly.
     messages = case.conversation.messages
     by_caller: dict[int, list[Pair]] = {}
     for pair in pair_up(messages).pairs:
@@ -161,7 +161,6 @@ def quote_orphans(case: Case) -> None:
 @harmless("ids", reach=Reach.HISTORY, is_ahead=lambda _settings, model: has_own_form(model), logged_as="history-ids")
 def trained_ids(case: Case) -> None:
     """Gives the call ids in the history the model's own form."""
-    # The form that the model was trained on.
     ids = Ids(case.request.model)
 
     def new_id(call: Part, position: int) -> str:

@@ -41,7 +41,7 @@ def _call_as_text(call: Part) -> Part:
     )
 
 
-def _history_as_text(messages: list[Message]) -> list[Message]:
+def history_as_text(messages: list[Message]) -> list[Message]:
     written: list[Message] = []
     for previous, message in zip([None, *messages], messages, strict=False):
         if message.role == TOOL:
@@ -71,7 +71,7 @@ def tools_in_prompt(case: Case) -> None:
     tools, forced = conversation.declarations(), conversation.forced
     if tools:  # Else there are only the server's own, which no prompt can stand for.
         conversation.remove_tools()
-    conversation.messages = messages = _history_as_text(conversation.messages)
+    conversation.messages = messages = history_as_text(conversation.messages)
     if not tools or case.request.allowed == frozenset():
         return
     text = _INSTRUCTIONS.format(tools="\n".join(map(_described, tools)))

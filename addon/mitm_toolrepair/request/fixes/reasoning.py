@@ -11,10 +11,14 @@ from ..causes import Cause
 from ..diagnosis import Diagnosis
 from ..loops import has_had_a_loop
 from ..notes import FROM_TOOLREPAIR
-from .base import EVERY_ROUND, Case, Guess, Reach, harmless, lossy
+from .base import EVERY_ROUND, Case, Guess, Reach, harmless, last_resort, lossy
+from .prompt import can_be_read, history_as_text
 
 _NO_SUMMARY = "[A summary of the earlier conversation was left out here, since this provider cannot decrypt it.]"
 UNSIGNED = "unsigned"
+_STAND_IN_DETAIL = {"type": "reasoning.encrypted", "data": SKIP_SIGNATURE, "format": "google-gemini-v1", "index": 0}
+_OF_REASONING = (Cause.MISSING_REASONING, Cause.UNSIGNED_CALL)
+_OF_SIGNATURES = (Cause.MISSING_SIGNATURE, Cause.FOREIGN_SIGNATURE)
 
 
 def _turns(case: Case) -> list[Message]:
@@ -72,16 +76,28 @@ def drop_signatures(case: Case) -> None:
             message.role, message.parts, message.raw = USER, [Part(PartKind.TEXT, _NO_SUMMARY)], {}
 
 
+def names_details(diagnosis: Diagnosis, _case: Case) -> list[bool]:
+    """OpenRouter looks for a signature in `reasoning_details`, and Google on the call."""
+    return [bool(re.search("reasoning.details", diagnosis.message))]
+
+
 @harmless(
-    "signature-missing", Cause.MISSING_SIGNATURE, reach=Reach.HISTORY, guessed_in=EVERY_ROUND, guessed_for="gemini"
+    "signature-missing",
+    Cause.MISSING_SIGNATURE,
+    reach=Reach.HISTORY,
+    aim=names_details,
+    guessed_in=EVERY_ROUND,
+    guessed_for="gemini",
 )
 def supply_signatures(case: Case) -> None:
     """Gives calls with no thought signature the stand-in for one."""
-    if not case.conversation.signs_calls:
-        return
-    for message in _turns(case):
+    for message in _turns(case) if case.conversation.signs_calls else ():
         for first in message.of(PartKind.CALL)[:1]:
-            message.parts[message.parts.index(first)] = replace(first, signature=first.signature or SKIP_SIGNATURE)
+            if not case.target:
+                message.parts[message.parts.index(first)] = replace(first, signature=first.signature or SKIP_SIGNATURE)
+            elif not any(part.signature for part in message.of(PartKind.THOUGHT)):
+                detail = _STAND_IN_DETAIL | {"id": first.id}
+                message.parts.insert(0, Part(PartKind.THOUGHT, signature=SKIP_SIGNATURE, raw=detail))
 
 
 @lossy(
@@ -126,6 +142,26 @@ def pad(case: Case) -> None:
                 Part(PartKind.THOUGHT, " "),
                 *(part for part in message.parts if part.kind is not PartKind.THOUGHT),
             ]
+
+
+@last_resort("thinking-disabled", *_OF_REASONING, rivals=("reasoning-missing",))
+def stop_for_good(case: Case) -> None:
+    """Turns thinking off for this conversation, since the provider takes its past reasoning in no form."""
+    case.conversation.stop_thinking()
+
+
+@last_resort(
+    "history-as-text",
+    *_OF_REASONING,
+    *_OF_SIGNATURES,
+    reach=Reach.HISTORY,
+    rivals=("thinking-disabled", "reasoning-missing", "signature-missing"),
+    suits=can_be_read,
+)
+def write_history(case: Case) -> None:
+    """Writes this conversation's past calls and results as text, which needs no reasoning and no signature."""
+    _without_thoughts(case, lambda _: True)
+    case.conversation.messages = history_as_text(case.conversation.messages)
 
 
 @lossy("choice-thinking", Cause.CHOICE_WITH_THINKING)

@@ -59,7 +59,6 @@ def one_system_message(case: Case) -> None:
 @last_resort("system-as-user", Cause.SYSTEM_ROLE, reach=Reach.HISTORY)
 def system_as_user(case: Case) -> None:
     """Puts the system prompt before the user's first words."""
-    # The system prompt goes before the user's first words.
     conversation = case.conversation
     one_system_message.apply(case)
     if not conversation.messages or conversation.messages[0].role != SYSTEM:

@@ -188,7 +188,6 @@ def types_into_branches(case: Case) -> None:
 @harmless("schema-forms", Cause.SCHEMA_FORM, guessed_in=EVERY_ROUND)
 def usual_forms(case: Case) -> None:
     """Writes schemas in the forms that every server reads."""
-    # The spellings that every server's parser knows.
     keeps_case = bool(case.conversation.full_schema_key)
     for node in _all_nodes(case):
         if isinstance(kind := node.get("type"), list):
@@ -219,6 +218,16 @@ def describe_enums(case: Case) -> None:
     for node in _all_nodes(case):
         if any(isinstance(option, str) and ("/" in option or not option) for option in as_list(node.get("enum"))):
             _move_to_description(node, "enum")
+
+
+@lossy("schema-required", Cause.SCHEMA_REQUIRED, guessed_in=LOSSY_ROUNDS)
+def describe_required(case: Case) -> None:
+    """Moves required fields that a schema does not define into its description."""
+    for node in _all_nodes(case):
+        required, defined = as_list(node.get("required")), list(as_dict(node.get("properties")))
+        if undefined := [name for name in required if name not in defined]:
+            node["required"] = [name for name in required if name in defined]
+            _describe(node, f"(required: {dumps(undefined)})")
 
 
 @lossy("schema-strict", Cause.STRICT_MODE, guessed_in=LOSSY_ROUNDS)

@@ -10,13 +10,14 @@ from ..causes import Cause
 from ..diagnosis import Diagnosis
 from ..walk import nodes
 from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, Reach, harmless, last_resort, lossy
-from .fields import Field
+from .fields import Field, most_in
 
+_USUAL_MOST_TOOLS = 128
 _GOOD_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
 def _good_name(name: str) -> str:
-    if _GOOD_NAME.fullmatch(name):
+    if _GOOD_NAME.fullmatch(name) or not name:
         return name
     plain = re.sub(r"^(?![A-Za-z_])|[^A-Za-z0-9_-]", "_", name)
     stem = plain[-55:] if _GOOD_NAME.fullmatch(plain[-55:]) else plain[:55]
@@ -24,7 +25,7 @@ def _good_name(name: str) -> str:
 
 
 def _has_bad_name(part: Part) -> bool:
-    return (part.kind is PartKind.CALL or bool(part.name)) and not _GOOD_NAME.fullmatch(part.name)
+    return bool(part.name) and not _GOOD_NAME.fullmatch(part.name)
 
 
 def names_description(diagnosis: Diagnosis, _case: Case) -> list[bool]:
@@ -42,7 +43,7 @@ def drop_empty_tools(case: Case) -> None:
 @harmless("tool-description", Cause.DESCRIPTION, aim=names_description, guessed_in=EVERY_ROUND)
 def describe_tools(case: Case) -> None:
     """Gives tools with no description their name as one."""
-    # A tool with no description gets one only if the target says that the server wants it.
+    # One whose description is missing, and not null, gets one only if the error asks for it.
     for tool in case.conversation.declarations():
         is_null = tool.holder.get("description", "") is None
         if is_null or (case.target and not as_text(tool.holder.get("description"))):
@@ -84,22 +85,42 @@ def stop_forcing(case: Case) -> None:
         case.conversation.force(None)
 
 
-def server_tools(_diagnosis: Diagnosis, case: Case) -> list[Field]:
+def server_tools(diagnosis: Diagnosis, case: Case) -> list[Field]:
     """Gives none where they are all that the request offers: its answer would then be made up."""
     tools = case.conversation.server_tools() if case.request.tools else []
-    return [Field(("tools", as_text(tool.get("type")))) for tool in tools]
+    kinds = [as_text(tool.get("type")) for tool in tools]
+    return [Field(("tools", kind)) for kind in kinds if Cause.TOOL_KIND in diagnosis.causes or kind in diagnosis.text]
 
 
 @harmless("function-tools", Cause.TOOL_KIND, reach=Reach.JSON, guessed_in=EVERY_ROUND)
 def use_only_functions(case: Case) -> None:
-    """Sends custom tools and namespaces as functions; the reply has the agent's own kinds."""
+    """Sends tools of another kind or shape as plain functions; the reply has the agent's own kinds."""
     if not case.request.server_keeps_history:
         case.conversation.use_only_functions()
 
 
-@lossy("server-tools", Cause.TOOL_KIND, aim=server_tools)
+@lossy("server-tools", Cause.TOOL_KIND, Cause.PLACE, aim=server_tools)
 def drop_server_tool(case: Case) -> None:
     """Leaves out a tool that only the provider could run."""
     body, kind = case.conversation.body, case.target.keys[-1]
     if case.request.tools and "tools" in body:
-        body["tools"] = [tool for tool in dicts(body["tools"]) if tool.get("type") != kind]
+        gone = [tool for tool in case.conversation.server_tools() if tool.get("type") == kind]
+        body["tools"] = [tool for tool in dicts(body["tools"]) if tool not in gone]
+
+
+def surplus_tools(diagnosis: Diagnosis, case: Case) -> list[Field]:
+    """Those that the history uses stay, and then the first."""
+    conversation = case.conversation
+    names = [tool.name for tool in conversation.declarations()]
+    count = len(names) + len(conversation.server_tools())
+    most = most_in(diagnosis.message, count) or (_USUAL_MOST_TOOLS if count > _USUAL_MOST_TOOLS else count)
+    used = {conversation.forced, *(call.name for call in conversation.parts(PartKind.CALL))}
+    used |= {each.raw.get("tool_name") for result in conversation.parts(PartKind.RESULT) for each in result.attachments}
+    surplus = [name for name in names if name not in used][::-1][: count - most]
+    return [Field(("tools",), " ".join(reversed(surplus)))] if surplus else []
+
+
+@lossy("too-many-tools", Cause.TOOL_COUNT, aim=surplus_tools)
+def drop_surplus_tools(case: Case) -> None:
+    """Leaves out the last tools that the history does not use, since the provider takes no more."""
+    case.conversation.drop_tools(set(case.target.value.split(" ")))

@@ -14,7 +14,7 @@ _OVERFLOW = "prompt is too long"
 
 
 def _error(message: str, status: int) -> Object:
-    kind = "api_error" if status >= 500 else "invalid_request_error"
+    kind = "api_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
     return {"type": "error", "error": {"type": kind, "message": message}}
 
 
@@ -30,7 +30,6 @@ def _shape_of(value: Object) -> Shape | None:
 ANTHROPIC = Api(
     name="anthropic",
     title="Messages",
-    agents=("Claude Code",),
     path=re.compile(rf"/messages\Z|{VERTEX_PATH.pattern}"),
     read_request=read_request,
     conversation=AnthropicConversation,

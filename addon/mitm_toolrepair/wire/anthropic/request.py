@@ -123,8 +123,8 @@ def _content(message: Message) -> Json:
 class AnthropicConversation(Conversation):
     takes_bare_thoughts = True
     optional_fields = ("metadata",)
-    essential_fields = frozenset(
-        {"system", "input_schema", "input", "tool_use_id", "source", "signature", "data", "max_tokens", "format"}
+    essential_fields = Conversation.essential_fields.union(
+        ("system", "input_schema", "input", "tool_use_id", "source", "signature", "data", "max_tokens", "format")
     )
     user_limits = Conversation.user_limits | {"inference_geo", "max_uses"}
     history_pointers = ("thread", "previous_message_id")
@@ -157,6 +157,10 @@ class AnthropicConversation(Conversation):
 
     def declarations(self) -> list[Declaration]:
         return [Declaration(tool, "input_schema") for tool in dicts(self.body.get("tools")) if _is_custom(tool)]
+
+    def server_tools(self) -> list[Object]:
+        others = [tool for tool in dicts(self.body.get("tools")) if not _is_custom(tool)]
+        return [tool for tool in others if not as_text(tool.get("type")).startswith(_CLIENT_TOOLS)]
 
     def output_schemas(self) -> list[Json]:
         return [_output_format(self.body).get("schema")]

@@ -23,7 +23,6 @@ def _shape_of(value: Object) -> Shape | None:
 CHAT = Api(
     name="chat",
     title="Chat",
-    agents=("opencode", "pi", "Qwen Code"),
     path=re.compile(r"/(?:chat/completions|chatcompletion_v2)\Z"),
     read_request=read_request,
     conversation=ChatConversation,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
-from ...common.jsonio import Json, as_dict, as_int, as_text, dicts, dumps
+from ...common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dumps
 from ...turn.model import Request
 from ..api import CALL_ID, MOST_TOKENS, Sample
 from ..conversation import (
@@ -51,6 +51,11 @@ def read_request(body: Object, _path: str) -> Request:
     )
 
 
+def _is_flat(tool: Object) -> bool:
+    """Says whether a function has the shape that Responses gives it."""
+    return tool.get("type") == "function" and "name" in tool and not tool.keys() & {"function", "input_schema"}
+
+
 def _detail(raw: Object) -> Part:
     return Part(PartKind.THOUGHT, signature=as_text(raw.get("signature") or raw.get("data")), raw=raw)
 
@@ -73,9 +78,9 @@ class ChatConversation(Conversation):
         *("metadata", "user", "prompt_cache_key", "max_completion_tokens"),
         *("call_id", "response_item_id", "extra_content"),
     )
-    essential_fields = frozenset(
-        {"function", "parameters", "arguments", "tool_calls", "tool_call_id", "response_format", "url", "images"}
-        | {"format", "options"}
+    essential_fields = Conversation.essential_fields.union(
+        ("function", "parameters", "arguments", "tool_calls", "tool_call_id", "url", "images"),
+        ("response_format", "format", "options"),
     )
     user_limits = Conversation.user_limits | {
         "zdr",
@@ -138,9 +143,16 @@ class ChatConversation(Conversation):
         found = []
         for tool in dicts(self.body.get("tools")):
             is_custom = tool.get("type") == "custom"
-            if about := as_dict(tool.get("custom" if is_custom else "function")):
+            if about := tool if _is_flat(tool) else as_dict(tool.get("custom" if is_custom else "function")):
                 found.append(Declaration(about, "parameters", is_free_text=is_custom))
         return found
+
+    def use_only_functions(self) -> None:
+        for tool in filter(_is_flat, dicts([*as_list(self.body.get("tools")), self.body.get("tool_choice")])):
+            tool["function"] = {key: tool.pop(key) for key in list(tool) if key != "type"}
+
+    def server_tools(self) -> list[Object]:
+        return [tool for tool in dicts(self.body.get("tools")) if not name_of(tool)]
 
     def output_schemas(self) -> list[Json]:
         output = as_dict(self.body.get("response_format"))

@@ -19,7 +19,6 @@ def _url(_base: str, root: str, sample: Sample) -> str:
 GEMINI = Api(
     name="gemini",
     title="Gemini",
-    agents=("Gemini CLI",),
     path=PATH,
     read_request=read_request,
     conversation=GeminiConversation,

@@ -110,9 +110,17 @@ def _raw(part: Part) -> Object:
 
 class GeminiConversation(Conversation):
     history_key = "contents"
-    essential_fields = frozenset(
-        {"parts", "systemInstruction", "functionDeclarations", "functionCall", "functionResponse", "parameters", "args"}
-        | {"response", "inlineData", "data", "generationConfig", "responseSchema", "responseJsonSchema", "toolConfig"}
+    essential_fields = Conversation.essential_fields.union(
+        (
+            "parts",
+            "systemInstruction",
+            "functionDeclarations",
+            "functionCall",
+            "functionResponse",
+            "parameters",
+            "args",
+        ),
+        ("response", "inlineData", "data", "generationConfig", "responseSchema", "responseJsonSchema", "toolConfig"),
     )
     user_limits = Conversation.user_limits | {"safetySettings", "safety_settings"}
     history_pointers = ("cachedContent", "cached_content")

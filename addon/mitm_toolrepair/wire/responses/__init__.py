@@ -20,7 +20,6 @@ def _shape_of(value: Object) -> Shape | None:
 RESPONSES = Api(
     name="responses",
     title="Responses",
-    agents=("Codex",),
     path=re.compile(r"/responses\Z"),
     read_request=read_request,
     conversation=ResponsesConversation,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...arguments.tools import FREE_TEXT_FIELD, FREE_TEXT_SCHEMA
 from ...common.jsonio import Json, as_dict, as_text, dicts, dumps
+from ..conversation import name_of
 from ..events import Object
 from .items import SEARCH_NAMESPACE, SEARCH_TOOL, TOOL_LISTS, is_run_by_agent
 
@@ -20,6 +21,8 @@ def _members(tools: Json, namespace: str = "") -> Iterator[tuple[str, Object]]:
             yield from _members(tool.get("tools"), as_text(tool.get("name")))
         elif tool.get("type") == SEARCH_TOOL and is_run_by_agent(tool):
             yield SEARCH_NAMESPACE, tool | {"name": SEARCH_TOOL}
+        elif isinstance(tool.get("function"), dict):  # This is the shape that Chat Completions gives it.
+            yield namespace, {"type": "function"} | tool["function"]
         else:
             yield namespace, tool
 
@@ -70,6 +73,6 @@ def flatten(body: Object) -> dict[str, tuple[str, str]]:
     if items:
         body["input"] = [_item(item) for item in items if item.get("type") != "additional_tools"]
     choice = as_dict(body.get("tool_choice"))
-    if choice.get("name"):
-        body["tool_choice"] = {"type": "function", "name": _flat_name(choice.get("namespace"), choice["name"])}
+    if forced := name_of(choice):
+        body["tool_choice"] = {"type": "function", "name": _flat_name(choice.get("namespace"), forced)}
     return renamed

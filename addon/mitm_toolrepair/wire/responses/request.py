@@ -24,6 +24,7 @@ from ..conversation import (
     content_parts,
     has_mcp_server,
     lay_over,
+    name_of,
     result_part,
     toolbox,
     with_result_text,
@@ -33,6 +34,7 @@ from .functions import flatten
 from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL, TOOL_LISTS, is_run_by_agent
 
 _RESULTS = ("function_call_output", "custom_tool_call_output")
+_CLIENT_TOOLS = ("shell", "local_shell", "apply_patch")  # The agent runs these, though their schemas are OpenAI's.
 _OTHER = "other"  # The role of an item that is neither said nor called.
 
 
@@ -43,13 +45,13 @@ def _declared_in(tools: Json, namespace: str = "", *, is_late: bool = False) -> 
             yield from _declared_in(tool.get("tools"), as_text(tool.get("name")))
         elif kind in ("function", "custom"):
             is_deferred = is_late or bool(tool.get("defer_loading"))
-            yield Declaration(tool, "parameters", namespace, kind == "custom", is_deferred)
+            yield Declaration(as_dict(tool.get(kind)) or tool, "parameters", namespace, kind == "custom", is_deferred)
 
 
 def _allowed(choice: Json) -> frozenset[str] | None:
     if not isinstance(choice, dict):
         return frozenset() if choice == "none" else None
-    return frozenset(as_text(each.get("name")) for each in dicts(choice.get("tools")) or [choice])
+    return frozenset(map(name_of, dicts(choice.get("tools")) or [choice]))
 
 
 def _role(item: Object) -> str:
@@ -119,9 +121,9 @@ class ResponsesConversation(Conversation):
     takes_json_schema = True
     history_key = "input"
     optional_fields = ("metadata", "user", "prompt_cache_key", "client_metadata")
-    essential_fields = frozenset(
-        {"input", "instructions", "parameters", "arguments", "output", "call_id", "image_url", "max_output_tokens"}
-        | {"format", "file_id", "file_data", "file_url"}
+    essential_fields = Conversation.essential_fields.union(
+        ("input", "instructions", "function", "parameters", "arguments", "output", "call_id", "max_output_tokens"),
+        ("format", "image_url", "file_id", "file_data", "file_url"),
     )
     user_limits = Conversation.user_limits | {
         "zdr",
@@ -206,7 +208,7 @@ class ResponsesConversation(Conversation):
     @property
     def forced(self) -> str | None:
         choice = self.body.get("tool_choice")
-        return "" if choice == "required" else as_text(as_dict(choice).get("name")) or None
+        return "" if choice == "required" else name_of(as_dict(choice)) or None
 
     def force(self, name: str | None) -> None:
         if name:
@@ -218,7 +220,8 @@ class ResponsesConversation(Conversation):
         self.renamed |= flatten(self.body)
 
     def server_tools(self) -> list[Object]:
-        return [tool for tool in dicts(self.body.get("tools")) if not is_run_by_agent(tool)]
+        others = [tool for tool in dicts(self.body.get("tools")) if not is_run_by_agent(tool)]
+        return [tool for tool in others if tool.get("type") not in _CLIENT_TOOLS]
 
     def stop_thinking(self) -> None:
         self.body["reasoning"] = {"effort": "none"}
