@@ -69,6 +69,7 @@ def test_the_page_has_each_kind_of_fault_once(session, tmp_path):
     page = files["report.md"]
     assert (page.count("\n## "), page.count("Seen: 2 times"), page.count("status 400")) == (6, 5, 1)
     assert all(words in page for words in ("req-42", "<function=read>", '"required"', "Model: chat", "Time: 20"))
+    assert "A tool call arrived as text, in qwen markup" in page and LEAK.replace("notes.txt", "***") in page
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")

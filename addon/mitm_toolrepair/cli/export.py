@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from ..common.findings import Finding, Outcome
 from ..common.jsonio import dumps_indented
+from ..leaks.grammars import ALL_NAMES
 from ..proxy.hosts import PROVIDERS, is_loopback
 from ..proxy.option_table import parse_settings
 from ..report.public import Public
@@ -22,7 +23,7 @@ from .saved_flows import Saved, original_of, replay
 
 _PAGE = "report.md"
 _SETTINGS = parse_settings({})
-_LONGEST_EXCERPT = 1500
+_LONGEST_EXCERPT, _LEAD_IN = 1500, 200
 _OF_ANY_PATH = re.compile(
     r"v\d\w{0,8}|api|openai|anthropic|google|chat|completions|messages|responses|models|compatible-mode|coding|paas"
     r"|inference|accounts|projects|locations|publishers|deployments|backend-api|codex|chatcompletion_v2|.*:\w+"
@@ -49,15 +50,34 @@ def _faults(replies: Iterable[Saved]) -> list[Fault]:
         cure = [rule for finding in recorded if finding.outcome is Outcome.MENDED for rule in finding.rules]
         for saved in (attempt for attempt in (first, *first.later) if attempt.status):
             report = replay(saved, _SETTINGS)
-            if names := {
-                f"{each.status} {each.repairs[-1].hint}" if each.status else _title(each) for each in _findings(report)
-            }:
+            if names := set(map(_kind, _findings(report))):
                 kinds.setdefault((report.host, report.model, *sorted(names)), Fault(saved, cure, 0)).count += 1
     return list(kinds.values())
 
 
+def _kind(finding: Finding) -> str:
+    return f"{finding.status} {finding.repairs[-1].hint}" if finding.status else ", ".join(finding.rules)
+
+
 def _title(finding: Finding) -> str:
-    return f"the request was refused with status {finding.status}" if finding.status else ", ".join(finding.rules)
+    first = finding.repairs[0]
+    if finding.status:
+        return f"The request was refused with status {finding.status}"
+    if first.rule in ALL_NAMES:
+        return f"A tool call arrived as text, in {first.rule} markup"
+    if finding.tool and finding.outcome in (Outcome.REPAIRED, Outcome.UNREPAIRABLE):
+        return f"A call to {finding.tool} arrived malformed, or with arguments that miss its schema"
+    if finding.tool and finding.outcome is Outcome.CUT_OFF:
+        return f"The reply ended inside a call to {finding.tool}"
+    return first.hint[0].upper() + first.hint[1:].removesuffix(".")
+
+
+def _evidence(report: Report, finding: Finding) -> str:
+    """Gives the markup as it stands in the text, since a finding holds no wrapper and no closer."""
+    texts = (text for sent, _ in report.answers for text in (sent.text, sent.reasoning))
+    whole = next((text for text in texts if finding.before and finding.before[:40] in text), finding.before)
+    start = max(whole.find(finding.before[:40]) - _LEAD_IN, 0)
+    return whole[start : start + _LONGEST_EXCERPT]
 
 
 def _public(saved: Saved) -> Saved:
@@ -101,7 +121,7 @@ def _section(fault: Fault, saved: Saved) -> Iterator[str]:
     """`saved` is the fault's example, as it may be shown."""
     report = replay(saved, _SETTINGS)
     findings = _findings(report)
-    yield f"## {saved.number}. {as_markdown('; '.join(dict.fromkeys(map(_title, findings))))}"
+    yield f"## {saved.number}. {as_markdown(printable('. '.join(dict.fromkeys(map(_title, findings))), 400))}"
     facts = {"Model": report.model, "Endpoint": saved.url, "Time": saved.time}
     facts |= {"Request id": saved.request_id or "none was sent", "Seen": counted(fault.count, "time")}
     facts |= {"Taken after the fixes": ", ".join(fault.cure)} if fault.cure and saved.status != 200 else {}
@@ -112,7 +132,7 @@ def _section(fault: Fault, saved: Saved) -> Iterator[str]:
         dict.fromkeys(f"- `{each.rule}`: {as_markdown(printable(each.hint, 300))}" for each in repairs[:20])
     )
     if findings[0].before:
-        yield from ("The provider sent:", _fenced(findings[0].before[:_LONGEST_EXCERPT]))
+        yield from ("The provider sent:", _fenced(_evidence(report, findings[0])))
     if tool := original_of(saved, _SETTINGS).request.tools.named(findings[0].tool):
         yield from ("The tool's schema:", _fenced(dumps_indented(tool.parameters), "json"))
 
