@@ -3,11 +3,13 @@
 import json
 import re
 import shlex
+import signal
 import subprocess
+import time
 
 import pytest
 from rig.provider import ABORT, Provider, Response, respond
-from rig.proxy import clean_environment, needs_posix, toolrepair
+from rig.proxy import BIN, clean_environment, needs_posix, toolrepair, until
 from rig.replies import Answer, Refused
 from rig.writers import WRITERS
 
@@ -38,6 +40,8 @@ def server(answer=healthy, paths=PATHS, owner="vllm", models=("coder", "text-emb
     def script(received):
         if received.path == "/v1/models":
             return Refused({"data": [{"id": name, "owned_by": owner} for name in models]}, 200)
+        if received.path == "/api/version" and owner == "someone":
+            return Refused({"version": "0.24.0"}, 200)
         if received.path not in paths:
             return Refused({"detail": "Not Found"}, 404)
         if received.json["model"] not in models:
@@ -75,8 +79,8 @@ def cells(ended):
 def test_a_healthy_server_has_no_fault(check, provider, path):
     ended = check(server(), path=path)
     assert (ended.returncode, results(ended), "No fault was found" in ended.stdout) == (0, {("ok", "ok")}, True)
-    assert [row[1] for row in table(ended)] == ["all"] * 4 + ["Responses", "all"]
-    assert "opencode, pi, Qwen Code, Claude Code, Codex: directly" in ended.stdout
+    assert [row[1] for row in table(ended)] == ["all", "all", "Responses", "all", "all", "all"]
+    assert "Crush, Claude Code, Codex: directly" in ended.stdout
     assert f"ANTHROPIC_BASE_URL={provider.url} " in ended.stdout and len(ended.stdout.splitlines()) <= 27
     assert (
         "22 requests, 48 input and 168 output tokens" in ended.stdout
@@ -164,7 +168,7 @@ def test_a_reset_is_one_rows_result_and_the_check_goes_on(check):
 
 def test_nothing_is_claimed_of_the_apis_after_a_crash(tmp_path):
     def crash(received):
-        if not received.json["stream"]:
+        if not doomed.received[2:]:
             return healthy(received)
         doomed.shutdown(), doomed.socket.close()
         return hang_up(received)
@@ -172,8 +176,8 @@ def test_nothing_is_claimed_of_the_apis_after_a_crash(tmp_path):
     with Provider() as doomed:
         doomed.script = server(crash)
         ended = toolrepair(tmp_path, "check", doomed.url)
-    assert "Claude Code, Codex, Gemini CLI: not known, since the server stopped answering" in ended.stdout
-    assert [row[0] for row in table(ended)] == ["A call", "A streamed call", "A second turn"]
+    assert "Gemini CLI: not known, since the server stopped answering" in ended.stdout
+    assert [row[0] for row in table(ended)] == ["A streamed call"] * 2
 
 
 def test_an_api_that_refuses_the_key_is_not_said_to_be_missing(check):
@@ -184,15 +188,15 @@ def test_an_api_that_refuses_the_key_is_not_said_to_be_missing(check):
 def test_an_api_that_answers_neither_call_gets_no_more(check, provider):
     ended = check(server(lambda got: healthy(got) if got.path == PATHS[0] else Refused("Not today.", 418), PATHS[:2]))
     assert [row[:2] for row in table(ended) if "refused" in row] == [
-        ("A call", "Messages"),
         ("A streamed call", "Messages"),
+        ("A second turn", "Messages"),
     ]
     assert sum(each.path == PATHS[1] for each in provider.received) == 2 and "No setting is known" in ended.stdout
 
 
 def test_a_server_that_only_streams_gets_every_probe(check):
     ended = check(server(lambda got: healthy(got) if got.json["stream"] else Refused("Not so.", 418), PATHS[:1]))
-    assert [row[2] for row in table(ended)] == ["refused", "ok", "ok", "ok", "ok"]
+    assert [row[2] for row in table(ended)] == ["ok", "ok", "ok", "refused", "ok"]
 
 
 @pytest.mark.parametrize("path", ["/v1/v1", "/v1/chat/completions", "/wrong"])
@@ -307,10 +311,11 @@ def test_a_server_that_drops_tools(check):
     ("owner", "answer", "said"),
     [
         (
-            "library",
+            "someone",
             lambda received: counting(healthy(received), received, 4096),
             ("to 4,096", "OLLAMA_CONTEXT_LENGTH"),
         ),
+        ("sglang", lambda _: Refused("The input is longer than the model's context length"), ("--context-length",)),
         ("llamacpp", lambda _: Refused("request exceeds the available context size (4096)"), ("4096", "--ctx-size")),
     ],
 )
@@ -432,6 +437,7 @@ def test_another_providers_key_is_not_sent(check, provider, is_its_own):
         ["http://u:p@a"],
         ["http://a:x"],
         ["http://a..b"],
+        ["http://a", "--agent", "nobody"],
         ["localhost:1", "--set", "leaks=off"],
         ["http://a", "--key-env", "NONE"],
     ],
@@ -439,3 +445,59 @@ def test_another_providers_key_is_not_sent(check, provider, is_its_own):
 def test_bad_input_is_named(tmp_path, arguments):
     ended = toolrepair(tmp_path, "check", *arguments)
     assert (ended.returncode, ended.stderr.count("\n")) == (2, 1)
+
+
+def slow_after(provider, answers):
+    """The model list counts as one."""
+    return server(lambda got: healthy(got) if len(provider.received) <= answers else Response([30.0]))
+
+
+def test_a_slow_server_gets_the_verdict_so_far_and_every_api_its_first_probe(tmp_path):
+    with Provider() as provider:
+        provider.script, began = slow_after(provider, 4), time.monotonic()
+        ended = toolrepair(tmp_path, "check", provider.url, "--seconds", "2")
+        assert time.monotonic() - began < 25
+    assert (ended.returncode, table(ended)) == (0, [("A streamed call", "all", "ok", "ok")])
+    assert "Not tried, since 2 seconds were over" in ended.stdout and "as far as it was tried" in ended.stdout
+
+
+@needs_posix
+def test_an_interrupted_check_prints_the_verdict_so_far(tmp_path):
+    with Provider() as provider:
+        provider.script = slow_after(provider, 2)
+        command = [BIN / "toolrepair", "check", provider.url, "--json"]
+        with subprocess.Popen(command, env=clean_environment(tmp_path), stdout=subprocess.PIPE) as process:
+            until(lambda: len(provider.received) == 3)
+            process.send_signal(signal.SIGINT)
+            found = json.load(process.stdout)
+    assert (found["agents"]["pi"], found["agents"]["Codex"]) == (
+        "directly",
+        "not known, since the check was interrupted",
+    )
+    assert "A long prompt" in found["untried"]
+
+
+@pytest.mark.parametrize(("agent", "path", "title"), [("codex", PATHS[2], "Codex"), ("pi", PATHS[0], "pi")])
+def test_only_what_one_agent_needs_is_probed(check, provider, agent, path, title):
+    found = json.loads(check(server(), "--agent", agent, "--json").stdout)
+    assert {each.path for each in provider.received} == {"/v1/models", path}
+    assert found["agents"] == {title: "directly"} and f"toolrepair run -- {agent}" in found["command"]
+
+
+def test_sglang_gets_its_own_flag(check):
+    ended = check(server(lambda got: Answer(WRITERS["qwen hermes"](*good_call(got))), PATHS[:1], "sglang"))
+    assert "SGLang: start it with --tool-call-parser qwen\n" in ended.stdout and "vLLM" not in ended.stdout
+
+
+def test_a_missing_usage_is_told(check):
+    def script(received):
+        steps = respond(received, healthy(received)).steps
+        return Response([step.replace(b'"usage"', b'"other"') for step in steps])
+
+    assert "no `usage`" in check(server(script, PATHS[:1])).stdout
+    assert "no `usage`" not in check(server(paths=PATHS[:1])).stdout
+
+
+def test_a_base_url_to_which_claude_code_would_add_a_second_v1_is_named(check, provider):
+    ended = check(server(), "--agent", "claude", ANTHROPIC_BASE_URL=f"{provider.url}/v1/")
+    assert ended.returncode == 1 and f"has it already.\n  Use {provider.url}\n" in ended.stdout

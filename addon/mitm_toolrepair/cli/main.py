@@ -64,6 +64,8 @@ def _parser() -> _Parser:
         sets=True,
     )
     check.add_argument("url", metavar="URL", help="the base URL, such as http://localhost:11434/v1")
+    check.add_argument("--agent", metavar="NAME", help="try only what this agent needs, such as claude or codex")
+    check.add_argument("--seconds", type=float, default=60, help="give the verdict after so long (default: 60)")
     check.add_argument("--model", help="default: the first that a local server lists")
     check.add_argument(
         "--key-env", metavar="NAME", help="the variable that holds the key (default: TOOLREPAIR_API_KEY)"

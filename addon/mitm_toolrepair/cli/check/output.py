@@ -2,17 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from ...common.jsonio import Json
 from ...report.text import Line, as_markdown, counted, printable, table
 from ...wire.formats import APIS
-from .findings import Checked
 from .probes import probes_for
-from .results import Status
+from .results import Kind, Result
+from .verdict import Checked
 
 _JSON_VERSION = 1
-_WHOSE = {Status.SERVER: "The server's fault", Status.MODEL: "The model's fault"}
+
+
+def _plain(result: Result) -> Json:
+    return {"status": result.status, "word": result.kind, "detail": result.detail, "cure": result.cure}
+
+
+def _untried(checked: Checked) -> list[str]:
+    waiting = checked.waiting if checked.stopped_since else []
+    return list(dict.fromkeys(probe.title for probe, api in waiting if api in checked.apis or not checked.rows))
 
 
 def as_json(checked: Checked) -> Json:
@@ -20,14 +27,15 @@ def as_json(checked: Checked) -> Json:
         "version": _JSON_VERSION,
         "url": checked.url,
         "model": checked.model,
-        "server": checked.kind,
+        "server": checked.software,
         "passes": checked.passes,
         "rows": [
-            {"api": row.api, "probe": row.probe.title, "direct": asdict(row.direct), "through": asdict(row.through)}
+            {"api": row.api, "probe": row.probe.title, "direct": _plain(row.direct), "through": _plain(row.through)}
             for row in checked.rows
         ],
-        "faults": list(map(asdict, checked.faults)),
-        "agents": checked.agents,
+        "faults": list(map(_plain, checked.faults)),
+        "agents": checked.uses,
+        "untried": _untried(checked),
         "command": checked.command,
         "spent": {
             "requests": checked.requests,
@@ -43,36 +51,40 @@ def _cells(checked: Checked) -> Iterator[list[str]]:
     for probe in probes_for(checked.model):
         apis = defaultdict(list)
         for row in (each for each in checked.rows if each.probe is probe):
-            apis[row.direct.word, row.through.word].append(APIS[row.api].title)
+            apis[row.direct.kind, row.through.kind].append(APIS[row.api].title)
         for words, titles in apis.items():
             yield [probe.title, "all" if 1 < len(titles) == len(checked.apis) else ", ".join(titles), *words]
 
 
-def _details(checked: Checked, status: Status) -> list[str]:
+def _details(checked: Checked, kind: Kind) -> list[str]:
     results = (row.direct for row in checked.rows)
-    return list(dict.fromkeys(each.detail for each in results if each.status is status and each.detail))
+    return list(dict.fromkeys(each.detail for each in results if each.kind is kind and each.detail))
 
 
 def _remarks(checked: Checked) -> Iterator[tuple[str, list[str]]]:
     """Each is a line, and those that stand under it."""
     for fault in checked.faults:
-        whose = "To change" if fault in checked.mistakes else f"{_WHOSE[fault.status]} ({fault.word})"
+        whose = "To change" if fault in checked.mistakes else f"The {fault.status}'s fault ({fault.kind})"
         yield f"{whose}: {fault.detail}", fault.cure.splitlines()
-    if unclear := _details(checked, Status.INCONCLUSIVE):
+    if unclear := _details(checked, Kind.INCONCLUSIVE):
         yield "Inconclusive:", unclear
-    if not checked.faults:
-        yield "No fault was found.", _details(checked, Status.OK)
-    uses = checked.agents
+    if checked.rows and not checked.faults:
+        yield "No fault was found.", _details(checked, Kind.OK)
+    elif remarks := _details(checked, Kind.OK):
+        yield "Also:", remarks
+    if untried := _untried(checked):
+        yield f"Not tried, since {checked.stopped_since}:", [", ".join(untried)]
+    uses = checked.uses
     groups = [f"{', '.join(each for each in uses if uses[each] == use)}: {use}" for use in dict.fromkeys(uses.values())]
     if groups:
-        yield "Which agents can use this server?", groups
+        yield f"Which agents can use this server{', as far as it was tried' if untried else ''}?", groups
 
 
 def as_lines(checked: Checked, *, is_markdown: bool) -> Iterator[Line]:
     def text(line: str) -> str:
         return as_markdown(printable(line)) if is_markdown else printable(line)
 
-    yield "heading", text(", ".join(filter(None, (checked.url, checked.kind, checked.model))))
+    yield "heading", text(", ".join(filter(None, (checked.url, checked.software, checked.model))))
     if checked.rows:
         apis = ", ".join(APIS[api].title for api in checked.apis)
         yield from (("plain", ""), ("plain", f"APIs: {apis}"), ("plain", ""))

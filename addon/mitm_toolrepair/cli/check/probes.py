@@ -63,14 +63,15 @@ def _long_system() -> str:
 
 @cache
 def probes_for(model: str) -> list[Probe]:
+    """Gives those first that decide most, and last the one that may take minutes."""
     read = Sample(model, _SYSTEM, "Read the file config.txt, and tell me which port it sets.", [_READ, _WRITE])
     write = 'Write the file hello.py with exactly these two lines:\ndef hello():\n    print("hi")'
     done = Done(_READ.name, {"path": "config.txt"}, f"port = {PORT}")
     return [
-        Probe("A call", replace(read, is_stream=False)),
         Probe("A streamed call", read),
         Probe("A second turn", replace(read, done=[done]), Wants.ANSWER),
-        Probe("Several lines", replace(read, ask=write, tools=[_WRITE, _READ]), Wants.LINES),
         Probe("Codex's tools", replace(read, other_tools=_OF_CODEX), only_api="responses"),
+        Probe("Several lines", replace(read, ask=write, tools=[_WRITE, _READ]), Wants.LINES),
+        Probe("A call", replace(read, is_stream=False)),
         Probe("A long prompt", replace(read, system=_long_system()), Wants.ROOM),
     ]

@@ -1,7 +1,7 @@
 """What a reply to a probe shows, and whose fault it is."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
 from ...arguments.repair import RULE_NAMES
@@ -22,56 +22,73 @@ _OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key", "unusabl
 _OF_BROKEN_MARKUP = {"unreadable", "incomplete", "cut-off"}  # No server's parser could have read it.
 _GUESSED_FROM_COUNTS = ("prompt-cut", "tools-dropped", "tools-skipped")
 _CURES = {Cause.ACCOUNT: cures.FOR_KEY, Cause.SERVER: cures.FOR_FAILURE}
+_NO_USAGE = "Replies have no `usage`, so an agent cannot tell when to compact, and a silent cut would not show."
 _NO_COUNT = "The server gives no count of a prompt's tokens, so a silent cut would not show."
 
 
-class Status(StrEnum):
+class Kind(StrEnum):
+    """Says what a probe found. Each value is shown in a cell of the table."""
+
     OK = "ok"
     INCONCLUSIVE = "inconclusive"
-    MODEL = "model"  # Its fault.
-    SERVER = "server"
+    BAD_CALL = "bad call"
+    LEAK = "leak"
+    SWALLOWED = "swallowed"
+    MALFORMED = "malformed"
+    NO_TOOLS = "no tools"
+    DROPPED = "dropped"
+    TOO_LONG = "too long"
+    CUT = "cut"
+    REFUSED = "refused"
+    NO_ANSWER = "no answer"
+    # These are mistakes in what was given.
+    DOWN = "down"
+    NOT_READY = "not ready"
+    URL = "url"
+    KEY = "key"
+    MODEL = "model"
+
+
+_STATUSES = {Kind.OK: "ok", Kind.INCONCLUSIVE: "inconclusive", Kind.BAD_CALL: "model"}
 
 
 @dataclass(frozen=True)
 class Result:
-    status: Status
-    word: str  # For a cell of the table.
+    kind: Kind
     detail: str = ""
     cure: str = ""
 
     @property
     def is_fault(self) -> bool:
-        return self.status in (Status.MODEL, Status.SERVER)
+        return self.kind not in (Kind.OK, Kind.INCONCLUSIVE)
 
     @property
-    def subject(self) -> tuple[str, str]:
+    def status(self) -> str:
+        """For a fault, it says whose that is."""
+        return _STATUSES.get(self.kind, "server")
+
+    @property
+    def subject(self) -> tuple[Kind, str]:
         """This is the same for results that need telling only once."""
-        return self.word, self.cure or self.detail
+        return self.kind, self.cure or self.detail
 
 
-OK = Result(Status.OK, "ok")
-
-
-def _inconclusive(detail: str) -> Result:
-    return Result(Status.INCONCLUSIVE, "inconclusive", detail)
-
-
-_NO_CALL = _inconclusive("The model made no call.")
+_NO_CALL = Result(Kind.INCONCLUSIVE, "The model made no call.")
 
 
 def answered(status: int, message: str) -> str:
     return f"The server answered {status}: {' '.join(message.split())[:200] or 'no words'}"
 
 
-def _of_error(error: Diagnosis, kind: str) -> Result:
+def _of_error(error: Diagnosis, software: str) -> Result:
     detail, cause = answered(error.status, error.message), error.causes[0]
     if cause is Cause.RATE:
-        return _inconclusive(detail)
+        return Result(Kind.INCONCLUSIVE, detail)
     if Cause.OVERFLOW in error.causes:
-        return Result(Status.SERVER, "too long", detail, cures.for_window(kind))
+        return Result(Kind.TOO_LONG, detail, cures.for_window(software))
     if Cause.TOOLS in error.causes:
-        return Result(Status.SERVER, "no tools", detail, cures.for_tools(kind))
-    return Result(Status.SERVER, "refused", detail, _CURES.get(cause, ""))
+        return Result(Kind.NO_TOOLS, detail, cures.for_tools(software))
+    return Result(Kind.REFUSED, detail, _CURES.get(cause, ""))
 
 
 def _what_was_swallowed(rules: set[str], heard: Heard) -> str:
@@ -85,7 +102,7 @@ def _what_was_swallowed(rules: set[str], heard: Heard) -> str:
     return ""
 
 
-def _of_findings(heard: Heard, kind: str) -> Result | None:
+def _of_findings(heard: Heard, software: str) -> Result | None:
     faults = [
         each
         for each in heard.findings
@@ -94,65 +111,73 @@ def _of_findings(heard: Heard, kind: str) -> Result | None:
     for finding in heard.findings:
         if finding.rules[0] in ALL_NAMES:
             detail = f"The server leaves the model's calls in the text, as {finding.rules[0]} markup."
-            return Result(Status.SERVER, "leak", detail, cures.for_leak(kind, finding.rules[0], finding.before))
+            return Result(Kind.LEAK, detail, cures.for_leak(software, finding.rules[0], finding.before))
     for finding in faults:
         rules, reason = set(finding.rules), f"{finding.rules[0]}: {finding.repairs[0].hint}"
         if heard.reply.stop == FinishReason.LENGTH and not rules <= _OF_THE_MODEL:
             continue  # The probe's own limit has cut it.
         if detail := _what_was_swallowed(rules, heard):
-            return Result(Status.SERVER, "swallowed", detail, cures.for_tools(kind))
+            return Result(Kind.SWALLOWED, detail, cures.for_tools(software))
         if rules <= _OF_THE_MODEL or (rules <= _OF_BROKEN_MARKUP and not heard.reply.calls):
-            return Result(Status.MODEL, "bad call", f"The model's call is faulty ({reason}).")
+            return Result(Kind.BAD_CALL, f"The model's call is faulty ({reason}).")
         if not rules & {"empty", "announced", "runaway"}:
-            return Result(Status.SERVER, "malformed", f"The server's reply is malformed ({reason}).")
+            return Result(Kind.MALFORMED, f"The server's reply is malformed ({reason}).")
     return None
 
 
 def _of_lines(calls: list[str]) -> Result:
     values = strings_in([loads_or(call.partition(" ")[2]) for call in calls])
     if any("\n" in value for value in values):
-        return OK
+        return Result(Kind.OK)
     if any("\\n" in value for value in values):
-        return Result(Status.MODEL, "bad call", "Line breaks arrive as \\n, which would be written into the file.")
-    return _inconclusive("The model's call had no line break.")
+        return Result(Kind.BAD_CALL, "Line breaks arrive as \\n, which would be written into the file.")
+    return Result(Kind.INCONCLUSIVE, "The model's call had no line break.")
 
 
 def _of_content(probe: Probe, heard: Heard) -> Result:
     reply = heard.reply
     if probe.wants is Wants.ANSWER:
-        return OK if PORT in reply.text else _inconclusive("The model did not answer from the tool's result.")
+        return (
+            Result(Kind.OK)
+            if PORT in reply.text
+            else Result(Kind.INCONCLUSIVE, "The model did not answer from the tool's result.")
+        )
     if not reply.calls or reply.stop == FinishReason.LENGTH:
         return _NO_CALL
+    if probe.wants is Wants.LINES:
+        return _of_lines(reply.calls)
+    if not (heard.usage.input_tokens or heard.usage.output_tokens):
+        return Result(Kind.OK, _NO_USAGE)
     if probe.wants is Wants.ROOM and heard.usage.input_tokens < _SMALLEST_WINDOW:
-        return replace(OK, detail=_NO_COUNT)
-    return _of_lines(reply.calls) if probe.wants is Wants.LINES else OK
+        return Result(Kind.OK, _NO_COUNT)
+    return Result(Kind.OK)
 
 
-def _judge(probe: Probe, heard: Heard, kind: str) -> Result:
+def _judge(probe: Probe, heard: Heard, software: str) -> Result:
     if heard.no_answer:
-        return Result(Status.SERVER, "no answer", f"The server gave no answer: {heard.no_answer}.", cures.FOR_CRASH)
+        return Result(Kind.NO_ANSWER, f"The server gave no answer: {heard.no_answer}.", cures.FOR_CRASH)
     if heard.error:
-        return _of_error(heard.error, kind)
+        return _of_error(heard.error, software)
     count = heard.usage.input_tokens
     if probe.wants is Wants.ROOM and _SMALLEST_WINDOW <= count < LONG_PROMPT_TOKENS:
         detail = f"The server cuts a prompt of {LONG_PROMPT_TOKENS:,} tokens to {count:,}, and gives no error."
-        return Result(Status.SERVER, "cut", detail, cures.for_window(kind))
-    return _of_findings(heard, kind) or _of_content(probe, heard)
+        return Result(Kind.CUT, detail, cures.for_window(software))
+    return _of_findings(heard, software) or _of_content(probe, heard)
 
 
 def _rules(findings: Iterable[Finding]) -> set[str]:
     return {rule for finding in findings for rule in finding.rules}
 
 
-def judge_both(probe: Probe, direct: Heard, repaired: Heard, kind: str) -> tuple[Result, Result]:
-    """Judges a probe directly, and through toolrepair. `kind` is that of the server."""
-    before, after = _judge(probe, direct, kind), _judge(probe, repaired, kind)
+def judge_both(probe: Probe, direct: Heard, repaired: Heard, software: str) -> tuple[Result, Result]:
+    """Judges a probe directly, and through toolrepair. `software` names the server, if it is known."""
+    before, after = _judge(probe, direct, software), _judge(probe, repaired, software)
     if before == _NO_CALL and _rules([*direct.findings, *repaired.on_its_way]) & {"tools-dropped", "tools-in-prompt"}:
         detail = "The server drops the tools, and gives no error."
-        before = Result(Status.SERVER, "dropped", detail, f"{cures.for_tools(kind)}\n{cures.FOR_DROPPED_TOOLS}")
+        before = Result(Kind.DROPPED, detail, f"{cures.for_tools(software)}\n{cures.FOR_DROPPED_TOOLS}")
     # What the agent then gets is often an error or a notice of toolrepair's, which is no second fault.
     unfixed = _rules(each for each in repaired.on_its_way if each.outcome in UNFIXED)
-    has_stayed = after.word == "refused" or (not direct.error and bool(unfixed & _rules(direct.findings)))
+    has_stayed = after.kind is Kind.REFUSED or (not direct.error and bool(unfixed & _rules(direct.findings)))
     if before.is_fault and has_stayed:
         after = before
     return before, after

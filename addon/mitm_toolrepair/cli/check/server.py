@@ -6,6 +6,7 @@ import ssl
 import tempfile
 import urllib.request
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.error import URLError
@@ -31,7 +32,7 @@ _MOST_BYTES = 16 << 20
 _ENDPOINT = re.compile(r"/(?:chat/completions|messages|responses|models|api/chat)\Z")
 _VERSION = re.compile(r"/v1(?:beta)?\Z")
 _NAMES_A_URL = re.compile(r"_(?:API_)?(?:BASE_?URL|BASE|URL|ENDPOINT|HOST)\Z")
-_OWNERS = {"vllm": "vLLM", "llamacpp": "llama-server", "library": "Ollama", "organization_owner": "LM Studio"}
+_OWNERS = {"vllm": "vLLM", "sglang": "SGLang", "llamacpp": "llama-server", "organization_owner": "LM Studio"}
 
 
 class NoAnswer(Exception):
@@ -91,7 +92,7 @@ class Listing:
 
     status: int
     models: list[str] = field(default_factory=list)
-    kind: str = ""  # Of server, if it shows.
+    software: str = ""  # The server's, if it shows.
     words: str = ""  # Of an error.
     moved_to: str = ""  # The base URL to which it redirects.
 
@@ -148,11 +149,12 @@ class Server:
         entries = dicts(content.get("data") or content.get("models"))
         names = (as_text(each.get("id") or each.get("name")) for each in entries)
         owners = (as_text(each.get("owned_by")) for each in entries)
-        return Listing(
-            status=head.status,
-            models=[name for name in names if name and "embed" not in name],
-            kind=next((_OWNERS[owner] for owner in owners if owner in _OWNERS), ""),
-        )
+        software = next((_OWNERS[owner] for owner in owners if owner in _OWNERS), "")
+        if not software and entries:  # Ollama gives a model's namespace as its owner.
+            with suppress(NoAnswer):
+                version = as_dict(loads_or(self.send("chat", f"{self.root}/api/version", None)[1]))
+                software = "Ollama" if "version" in version else ""
+        return Listing(head.status, [name for name in names if name and "embed" not in name], software)
 
 
 def _moved_base(location: str) -> str:

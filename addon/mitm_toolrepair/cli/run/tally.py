@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...common.findings import FIXED, UNFIXED, Asking, Outcome
+from ...common.findings import COSTLY_FIXES, FIXED, UNFIXED, Asking, Outcome
 from ...report.report import Report
 from ...report.story import explained
 from ...report.text import counted, printable
@@ -13,7 +13,7 @@ from ...report.text import counted, printable
 _MOST_NAMES = 20
 _MOST_FINDINGS = 8
 # With these the agent is worse off, and the console is hidden.
-_FOR_THE_USER = ("prompt-cut", "tools-dropped", "tools-skipped", "server-tools")
+_FOR_THE_USER = ("prompt-cut", "tools-dropped", "tools-skipped", *COSTLY_FIXES)
 
 
 @dataclass
@@ -45,7 +45,8 @@ class Tally:
             counts[name] = counts.get(name, 0) + 1
             if finding.rules == ["unreachable"]:
                 self.note(self.unreachable, report.server)
-            told = [explained(each) for each in finding.repairs if each.rule in _FOR_THE_USER]
+            repairs = [] if finding.outcome is Outcome.REFUSED else finding.repairs
+            told = [explained(each) for each in repairs if each.rule in _FOR_THE_USER]
             self.warnings += [line for line in told if line not in self.warnings]
 
     @staticmethod
