@@ -8,7 +8,7 @@ from rig.proxy import BIN, started
 from rig.replies import LEAK, LEAKED_CALL, Answer
 
 from mitm_toolrepair.cli.common import Problem
-from mitm_toolrepair.cli.ports import free_port
+from mitm_toolrepair.cli.running import free_port
 
 
 def test_serve_takes_a_base_url_with_a_path(tmp_path, provider):

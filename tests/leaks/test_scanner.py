@@ -1,12 +1,8 @@
 """Markup as models really write it: what is recovered, and what must stay text."""
 
-import re
-
 import pytest
 from rig.core import Driver, converse, hear, play
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, chat_chunk, framed, request, tool
-
-from mitm_toolrepair.words.cues import TABLES
 
 LS = ("bash", {"command": "ls"})
 HERMES = '<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>'
@@ -507,12 +503,6 @@ def test_a_json_answer_is_not_held_to_its_end(key):
 
 def test_reasoning_flows_again_after_a_draft():
     assert released(["Try:\n", LEAK, "\nNo, that is wrong. " * 9], "reasoning_content")[-1].endswith("wrong. ")
-
-
-@pytest.mark.parametrize("row", [row for table in TABLES for row in table], ids=lambda row: row.example)
-def test_each_row_of_words_has_an_example_and_a_counter_example(row):
-    assert re.search(row.pattern, row.example, re.IGNORECASE)
-    assert not re.search(row.pattern, row.counter_example, re.IGNORECASE)
 
 
 def after_asking(ask, reply):

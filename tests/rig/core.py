@@ -4,13 +4,11 @@ import json
 import re
 from dataclasses import dataclass, field, replace
 
-from mitm_toolrepair.exchange.attempt import Head
-from mitm_toolrepair.exchange.exchange import Exchange, Signal
+from mitm_toolrepair.exchange.attempt import Broke, Head
+from mitm_toolrepair.exchange.exchange import Exchange, Observed, Signal
 from mitm_toolrepair.exchange.job import Access, Client, Job
 from mitm_toolrepair.exchange.memory import Memory
-from mitm_toolrepair.exchange.observing import Observed
-from mitm_toolrepair.exchange.outbox import End
-from mitm_toolrepair.exchange.outcomes import Broke
+from mitm_toolrepair.exchange.reply import End
 from mitm_toolrepair.proxy.option_table import parse_settings
 from mitm_toolrepair.report.account import report_on
 from mitm_toolrepair.request.original import Original

@@ -10,7 +10,7 @@ from enum import Enum, auto
 from pathlib import Path
 from urllib.parse import SplitResult
 
-from ..proxy.variables import split_url
+from ..proxy.hosts import split_url
 from ..system import native
 
 _BASE_URL = re.compile(

@@ -15,8 +15,7 @@ from ..system import login, state_folder, write_private
 from . import trust
 from .common import Problem, config_file, show
 from .given import Given
-from .ports import free_port
-from .running import OWN_COMMAND, Answer, Running, all_running, await_ready, launch
+from .running import OWN_COMMAND, Answer, Running, all_running, await_ready, free_port, launch
 
 NO_UPSTREAMS = "name a provider with --upstream URL, or list them under toolrepair_upstreams in the settings"
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from ..common.jsonio import Json, as_dict, as_int, as_list, dicts, dumps, encode, objects_in
+from ..common.jsonio import Json, Object, as_dict, as_int, as_list, dicts, dumps, encode, objects_in
 from ..wire.api import Shape
-from ..wire.events import Object
 from ..wire.formats import APIS
 from ..wire.framing import Lines
 from .common import Problem

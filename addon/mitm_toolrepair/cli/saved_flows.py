@@ -16,19 +16,21 @@ from ..exchange.attempt import Head
 from ..exchange.exchange import Exchange, drive
 from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
-from ..proxy.stored import (
+from ..report.account import report_on
+from ..report.credentials import Credentials
+from ..report.report import (
     ATTEMPTS_KEY,
     CHANGED_HEADER,
     CLIENT_LEFT,
     ORIGINAL_KEY,
     REPORT_KEY,
+    NewerMetadata,
+    Report,
     bare_url,
+    from_metadata,
     key_header_among,
     request_id_in,
 )
-from ..report.account import report_on
-from ..report.credentials import Credentials
-from ..report.report import NewerMetadata, Report, from_metadata
 from ..report.text import counted
 from ..request.original import Original
 from ..wire.api import Api

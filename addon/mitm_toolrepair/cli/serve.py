@@ -16,9 +16,8 @@ from .background import NO_UPSTREAMS, background_proxy, console_log, flags_of, l
 from .common import Problem
 from .given import Given
 from .master import run_master
-from .ports import free_port, new_web_url
 from .run.sidecar import LAUNCHER, holding, new_folder
-from .running import Answer, Control, Running
+from .running import Answer, Control, Running, free_port, new_web_url
 from .upstreams import Upstreams
 
 _USUAL_PORT = 8080

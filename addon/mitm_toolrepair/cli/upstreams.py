@@ -13,8 +13,7 @@ from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 from ..common.findings import FIXED, UNFIXED
 from ..common.jsonio import dumps
 from ..proxy.addon import ToolRepair
-from ..proxy.hosts import is_loopback
-from ..proxy.variables import local_path, port_of, split_url
+from ..proxy.hosts import is_loopback, local_path, port_of, split_url
 from ..report.report import Report
 from ..wire.api import openai_error
 from .running import Answer

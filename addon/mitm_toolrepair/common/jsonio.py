@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 import orjson
 
 Json = Any
+Object = dict[str, Json]
 
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789.", b"0" * 10)
 _LONG_NUMBER = b"0" * 17
@@ -93,7 +94,7 @@ def _dumps_exactly(value: Json, gap: str = "", is_ascii: bool = True) -> str:
     return value.text if isinstance(value, ExactFloat) else json.dumps(value, allow_nan=False, ensure_ascii=is_ascii)
 
 
-def as_dict(value: Json) -> dict[str, Json]:
+def as_dict(value: Json) -> Object:
     return value if isinstance(value, dict) else {}
 
 
@@ -105,12 +106,12 @@ def as_text(value: Json) -> str:
     return value if isinstance(value, str) else ""
 
 
-def dicts(value: Json) -> list[dict[str, Json]]:
+def dicts(value: Json) -> list[Object]:
     """Gives the objects in what should be a list of objects."""
     return [item for item in as_list(value) if isinstance(item, dict)]
 
 
-def numbered(value: Json) -> list[tuple[int, dict[str, Json]]]:
+def numbered(value: Json) -> list[tuple[int, Object]]:
     """Gives the objects in a list, each with its place in the list."""
     return [pair for pair in enumerate(value) if isinstance(pair[1], dict)] if isinstance(value, list) else []
 
@@ -145,7 +146,7 @@ _MOST_FAILURES = 500  # Each costs a pass over the text.
 class Found(NamedTuple):
     start: int
     end: int
-    value: dict[str, Json]
+    value: Object
 
 
 def objects_in(text: str) -> Iterator[Found]:

@@ -6,14 +6,14 @@ from dataclasses import replace
 from enum import Enum, auto
 from itertools import takewhile
 
-from ..common.jsonio import loads
+from ..common.jsonio import Object, loads
 from ..common.limits import Limit, LimitExceeded
 from ..request.question import Said
 from ..turn.model import TEXT, Call, Renamed
 from ..turn.turn import Sent, Turn
 from ..turn.verdict import Deliver, Stalled, StallKind, Texts, Verdict, joined
 from ..wire import events as wire
-from ..wire.events import Event, Object, Text, Usage
+from ..wire.events import Event, Text, Usage
 from ..wire.framing import BOM, CALL, CLOSING, NOTHING, OPENING, PROSE, REASONING, Content, Frame, Framing, calls_in
 from .job import Job
 

@@ -16,15 +16,13 @@ from ..turn.verdict import Deliver, StallKind, Verdict
 from ..wire.events import Usage
 from ..wire.inflate import Corrupt
 from .answer import Unreadable
-from .attempt import Attempt, Connection, Head
+from .attempt import Ask, Attempt, AttemptOutcome, Broke, Connection, Head, Purpose, Silent, Unreachable, Unread
 from .job import Job
 from .learning import learn, learn_from_writer, seen_by
 from .memory import Memory
-from .outbox import End, Opening, Outbox
-from .outcomes import Ask, AttemptOutcome, Broke, Purpose, Silent, Unreachable, Unread
 from .plan import MOST_FAILURES, Error, LastStep, Overflow, PassOn, plan
 from .questions import is_better
-from .reply import Reply
+from .reply import End, Opening, Outbox, Reply
 from .salvage import Salvage
 from .timers import NEVER, Timers
 
@@ -249,3 +247,27 @@ def drive(exchange: Exchange, provider: Callable[[Ask], tuple[Head, bytes]]) -> 
     while ask := exchange.take_ask():
         for event in (*provider(ask), Signal.END):
             exchange.resume(event, 0)
+
+
+class Observed(Exchange):
+    """Its reply is discarded, and the agent gets the provider's bytes. Its job must not allow a second request."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job, Memory())
+        self.outbox = Outbox()
+
+    def resume(self, event: Event, now: float) -> None:
+        if event is Signal.WAKEUP:
+            return
+        super().resume(event, now)
+        self._outbox.take()
+        if isinstance(event, Head):
+            self.outbox.open(Opening(0, is_verbatim=True))
+        elif isinstance(event, bytes):
+            self.outbox.send(event)
+        else:
+            self.outbox.close(End.FINISHED if event is Signal.END else End.BROKEN)
+
+    @property
+    def wake_at(self) -> float:
+        return NEVER

@@ -14,10 +14,9 @@ from ..turn.model import FinishReason
 from ..turn.verdict import Abandoned, Deliver, Stalled, StallKind, Verdict
 from ..wire.framing import Content
 from . import questions
-from .attempt import Attempt, Head, last_taken
+from .attempt import Ask, Attempt, Broke, Head, Purpose, Refused, Unreachable, last_taken
 from .job import Access, Job
 from .memory import Known
-from .outcomes import Ask, Broke, Purpose, Refused, Unreachable
 from .reply import Reply
 
 MOST_REQUESTS = 5

@@ -10,10 +10,9 @@ from ..request.question import Question, takes_json_schema
 from ..request.recipe import Recipe, build
 from ..turn.model import FinishReason
 from ..turn.verdict import Deliver, Stall, Stalled, StallKind
-from .attempt import Attempt, last_taken
+from .attempt import Ask, Attempt, Purpose, Refused, last_taken
 from .job import Job
 from .memory import Known
-from .outcomes import Ask, Purpose, Refused
 
 _MOST_QUESTIONS = 2
 MOST_SCHEMA_FAILURES = 2  # In a row. One 5xx may pass.

@@ -1,21 +1,56 @@
 """The one reply that the agent gets, from however many attempts. Nothing else knows what the agent has had."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 from ..common.findings import Transcript
-from ..common.jsonio import as_dict, dumps_ascii
+from ..common.jsonio import Object, as_dict, dumps_ascii
 from ..request.diagnosis import Diagnosis
 from ..turn.model import TEXT, Call
 from ..turn.verdict import Deliver, Stalled, Texts, Verdict, joined
 from ..wire.api import Ending
-from ..wire.events import Object, Usage
+from ..wire.events import Usage
 from ..wire.framing import Content, Frame, ServerSentEvents, join
 from .answer import Answer, Stop
-from .attempt import Attempt, Connection
+from .attempt import Attempt, Connection, Refused, Unreachable, Unread
 from .job import Job
-from .outbox import End, Opening, Outbox
-from .outcomes import Refused, Unreachable, Unread
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The agent gets the head of one of the provider's responses."""
+
+    attempt: int
+    is_verbatim: bool = False  # The body follows as it came, so its length and its encoding stand.
+    status: int | None = None  # This is set for an error of toolrepair's own: as JSON, or as events under 200.
+
+
+class End(Enum):
+    FINISHED = auto()
+    BROKEN = auto()  # The response must not pass for a whole one.
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.opening: Opening | None = None
+        self.data = b""
+        self.end: End | None = None
+
+    def open(self, opening: Opening) -> None:
+        self.opening = self.opening or opening
+
+    def send(self, data: bytes) -> None:
+        if not self.end:
+            self.data += data
+
+    def close(self, end: End) -> None:
+        self.end = self.end or end
+
+    def take(self) -> bytes:
+        data, self.data = self.data, b""
+        return data
+
 
 _BROKE = "toolrepair: the connection to the provider broke; please retry"
 _GAP = "\n\n"  # It parts one answer's text from the next.

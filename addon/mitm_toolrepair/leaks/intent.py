@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from ..words import cues
 from ..words.cues import says
-from ..words.rows import Cue
+from ..words.meanings import Cue
 from .cursor import Cursor
 from .markers import Role, with_roles
 

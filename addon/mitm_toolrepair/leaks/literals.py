@@ -8,8 +8,7 @@ from ..arguments.backslashes import Strings, read_alike
 from ..arguments.failures import Incomplete, Malformed
 from ..arguments.lenient import LiteralReader
 from ..common.jsonio import Json
-from .closers import Sequel, closers_at
-from .cursor import Cursor
+from .cursor import Cursor, Sequel, closers_at
 from .grammars import RAW_QUOTES
 from .markers import OPENS_A_CALL, Pattern, Role, with_roles
 

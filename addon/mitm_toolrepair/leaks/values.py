@@ -11,8 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ..arguments.failures import Incomplete, Malformed
-from .closers import Run, Sequel, closers_at
-from .cursor import Cursor, Token
+from .cursor import Cursor, Run, Sequel, Token, closers_at
 from .grammars import TAG_PREFIXES
 from .markers import MARKERS, OPENS_A_CALL, Marker, Role, with_roles
 

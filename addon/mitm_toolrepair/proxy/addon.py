@@ -13,26 +13,24 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 
 from .. import __version__
 from ..common.limits import LimitExceeded
+from ..exchange.attempt import Broke
 from ..exchange.job import Access, Client, Job
 from ..exchange.memory import Memory
-from ..exchange.outcomes import Broke
 from ..leaks import markers
 from ..report import recent
 from ..report.logfile import LogFile, new_session
-from ..report.report import Report
+from ..report.report import CLIENT_LEFT, Report
 from ..report.text import printable
 from ..request.original import Original
 from ..wire.api import Api
 from ..wire.formats import api_for, plain_path
 from ..wire.inflate import Corrupt
-from . import hooks, options, scrubbing, view
+from . import options, scrubbing, view
 from .decryption import Decryption
-from .hosts import is_loopback, is_provider
-from .live import WAITING, Live, host_of, read_original
+from .hosts import is_local_base_url, is_loopback, is_provider, local_servers
+from .live import WAITING, Live, Streamed, host_of, is_worth_streaming, read_original, repair_whole
 from .option_table import PREFIX, parse_settings
 from .publisher import Publisher, escape_what_the_console_lacks, say
-from .stored import CLIENT_LEFT
-from .variables import is_local_base_url, local_servers
 
 _IDLE_SECONDS = 3600  # A local model can take longer than mitmproxy's ten minutes over its first token.
 _SIGNED = re.compile(r"AWS4-|TC3-|[\w-]*HMAC|Signature ")
@@ -177,20 +175,20 @@ class ToolRepair:
             return  # It is whole already.
         if live is None:
             response.stream = response.stream or True
-        elif hooks.is_worth_streaming(live, response) or ctx.options.stream_large_bodies:
-            response.stream = hooks.Streamed(live, response)
+        elif is_worth_streaming(live, response) or ctx.options.stream_large_bodies:
+            response.stream = Streamed(live, response)
 
     def response(self, flow: http.HTTPFlow) -> None:
         response, live = flow.response, WAITING.pop(flow.id, None)
         if live is None or response is None:
             return
         streamed = response.stream
-        if not isinstance(streamed, hooks.Streamed):
+        if not isinstance(streamed, Streamed):
             if live.exchange.job.access is Access.RESEND:
                 live.without_provider()
-            hooks.repair_whole(live, response)
+            repair_whole(live, response)
         live.close()
-        if isinstance(streamed, hooks.Streamed):
+        if isinstance(streamed, Streamed):
             response.stream = True  # The flow may live on in a UI, and must not keep the exchange.
             if streamed.must_break and flow.killable:
                 flow.kill()

@@ -1,4 +1,4 @@
-"""One flow to a provider, and its exchange."""
+"""One flow to a provider and its exchange, and how the public hooks drive it where `stream.py` does not."""
 
 import time
 from collections.abc import Callable
@@ -10,21 +10,19 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 
 from ..common.limits import Limit
 from ..common.settings import Settings
-from ..exchange.attempt import Head
-from ..exchange.exchange import Exchange
+from ..exchange.attempt import Ask, Head
+from ..exchange.exchange import Exchange, Observed, Signal
 from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
-from ..exchange.observing import Observed
-from ..exchange.outcomes import Ask
+from ..exchange.reply import End, Opening
 from ..report.account import report_on
 from ..report.credentials import Credentials
-from ..report.report import Report
+from ..report.report import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, Report, request_id_in
 from ..request.original import Original
 from ..wire.api import Api
 from ..wire.formats import plain_path
 from ..wire.inflate import inflate
 from .hosts import is_address
-from .stored import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, request_id_in
 
 # The flows whose request has not been sent, or that the public hooks serve. A reloaded script finds them here.
 WAITING: dict[str, "Live"] = {}
@@ -177,3 +175,44 @@ class Live:
                 }
                 for attempt in attempts
             ]
+
+
+class Streamed:
+    """mitmproxy calls this as `response.stream`. It can send only when the provider does."""
+
+    def __init__(self, live: Live, response: http.Response) -> None:
+        self._live = live
+        live.add_head(response)
+        live.exchange.resume(head_of(response), time.monotonic())
+        outbox = live.exchange.outbox
+        outbox.open(Opening(0))  # mitmproxy sends this head at once, whatever follows.
+        if outbox.opening and not outbox.opening.is_verbatim:
+            for_new_body(response)
+            use_chunks(live.flow.request, response)
+
+    @property
+    def must_break(self) -> bool:
+        return self._live.exchange.outbox.end is End.BROKEN
+
+    def __call__(self, chunk: bytes) -> list[bytes]:
+        exchange, now = self._live.exchange, time.monotonic()
+        exchange.resume(chunk or Signal.END, now)
+        exchange.resume(Signal.WAKEUP, now)
+        data = exchange.outbox.take()
+        self._live.keep(data)
+        return [data] if data else []  # Empty bytes would end an HTTP/1 body.
+
+
+def is_worth_streaming(live: Live, response: http.Response) -> bool:
+    """Any other is buffered, since only then can its status still change."""
+    return response.status_code == 200 and live.exchange.job.request.is_stream and not head_of(response).is_whole_json
+
+
+def repair_whole(live: Live, response: http.Response) -> None:
+    live.add_head(response)
+    for event in (head_of(response), response.raw_content or b"", Signal.END):
+        live.exchange.resume(event, 0)
+    outbox = live.exchange.outbox
+    if outbox.opening and not outbox.opening.is_verbatim:
+        for_new_body(response, outbox.opening.status)
+        response.content = outbox.take()

@@ -12,7 +12,7 @@ from ..common.settings import BadOption, Patterns, Settings
 from ..leaks.grammars import ALL_NAMES, DEFAULT_NAMES
 from ..request import fixes
 from ..turn.verdict import StallKind
-from .variables import split_base_url
+from .hosts import split_base_url
 
 PREFIX = "toolrepair_"
 

@@ -10,10 +10,9 @@ from ..common.findings import FIXED, UNFIXED
 from ..report import recent
 from ..report.credentials import Credentials
 from ..report.logfile import LogFile, log_record
-from ..report.report import Report, to_metadata
+from ..report.report import REPORT_KEY, Report, bare_url, key_header_among, to_metadata
 from ..report.story import comment, console_lines
 from .live import Live
-from .stored import REPORT_KEY, bare_url, key_header_among
 
 logger = logging.getLogger("toolrepair")
 

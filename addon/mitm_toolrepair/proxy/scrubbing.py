@@ -7,8 +7,8 @@ from mitmproxy import ctx, http
 
 from ..common.jsonio import as_dict, peek
 from ..report.credentials import HIDDEN, Credentials
+from ..report.report import ATTEMPTS_KEY, ORIGINAL_KEY, REPORT_KEY, REQUEST_ID_HEADERS
 from ..wire.formats import api_for, api_of_body
-from .stored import ATTEMPTS_KEY, ORIGINAL_KEY, REPORT_KEY, REQUEST_ID_HEADERS
 
 # Any header can hold a key, so only these keep their values.
 _HARMLESS = re.compile(

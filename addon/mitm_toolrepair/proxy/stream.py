@@ -14,10 +14,10 @@ from mitmproxy.proxy.layers import http as layers
 from mitmproxy.proxy.layers.http import _http1 as http1
 
 from ..common.limits import LimitExceeded
+from ..exchange.attempt import Ask, Broke, Unreachable
 from ..exchange.exchange import Event, Signal
 from ..exchange.job import Access
-from ..exchange.outbox import End, Opening
-from ..exchange.outcomes import Ask, Broke, Unreachable
+from ..exchange.reply import End, Opening
 from ..wire.inflate import Corrupt
 from .live import WAITING, Live, for_new_body, head_of, use_chunks
 

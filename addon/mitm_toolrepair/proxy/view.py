@@ -4,10 +4,9 @@ from typing import Any
 
 from mitmproxy import contentviews, http
 
-from ..report.report import NewerMetadata, Report, from_metadata
+from ..report.report import REPORT_KEY, NewerMetadata, Report, from_metadata
 from ..report.story import before_and_after
 from ..report.text import Line
-from .stored import REPORT_KEY
 
 _NAME = "toolrepair"
 _STYLES = {"heading": "header", "label": "highlight", "warning": "error"}

@@ -6,11 +6,10 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ..common.findings import FIXED, UNFIXED, Asking, Finding, Outcome, Repair, Transcript
-from ..exchange.attempt import Attempt, last_taken
+from ..exchange.attempt import Attempt, Purpose, Refused, Unreachable, Unread, last_taken
 from ..exchange.exchange import Exchange
 from ..exchange.job import Access, Job
 from ..exchange.learning import has_helped
-from ..exchange.outcomes import Purpose, Refused, Unreachable, Unread
 from ..exchange.plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS, Error, Overflow, PassOn, mends
 from ..exchange.reply import Reply, no_answer
 from ..leaks.ledger import FAILED_CALLS, Gate

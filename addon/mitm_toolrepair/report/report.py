@@ -1,7 +1,8 @@
-"""The report on one exchange, and the plain form in which it is stored. A key may be added, and none may change."""
+"""The report on one exchange, and what is stored on its flow. A key may be added, and none may change."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from ..common.findings import Asking, Finding, Outcome, Repair, Transcript
 from ..common.jsonio import Json
@@ -130,3 +131,34 @@ def from_metadata(plain: Mapping[str, Json]) -> Report:
         asking=Asking(*(asking.get(key, 0) for key in ("times", "helped", "input_tokens", "output_tokens"))),
         port=plain.get("port", 0),
     )
+
+
+REPORT_KEY = "toolrepair"
+ORIGINAL_KEY = "toolrepair_original"  # The provider's first reply, if the agent got another.
+ATTEMPTS_KEY = "toolrepair_attempts"  # Each request and response, if the provider had more than the agent's own.
+# A HAR file keeps no metadata, so this header of the response says that its body is not the provider's.
+CHANGED_HEADER = "x-toolrepair-changed"
+
+REQUEST_ID_HEADERS = (
+    *("x-request-id", "request-id", "x-generation-id", "apim-request-id", "x-amzn-requestid"),
+    *("x-ds-trace-id", "mistral-correlation-id", "x-log-id", "trace-id", "x-trace-id", "cf-ray"),
+)
+
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+CLIENT_LEFT = ("Client disconnected", "stream reset by client")  # How a flow's error then begins.
+
+
+def bare_url(url: str) -> str:
+    """Takes out the user and the query."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def key_header_among(names: Iterable[str]) -> str:
+    present = set(map(str.lower, names))
+    return next((name for name in _KEY_HEADERS if name in present), "")
+
+
+def request_id_in(headers: dict[str, str]) -> str:
+    """Takes headers whose names are in lower case."""
+    return next((headers[name] for name in REQUEST_ID_HEADERS if name in headers), "")

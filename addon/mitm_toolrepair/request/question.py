@@ -7,11 +7,10 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 from ..arguments.tools import FREE_TEXT_SCHEMA
-from ..common.jsonio import as_dict
+from ..common.jsonio import Object, as_dict
 from ..common.settings import Settings
 from ..leaks.grammars import BARE
 from ..wire.conversation import ASSISTANT, USER, Conversation, Declaration, Message, Part, PartKind, said
-from ..wire.events import Object
 from .fixes.base import Case
 from .fixes.schemas import standalone
 from .notes import FROM_TOOLREPAIR

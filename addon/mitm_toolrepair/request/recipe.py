@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..common.findings import Repair
-from ..common.jsonio import as_dict, dumps, loads_or
+from ..common.jsonio import Object, as_dict, dumps, loads_or
 from ..turn.model import Renamed
 from ..wire.conversation import Conversation
-from ..wire.events import Object
 from .fixes import BY_NAME, FIXES
 from .fixes.base import Case, Fix, Reach, Scope
 from .fixes.fields import Field

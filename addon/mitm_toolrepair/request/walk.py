@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..common.jsonio import Json, as_dict, as_list
+from ..common.jsonio import Json, Object, as_dict, as_list
 from ..common.limits import Limit
-from ..wire.events import Object
 
 UNIONS = ("anyOf", "oneOf", "allOf")
 DEFINITIONS = ("$defs", "definitions")

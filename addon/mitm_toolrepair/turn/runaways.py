@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ..common.settings import Settings
 from ..words.cues import ends_of, says
-from ..words.rows import Cue
+from ..words.meanings import Cue
 from .channel import Channel, Range
 from .model import TEXT, Call, Request
 from .verdict import StallKind

@@ -7,7 +7,7 @@ from ..leaks.intent import asks_about_markup
 from ..leaks.ledger import Gate
 from ..words import cues
 from ..words.cues import says
-from ..words.rows import Cue
+from ..words.meanings import Cue
 from .call_repair import Checked, Condition
 from .markup import Settled
 from .model import FinishReason, Latest, Request

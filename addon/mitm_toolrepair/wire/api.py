@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple
 
-from ..common.jsonio import Json, as_dict, dumps
+from ..arguments.tools import Tool, Toolbox
+from ..common.jsonio import Json, Object, as_dict, as_text, dicts, dumps
 from ..turn.model import Call, FinishReason, Request
-from .conversation import Conversation
-from .events import Event, Object, Usage
+from .conversation import Conversation, Declaration
+from .events import Event, Usage
 from .framing import ArrayItems, Frame, Framing, Lines, ServerSentEvents, Whole
 
 MOST_TOKENS = 1400  # A reasoning model needs about a thousand before it calls.
@@ -230,3 +231,18 @@ class Api:
 
     def writer(self, request: Request, framing: Framing) -> Writer:
         return self.writers.get(type(framing), self.writers[Whole])(request)
+
+
+def toolbox(declarations: Iterable[Declaration], others: Iterable[Tool] = ()) -> Toolbox:
+    declared = [
+        Tool(each.name, each.schema, each.namespace, each.is_free_text, each.is_deferred) for each in declarations
+    ]
+    return Toolbox([*declared, *others])
+
+
+def asks_for_json(output_format: Json) -> bool:
+    return as_text(as_dict(output_format).get("type")).startswith("json")
+
+
+def has_mcp_server(tools: Json) -> bool:
+    return any(tool.get("type") == "mcp" for tool in dicts(tools))

@@ -9,9 +9,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import ClassVar
 
-from ..arguments.tools import Tool, Toolbox
-from ..common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dumps, strings_in
-from .events import Object
+from ..common.jsonio import Json, Object, as_dict, as_int, as_list, as_text, dicts, strings_in
 
 SYSTEM, DEVELOPER, USER, ASSISTANT, TOOL = "system", "developer", "user", "assistant", "tool"
 _GROUP_KEYS = ("tools", "functionDeclarations", "function_declarations")
@@ -243,100 +241,3 @@ class Conversation(ABC):
 
 def name_of(tool: Object) -> str:
     return as_text(as_dict(tool.get("function") or tool.get("custom") or tool).get("name"))
-
-
-def content_parts(content: Json) -> list[Part]:
-    """Gives content that is a string, or a list of objects with a `text`."""
-    if isinstance(content, str):
-        return [Part(PartKind.TEXT, content)]
-    return [
-        Part(PartKind.TEXT, item["text"], raw=item)
-        if isinstance(item.get("text"), str)
-        else Part(PartKind.OTHER, raw=item)
-        for item in dicts(content)
-    ]
-
-
-def content_of(parts: list[Part], text_type: str = "text") -> Json:
-    """Writes parts as content. It is a plain string unless a part has more than its text."""
-    if not any(part.raw for part in parts):
-        return "\n\n".join(part.text for part in parts)
-    return [
-        (part.raw or {"type": text_type}) | {"text": part.text} if part.kind is PartKind.TEXT else part.raw
-        for part in parts
-    ]
-
-
-def result_part(raw: Object, call_id: Json, content: Json, name: Json = "") -> Part:
-    if isinstance(content, str):
-        text, others = content, []
-    else:
-        parts = content_parts(content)
-        text = "\n".join(part.text for part in parts if part.kind is PartKind.TEXT)
-        others = [part for part in parts if part.kind is PartKind.OTHER]
-    return Part(
-        PartKind.RESULT,
-        dumps(content) if isinstance(content, dict) else text,
-        id=as_text(call_id),
-        name=as_text(name),
-        attachments=tuple(others),
-        raw=raw,
-        is_error=raw.get("is_error") is True,
-    )
-
-
-def with_result_text(raw: Object, key: str, result: Part, text_type: str = "text") -> Object:
-    """Gives the result's object, with its content written anew only if the text has changed."""
-    if result.raw and result.text == result_part(raw, "", raw.get(key)).text:
-        return raw
-    return raw | {key: content_of([Part(PartKind.TEXT, result.text), *result.attachments], text_type)}
-
-
-def with_results_apart(role: str, parts: list[Part], raw: Object) -> Iterator[Message]:
-    """Parts a message, for the formats that put results among a user's other parts."""
-    run: list[Part] = []
-    for part in parts:
-        if part.kind is not PartKind.RESULT:
-            run.append(part)
-            continue
-        if run:
-            yield Message(role, run, raw)
-        yield Message(TOOL, [part], raw)
-        run = []
-    if run or not parts:
-        yield Message(role, run, raw)
-
-
-def with_results_joined(messages: list[Message]) -> list[Message]:
-    """Undoes `with_results_apart`: results in a row are one user message, with whatever came in it."""
-    joined: list[Message] = []
-    previous: Message | None = None
-    for message in messages:
-        role = USER if message.role == TOOL else message.role
-        shares_raw = previous is not None and bool(message.raw) and previous.raw is message.raw
-        if previous and joined[-1].role == role and (shares_raw or previous.role == message.role == TOOL):
-            joined[-1].parts += message.parts
-        else:
-            joined.append(Message(role, list(message.parts), message.raw, message.is_preamble))
-        previous = message
-    return joined
-
-
-def lay_over(raw: Object, **fields: Json) -> Object:
-    """A field that is empty is written only where the agent had it."""
-    return raw | {key: value for key, value in fields.items() if value or (raw.get(key))}
-
-
-def toolbox(declarations: Iterable[Declaration], others: Iterable[Tool] = ()) -> Toolbox:
-    declared = [
-        Tool(each.name, each.schema, each.namespace, each.is_free_text, each.is_deferred) for each in declarations
-    ]
-    return Toolbox([*declared, *others])
-
-
-def asks_for_json(output_format: Json) -> bool:
-    return as_text(as_dict(output_format).get("type")).startswith("json")
-
-
-def has_mcp_server(tools: Json) -> bool:
-    return any(tool.get("type") == "mcp" for tool in dicts(tools))

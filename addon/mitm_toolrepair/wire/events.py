@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ..common.jsonio import Json, as_int, dumps, loads_or
+from ..common.jsonio import Json, Object, as_int, dumps, loads_or
 from ..turn.model import Call, FinishReason
 
 Path = tuple[str | int, ...]
-Object = dict[str, Json]
 
 
 @dataclass(slots=True)

@@ -1,9 +1,9 @@
 """The table of wire formats."""
 
+from ..common.jsonio import Object
 from .anthropic import ANTHROPIC
 from .api import Api
 from .chat import CHAT
-from .events import Object
 from .gemini import GEMINI
 from .ollama import OLLAMA
 from .responses import RESPONSES

@@ -7,9 +7,9 @@ from enum import IntEnum, auto
 from types import UnionType
 from typing import Protocol
 
-from ..common.jsonio import Json, dumps, loads_or
+from ..common.jsonio import Json, Object, dumps, loads_or
 from ..turn.channel import Span
-from .events import Called, CallPiece, Closed, Continued, Event, Object, Opened, Path, Text
+from .events import Called, CallPiece, Closed, Continued, Event, Opened, Path, Text
 
 BOM = b"\xef\xbb\xbf"
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from . import others
 from .english import ENGLISH
-from .rows import Cue
+from .meanings import Cue
 
 TABLES = (
     *(ENGLISH, others.CHINESE, others.JAPANESE, others.KOREAN, others.GERMAN),
@@ -23,8 +23,7 @@ _DECORATION = re.compile(r"^[\s#>*_+-]+|^\d+[.)]\s+|[*_]+(?=\W*$)|`[^`\n]*`")
 
 @cache
 def _pattern(cue: Cue) -> re.Pattern[str]:
-    rows = (row.pattern for table in TABLES for row in table if row.cue is cue)
-    return re.compile("|".join(f"(?:{row})" for row in rows), re.IGNORECASE)
+    return re.compile("|".join(table[cue] for table in TABLES if cue in table), re.IGNORECASE)
 
 
 def says(text: str, *cues: Cue) -> bool:

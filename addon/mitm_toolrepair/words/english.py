@@ -1,6 +1,6 @@
 """The table for English. There are few ways to announce an action, so those rows say what counts, not what does not."""
 
-from .rows import Cue, Row
+from .meanings import Cue
 
 _OPENING = (
     r"^(?:(?:ok(?:ay)?|now|next|first|so|and|but|alright|good|great|finally|also|actually|wait|instead)\b[,:]? )*"
@@ -36,180 +36,94 @@ _YES = r"(?:approv|confirm|agree|consent|permission|go-ahead|green light|sign.of
 _NOT = r"(?:do not|don't|never|must not|without)"
 _RUN = r"(?:run|execut|call|invok)\w*"
 
-ENGLISH = (
-    Row(
-        Cue.REPEATS,
-        r"(?:\d\d|hundred|thousand|million)k?\W+(?:\w+ ){0,2}(?:times|lines|rows|copies)\b|\brepeat\b",
-        "Print it 2,000 times.",
-        "Fix line 200.",
+ENGLISH = {
+    Cue.REPEATS: r"(?:\d\d|hundred|thousand|million)k?\W+(?:\w+ ){0,2}(?:times|lines|rows|copies)\b|\brepeat\b",
+    Cue.ACTS: (
+        # Now let me patch it.
+        rf"{_OPENING}(?:let me|let's|let us|time to) {_ADVERBS}(?!{_SPEECH})\w"
+        # Now I'll wire it up.
+        rf"|{_OPENING}(?:(?:(?<=now )|(?<=now, )){_FUTURE}|{_FUTURE} now) {_ADVERBS}(?!{_SPEECH})\w"
+        # I'm running the tests.
+        rf"|{_OPENING}(?:I'm |I am )(?:now )?{_VERB}\w?ing (?!to\b|forward|back)"
+        # Checking the logs now.
+        rf"|{_OPENING}{_VERB}\w?ing\b(?!.*\b(?:is|was|are|will|would|can|should|like)\b)"
+        r"(?:\W*$|.*(?:\bnow|\bnext|\.\.\.|…|:)\W*$|(?<=proceeding) to\b| (?:on to|with|again)\b)"
+        # Next, the tests:
+        r"|^(?:now|next|first)\b(?!.*\b(?:is|are|looks?|you)\b).*:$|^now to \w|\bwhile I \w+ the\b"
     ),
-    Row(
-        Cue.ACTS,
-        rf"{_OPENING}(?:let me|let's|let us|time to) {_ADVERBS}(?!{_SPEECH})\w",
-        "Now let me patch it.",
-        "Let me know.",
-    ),
-    Row(
-        Cue.ACTS,
-        rf"{_OPENING}(?:(?:(?<=now )|(?<=now, )){_FUTURE}|{_FUTURE} now) {_ADVERBS}(?!{_SPEECH})\w",
-        "Now I'll wire it up.",
-        "Now I'll wait.",
-    ),
-    Row(
-        Cue.ACTS,
-        rf"{_OPENING}(?:I'm |I am )(?:now )?{_VERB}\w?ing (?!to\b|forward|back)",
-        "I'm running the tests.",
-        "I'm looking forward to it.",
-    ),
-    Row(
-        Cue.ACTS,
-        rf"{_OPENING}{_VERB}\w?ing\b(?!.*\b(?:is|was|are|will|would|can|should|like)\b)"
-        r"(?:\W*$|.*(?:\bnow|\bnext|\.\.\.|…|:)\W*$|(?<=proceeding) to\b| (?:on to|with|again)\b)",
-        "Checking the logs now.",
-        "Running it is safe now.",
-    ),
-    Row(
-        Cue.ACTS,
-        r"^(?:now|next|first)\b(?!.*\b(?:is|are|looks?|you)\b).*:$|^now to \w|\bwhile I \w+ the\b",
-        "Next, the tests:",
-        "Now it looks like this:",
-    ),
-    Row(
-        Cue.WILL,
+    Cue.WILL: (
         rf"{_OPENING}{_FUTURE} {_ADVERBS}(?!{_SPEECH})"
-        rf"(?:(?!make sure){_VERB}[ey]?\b|have a look|help .{{0,60}} by |\w.* (?:now|next|for you)\W*$)",
-        "I'll read the config.",
-        "I'll respect that.",
+        rf"(?:(?!make sure){_VERB}[ey]?\b|have a look|help .{{0,60}} by |\w.* (?:now|next|for you)\W*$)"
     ),
-    Row(
-        Cue.WORKS,
-        rf"{_OPENING}{_I_WILL}{_WORK}(?:[ey]|\w?ing)?\b",
-        "Let me remove the old files:",
-        "Let me try to explain:",
+    Cue.WORKS: (
+        # Let me remove the old files:
+        rf"{_OPENING}{_I_WILL}{_WORK}(?:[ey]|\w?ing)?\b"
+        # Now update the tests:
+        rf"|{_OPENING}(?:(?<=now )|(?<=now, )|(?<=next, ))(?:to )?{_WORK}[ey]?\b(?!.*\b(?:your?|this)\b)"
+        # Running the tests again.
+        rf"|{_OPENING}{_WORK}\w?ing\b(?!.*\b(?:is|was|are|will|can|should|takes|needs|means)\b)"
     ),
-    Row(
-        Cue.WORKS,
-        rf"{_OPENING}(?:(?<=now )|(?<=now, )|(?<=next, ))(?:to )?{_WORK}[ey]?\b(?!.*\b(?:your?|this)\b)",
-        "Now update the tests:",
-        "Now run this on your machine:",
-    ),
-    Row(
-        Cue.WORKS,
-        rf"{_OPENING}{_WORK}\w?ing\b(?!.*\b(?:is|was|are|will|can|should|takes|needs|means)\b)",
-        "Running the tests again.",
-        "Deleting it is done by this:",
-    ),
-    Row(
-        Cue.EXAMPLE,
+    Cue.EXAMPLE: (
         r"\b(?:examples?|samples?|instance|e\.g|would|illustrat\w*|hypothetical\w*|markup|tool.calls?)\b"
-        r"|\b(?:looks? like|like (?:this|so)|writ\w+ (?:\w+ )?(?:out|down)|one for you)\W*$|\bwrite out\b",
-        "Let me write an example:",
-        "Looks like a typo, so let me fix it:",
+        r"|\b(?:looks? like|like (?:this|so)|writ\w+ (?:\w+ )?(?:out|down)|one for you)\W*$|\bwrite out\b"
     ),
-    Row(Cue.LOOKS, rf"\b(?:re-?)?(?:{_LOOK})(?:e|y|ing)?\b(?! back)", "Let me check the log.", "Let me drop it."),
-    Row(
-        Cue.IF,
-        r"(?<!check )(?<!see )(?<!verify )(?<!test )\bif\b|\b(?:when(?:ever)?|after(?:wards?)?)\b",
-        "I'll merge it when it is green.",
-        "I'll check if it is green.",
-    ),
-    Row(
-        Cue.DEFERS,
+    Cue.LOOKS: rf"\b(?:re-?)?(?:{_LOOK})(?:e|y|ing)?\b(?! back)",
+    Cue.IF: r"(?<!check )(?<!see )(?<!verify )(?<!test )\bif\b|\b(?:when(?:ever)?|after(?:wards?)?)\b",
+    Cue.DEFERS: (
         r"\b(?:once(?! more| again)|until|unless|upon|assuming|pending|as (?:soon|long) as|subject to|otherwise|later"
         r"|tomorrow|next (?:time|session|turn|week)|future|from \w+ on|going forward|after .* (?:is|has|have))\b"
-        r"|, provided\b",
-        "I'll do it tomorrow.",
-        "I'll do it next.",
+        r"|, provided\b"
     ),
-    Row(
-        Cue.WAITS,
+    Cue.WAITS: (
+        # I'll go on with your OK.
         rf"\byour (?:\w+ )?(?:{_YES}|ok\b|okay|word|signal|reply|answer|decision|call\b"
         r"|input|move|feedback|choice)"
         rf"|\b(?:once|if|when|upon|on|after|until|pending|needs?|requires?) (?:\w+ ){{0,2}}?{_YES}(?!ing)"
-        r"|\b(?:awaiting|standing by)\b|(?:^|[.!\n] ?|I'm )waiting\b",
-        "I'll go on with your OK.",
-        "That confirms your guess.",
+        r"|\b(?:awaiting|standing by)\b|(?:^|[.!\n] ?|I'm )waiting\b"
+        # Once you are ready, I'll start.
+        r"|\b(?:if|once|when(?:ever)?|after|until|unless|as soon as) (?:you|the user)\b(?! (?:run|call|pass))"
+        # Shall I delete it?
+        r"|\b(?:(?:should|shall|may) (?:I|we)|(?:want|like) me to|ok(?:ay)? to)\b.*\?|\by(?:es)?/no?\b"
     ),
-    Row(
-        Cue.WAITS,
-        r"\b(?:if|once|when(?:ever)?|after|until|unless|as soon as) (?:you|the user)\b(?! (?:run|call|pass))",
-        "Once you are ready, I'll start.",
-        "It fails when you run it.",
-    ),
-    Row(
-        Cue.WAITS,
-        r"\b(?:(?:should|shall|may) (?:I|we)|(?:want|like) me to|ok(?:ay)? to)\b.*\?|\by(?:es)?/no?\b",
-        "Shall I delete it?",
-        "I shall delete it.",
-    ),
-    Row(
-        Cue.ADDRESSES,
+    Cue.ADDRESSES: (
+        # Please look at it.
         r"\bplease\b(?! (?:wait|hold|note))|\b(?:let me know|tell me|(?:up|over) to you|(?:with|from|for|need) you"
-        r" (?:first|before|to)|you(?:'ll| will)? (?:need|have) to|(?:wait(?:ing)?|stand(?:ing)? by) (?:for|on) you)",
-        "Please look at it.",
-        "Please wait.",
+        r" (?:first|before|to)|you(?:'ll| will)? (?:need|have) to|(?:wait(?:ing)?|stand(?:ing)? by) (?:for|on) you)"
+        # It is staged. Say go.
+        r"|(?:^|\n|[.!] )\**(?:just )?(?:say|reply|type|confirm|approve|choose|pick|paste|give (?:me|the)"
+        r"|(?:send|ping|show) me)\b(?! (?:err|check|hint))"
     ),
-    Row(
-        Cue.ADDRESSES,
-        r"(?:^|\n|[.!] )\**(?:just )?(?:say|reply|type|confirm|approve|choose|pick|paste|give (?:me|the)"
-        r"|(?:send|ping|show) me)\b(?! (?:err|check|hint))",
-        "It is staged. Say go.",
-        "They say it is staged.",
-    ),
-    Row(
-        Cue.WARNS,
+    Cue.WARNS: (
         rf"(?:\bnot|n't|\bnever|\brefuse to|\b(?:un|not )able to) (?:be |going to |actually )?{_RUN}"
         r"(?: (?:this|it|that|these|the (?:following|call|command))\b(?! (?:\w+ )?(?:without|because|with))|\W*$)"
         rf"|\b{_NOT} do (?:this|that)\W*$|\bnothing (?:is|will be) {_RUN}(?<!ing)\b"
-        r"|\bfor (?:reference|illustration) only\b|\b(?:only|just) an? (?:example|illustration|preview)\b",
-        "Do not run this.",
-        "I can't run the tests without it.",
+        r"|\bfor (?:reference|illustration) only\b|\b(?:only|just) an? (?:example|illustration|preview)\b"
     ),
-    Row(
-        Cue.HALTS,
+    Cue.HALTS: (
+        # Don't change anything.
         rf"\b{_NOT} (?:\w+ ){{1,3}}?(?:anything(?! else)|any (?:files?|changes?|commands?|tools?|code)|yet)\b"
         r"|\b(?:change|do|run|touch) nothing\b|\bno (?:changes|edits|tools)\b|\bread.only\b|\bhold (?:off|on)\b"
-        r"|^\W*(?:stop|wait|pause)\W",
-        "Don't change anything.",
-        "Don't change the tests.",
+        r"|^\W*(?:stop|wait|pause)\W"
+        # Just tell me the plan.
+        r"|\b(?:only|just) (?:\w+ )?(?:plan|explain|describe|tell|answer|outline|propose)\b|\bplan (?:only"
+        r"|first)\b|\b(?:what|how) w(?:ould|ill) you\b|\b(?:wait for|ask|check with|until|before) (?:me|my|I)\b"
     ),
-    Row(
-        Cue.HALTS,
-        r"\b(?:only|just) (?:\w+ )?(?:plan|explain|describe|tell|answer|outline|propose)\b|\bplan (?:only"
-        r"|first)\b|\b(?:what|how) w(?:ould|ill) you\b|\b(?:wait for|ask|check with|until|before) (?:me|my|I)\b",
-        "Just tell me the plan.",
-        "Carry out the plan.",
-    ),
-    Row(
-        Cue.FORBIDS,
-        rf"\b{_NOT}\b|\b(?:only (?:if|after|when|once)|unless|before you|propose|suggest|(?:a|your) plan)\b",
-        "Fix it, but never push.",
-        "Fix it and push.",
-    ),
-    Row(
-        Cue.MARKUP,
+    Cue.FORBIDS: rf"\b{_NOT}\b|\b(?:only (?:if|after|when|once)|unless|before you|propose|suggest|(?:a|your) plan)\b",
+    Cue.MARKUP: (
         r"(?<!use a )(?<!make a )(?<!with a )(?<!use )(?<!your )\btool[ _-]?(?:call|use\b)"
         r"|\b(?:markup|chat template|hermes|dsml|harmony)\b.*\bcall"
         r"|\bcall.*\b(?:markup|chat template|hermes|dsml|harmony)\b"
         r"|\bfunction[ _-]call.*\b(?:xml|format|grammar|syntax|tags?|model|raw)\b|\bfunction.calling\b"
-        r"|\b(?:qwen|glm|kimi|deepseek|minimax|llama|mistral|gemma)\b.*\b(?:calls?|invok\w+|syntax|tags)\b",
-        "How does Qwen write a tool call?",
-        "Use a tool call to list the files.",
+        r"|\b(?:qwen|glm|kimi|deepseek|minimax|llama|mistral|gemma)\b.*\b(?:calls?|invok\w+|syntax|tags)\b"
     ),
-    Row(
-        Cue.TASK,
+    Cue.TASK: (
         r"\b(?:fix|debug|implement|refactor|add|update|investigate|find|why|retry|continue|patch|run the)\b"
-        r"|\w\.(?:py|[jt]sx?|rs|go|rb|java|c|cpp|log)\b",
-        "Fix my parser.",
-        "Show me the format.",
+        r"|\w\.(?:py|[jt]sx?|rs|go|rb|java|c|cpp|log)\b"
     ),
-    Row(
-        Cue.DENIES,
+    Cue.DENIES: (
         r"\buser (?:\w+ )?(?:does ?n[o']t want|rejected|denied|declined|cancell?ed|interrupted|aborted|refused)"
         r"|\b(?:rejected|denied|declined|cancell?ed|interrupted|aborted|blocked) by (?:the )?(?:user|policy)"
         r"|\bwait for the user\b|\b(?:requires|needs|awaiting) (?:\w+ )?(?:approval|confirmation)"
-        r"|\bpermission to use .* denied",
-        "The user rejected this call.",
-        "cat: a: Permission denied",
+        r"|\bpermission to use .* denied"
     ),
-)
+}

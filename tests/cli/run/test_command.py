@@ -13,7 +13,7 @@ from rig.proxy import BIN, NOTHING, ROOT, clean_environment, is_private, mitmdum
 from rig.replies import LEAK, LEAKED_CALL, Answer
 
 from mitm_toolrepair.cli.run import environment
-from mitm_toolrepair.proxy.variables import base_urls
+from mitm_toolrepair.proxy.hosts import base_urls
 
 
 @pytest.fixture

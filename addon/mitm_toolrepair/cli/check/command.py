@@ -13,8 +13,7 @@ from multiprocessing.pool import ThreadPool
 from urllib.parse import urlsplit
 
 from ...common.settings import Settings
-from ...proxy.hosts import is_loopback
-from ...proxy.variables import port_of
+from ...proxy.hosts import is_loopback, port_of
 from ...request.causes import Cause
 from ...request.diagnosis import Diagnosis
 from ...wire.formats import APIS

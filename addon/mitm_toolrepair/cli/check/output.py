@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ...common.jsonio import Json
 from ...report.text import Line, as_markdown, counted, printable, table
 from ...wire.formats import APIS
-from .probes import probes_for
 from .results import Kind, Result
+from .trial import probes_for
 from .verdict import Checked
 
 _JSON_VERSION = 1

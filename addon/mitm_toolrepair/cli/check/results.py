@@ -13,8 +13,7 @@ from ...request.causes import Cause
 from ...request.diagnosis import Diagnosis
 from ...turn.model import FinishReason
 from . import cures
-from .probes import LONG_PROMPT_TOKENS, PORT, Probe, Wants
-from .trial import Heard
+from .trial import LONG_PROMPT_TOKENS, PORT, Heard, Probe, Wants
 
 _SMALLEST_WINDOW = 1000  # A count below it is no real count.
 _OF_THE_PARSER = {"native-markup", "split-calls", "leaked-copy", "empty-arguments"}

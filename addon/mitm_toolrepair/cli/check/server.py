@@ -14,9 +14,8 @@ from urllib.parse import urlsplit
 
 from ...common.jsonio import as_dict, as_text, dicts, loads_or
 from ...exchange.attempt import Head
-from ...proxy.hosts import is_loopback, is_provider
+from ...proxy.hosts import base_urls, is_loopback, is_provider, split_base_url
 from ...proxy.option_table import parse_settings
-from ...proxy.variables import base_urls, split_base_url
 from ...report.credentials import HIDDEN, Credentials
 from ...request.diagnosis import diagnose
 from ...request.original import Original

@@ -8,8 +8,8 @@ from ...wire.events import Usage
 from ...wire.formats import APIS
 from ..agents import AGENTS
 from . import cures
-from .probes import Probe, Wants, probes_for
 from .results import Kind, Result
+from .trial import Probe, Wants, probes_for
 
 
 class Use(StrEnum):

@@ -10,8 +10,7 @@ from mitmproxy.proxy import layer, layers
 from mitmproxy.proxy.layers.http import HTTPMode
 from mitmproxy.proxy.mode_specs import ProxyMode
 
-from ...proxy.hosts import is_loopback
-from ...proxy.variables import port_of
+from ...proxy.hosts import is_loopback, port_of
 from .environment import hides
 
 _TARGET = re.compile(rb"(?:CONNECT |[A-Z]+ (?P<plain>http)://)(?P<authority>[^ /]+)")

@@ -10,9 +10,8 @@ from pathlib import Path
 from urllib.parse import SplitResult
 
 from ...proxy import authority
-from ...proxy.hosts import is_loopback
+from ...proxy.hosts import base_urls, is_local_base_url, is_loopback, local_servers
 from ...proxy.option_table import PREFIX
-from ...proxy.variables import base_urls, is_local_base_url, local_servers
 from ...report.logfile import new_session
 from ...report.text import printable
 from ...system import native, open_private, state_folder
@@ -20,7 +19,7 @@ from .. import trust
 from ..agents import Agent, Loopback, agent_named
 from ..common import Problem
 from ..given import Given
-from ..ports import new_web_url
+from ..running import new_web_url
 from . import environment
 from .sidecar import LAUNCHER, Order, Sidecar, holding, new_folder
 from .tally import Tally

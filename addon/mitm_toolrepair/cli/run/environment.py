@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult
 
-from ...proxy.hosts import PROVIDERS, is_loopback
-from ...proxy.variables import local_servers, split_url
+from ...proxy.hosts import PROVIDERS, is_loopback, local_servers, split_url
 from ..common import Problem
-from ..ports import free_port
+from ..running import free_port
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 

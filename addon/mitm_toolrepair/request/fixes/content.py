@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ...common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps
-from ...wire.events import Object
+from ...common.jsonio import Json, Object, as_dict, as_list, as_text, dicts, dumps
 from ..causes import ONLY_TEXT, Cause
 from ..diagnosis import Diagnosis, place_in
 from .base import EVERY_ROUND, Case, Reach, harmless, lossy

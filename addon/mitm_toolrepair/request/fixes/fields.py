@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...common.jsonio import Json, dumps
-from ...wire.events import Object
+from ...common.jsonio import Json, Object, dumps
 from ..causes import ONLY_ONE_OF, TOO_MANY, UNKNOWN_KEY, Cause
 from ..diagnosis import Diagnosis, place_in
 from .base import Case, Guess, Reach, harmless, lossy

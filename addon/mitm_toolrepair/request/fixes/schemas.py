@@ -6,9 +6,8 @@ from copy import deepcopy
 
 from ...arguments.judge import TYPE_NAMES
 from ...arguments.schema import resolve
-from ...common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps
+from ...common.jsonio import Json, Object, as_dict, as_list, as_text, dicts, dumps
 from ...common.settings import any_matches
-from ...wire.events import Object
 from ..causes import Cause
 from ..walk import DEFINITIONS, UNIONS, nodes
 from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, harmless, last_resort, lossy

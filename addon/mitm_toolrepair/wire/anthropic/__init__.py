@@ -2,9 +2,8 @@
 
 import re
 
-from ...common.jsonio import as_text
+from ...common.jsonio import Object, as_text
 from ..api import Api, Pieces, Shape
-from ..events import Object
 from ..framing import ServerSentEvents, Whole
 from .reader import BodyReader, StreamReader
 from .request import VERTEX_PATH, AnthropicConversation, read_request, write_sample

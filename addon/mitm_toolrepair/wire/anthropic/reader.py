@@ -3,34 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...common.jsonio import Json, as_dict, as_text, dumps, numbered
+from ...common.jsonio import Json, Object, as_dict, as_text, dumps, numbered
 from ...turn.model import TEXT, Call
+from .. import events as wire
 from ..api import Reader
-from ..events import (
-    MISPLACED,
-    MISPLACED_CALL,
-    NORMAL_FORM,
-    Called,
-    CallPiece,
-    Closed,
-    Continued,
-    Ended,
-    Errored,
-    Event,
-    Finished,
-    Object,
-    Opened,
-    OtherOutput,
-    Path,
-    Signed,
-    Text,
-    as_json_text,
-    finish_reason_named,
-    is_object,
-    join_arguments,
-    text_at,
-    usage_in,
-)
+from ..events import MISPLACED, MISPLACED_CALL, Event, Path, Text, as_json_text, join_arguments
 
 PROSE = ("text", "thinking")
 
@@ -46,11 +23,11 @@ def is_call(block: Object) -> bool:
 
 
 def _texts(holder: Object, at: Path, part: int) -> list[Event]:
-    return text_at(holder, (*at, "text"), TEXT, part) or text_at(holder, (*at, "thinking"), _THINKING, part)
+    return wire.text_at(holder, (*at, "text"), TEXT, part) or wire.text_at(holder, (*at, "thinking"), _THINKING, part)
 
 
 def _other(block: Object) -> list[Event]:
-    return [] if block.get("type") in (*PROSE, _REDACTED, "fallback") else [OtherOutput()]
+    return [] if block.get("type") in (*PROSE, _REDACTED, "fallback") else [wire.OtherOutput()]
 
 
 def _call(block: Object, arguments: str) -> Call:
@@ -58,25 +35,25 @@ def _call(block: Object, arguments: str) -> Call:
 
 
 def _stop_and_usage(stop_holder: Object, usage: Json) -> list[Event]:
-    events = usage_in(usage, _INPUT_KEYS, ["output_tokens"])
+    events = wire.usage_in(usage, _INPUT_KEYS, ["output_tokens"])
     if reason := stop_holder.get("stop_reason"):
-        events.append(Finished(finish_reason_named(as_text(reason), "tool_use")))
+        events.append(wire.Finished(wire.finish_reason_named(as_text(reason), "tool_use")))
     return events
 
 
 class BodyReader(Reader):
     def read(self, event: Object) -> Sequence[Event]:
         if "content" not in event:
-            return [Errored()]
+            return [wire.Errored()]
         events: list[Event] = []
         for part, block in numbered(event.get("content")):
             if is_call(block):
-                events.append(Called(part, _call(block, dumps(block["input"]) if "input" in block else "")))
+                events.append(wire.Called(part, _call(block, dumps(block["input"]) if "input" in block else "")))
                 continue
             if block.get("signature") or block.get("type") == _REDACTED:
-                events.append(Signed((_THINKING,), block, part))
+                events.append(wire.Signed((_THINKING,), block, part))
             events += _other(block) + _texts(block, ("content", part), part)
-        return [*events, *_stop_and_usage(event, event.get("usage")), Ended()]
+        return [*events, *_stop_and_usage(event, event.get("usage")), wire.Ended()]
 
 
 @dataclass(eq=False)
@@ -90,9 +67,9 @@ class _Block:
     is_marked_incomplete: bool = False
 
     @property
-    def called(self) -> Called:
+    def called(self) -> wire.Called:
         arguments = join_arguments(self.fragments) or as_json_text(self.start.get("input")) or "{}"
-        return Called(self.part, _call(self.start, arguments), is_marked_incomplete=self.is_marked_incomplete)
+        return wire.Called(self.part, _call(self.start, arguments), is_marked_incomplete=self.is_marked_incomplete)
 
 
 class StreamReader(Reader):
@@ -143,9 +120,9 @@ class StreamReader(Reader):
             case "message_delta":
                 return _stop_and_usage(as_dict(event.get("delta")), self._with_earlier(event.get("usage")))
             case "message_stop":
-                return [Ended()]
+                return [wire.Ended()]
             case "error":
-                return [Errored()]
+                return [wire.Errored()]
         return ()
 
     def _read_block(self, kind: str, event: Object) -> Iterator[Event]:
@@ -166,12 +143,15 @@ class StreamReader(Reader):
         if is_call(start):
             is_repeat = known and known.start == start and not known.fragments
             is_sequel = (
-                latest and latest.kind == "call" and not start.get("name") and not is_object("".join(latest.fragments))
+                latest
+                and latest.kind == "call"
+                and not start.get("name")
+                and not wire.is_object("".join(latest.fragments))
             )
             if owner := known if is_repeat else latest if is_sequel else None:
                 self._by_index[index] = self._latest = owner
                 owner.is_stopped = False
-                yield from (CallPiece(owner.part), MISPLACED_CALL)
+                yield from (wire.CallPiece(owner.part), MISPLACED_CALL)
                 return
         if index != self._next_index or (latest and not latest.is_stopped):
             yield MISPLACED_CALL if latest and latest.kind == "call" and not latest.is_stopped else MISPLACED
@@ -181,16 +161,16 @@ class StreamReader(Reader):
         self._by_index[index] = self._latest = block = _Block(len(self._blocks), start, kind)
         self._blocks.append(block)
         self._next_index += 1
-        yield Opened(block.part, start, block.kind in PROSE)
+        yield wire.Opened(block.part, start, block.kind in PROSE)
         if block.kind == "call":
-            yield CallPiece(block.part)
+            yield wire.CallPiece(block.part)
             block.fragments = self._early.pop(index, [])
             if start.get("input") != {}:
-                yield NORMAL_FORM
+                yield wire.NORMAL_FORM
         else:
             yield from _other(start)
             if block.kind == _REDACTED:
-                yield Signed((), part=block.part)
+                yield wire.Signed((), part=block.part)
             yield from self._prose(block, start, ("content_block",))
 
     def _arguments(self, block: _Block | None, index: int | None, delta: Object) -> Iterator[Event]:
@@ -202,10 +182,10 @@ class StreamReader(Reader):
         if block is None:
             self._early.setdefault(index, []).append(fragment)
         elif block.kind != "call":
-            yield Continued(block.part)
+            yield wire.Continued(block.part)
         else:
             block.fragments.append(fragment)
-            yield CallPiece(block.part)
+            yield wire.CallPiece(block.part)
             if block is not self._latest or block.is_stopped or not isinstance(delta["partial_json"], str):
                 yield MISPLACED_CALL
 
@@ -217,7 +197,7 @@ class StreamReader(Reader):
                 yield from self._start(index, {"type": kind, kind: ""})
             block = self._latest
         if block:
-            yield from self._prose(block, delta, ("delta",)) or [Continued(block.part)]
+            yield from self._prose(block, delta, ("delta",)) or [wire.Continued(block.part)]
 
     @staticmethod
     def _prose(block: _Block, holder: Object, at: Path) -> list[Event]:
@@ -226,7 +206,7 @@ class StreamReader(Reader):
             block.fragments.append(as_text(holder.get("thinking")))
             if signature := as_text(holder.get("signature")):
                 block.signature += signature
-                events += [Continued(block.part), Signed((_THINKING,), part=block.part)]
+                events += [wire.Continued(block.part), wire.Signed((_THINKING,), part=block.part)]
         return events
 
     def _stop(self, block: _Block | None, is_incomplete: bool) -> Iterator[Event]:
@@ -236,7 +216,7 @@ class StreamReader(Reader):
         block.is_stopped, block.is_marked_incomplete = True, is_incomplete
         if is_incomplete:
             self._next_index -= 1  # The block is left out of the message, and the next takes its index.
-        yield Closed(block.part, {})
+        yield wire.Closed(block.part, {})
         if block.kind == "call":
             if block.called.call.arguments != ("".join(block.fragments) or "{}") and block.fragments:
                 yield MISPLACED_CALL
@@ -249,9 +229,9 @@ class StreamReader(Reader):
                 events.append(block.called)
             elif block.signature:
                 whole = block.start | {"thinking": "".join(block.fragments), "signature": block.signature}
-                events.append(Signed((), whole, block.part))
+                events.append(wire.Signed((), whole, block.part))
             elif block.kind == _REDACTED:
-                events.append(Signed((), block.start, block.part))
+                events.append(wire.Signed((), block.start, block.part))
             if not block.is_stopped:
                 events.append(MISPLACED_CALL if block.kind == "call" else MISPLACED)
         return events if {"message_delta", "message_stop"} <= self._seen else [*events, MISPLACED]

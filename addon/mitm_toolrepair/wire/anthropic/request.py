@@ -4,27 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...arguments.tools import Tool
-from ...common.jsonio import Json, as_dict, as_int, as_text, dicts
+from ...common.jsonio import Json, Object, as_dict, as_int, as_text, dicts
 from ...turn.model import Request
-from ..api import CALL_ID, MOST_TOKENS, Sample
-from ..conversation import (
-    SYSTEM,
-    Conversation,
-    Declaration,
-    Message,
-    Part,
-    PartKind,
-    asks_for_json,
+from ..api import CALL_ID, MOST_TOKENS, Sample, asks_for_json, toolbox
+from ..content import (
     content_of,
     content_parts,
     lay_over,
     result_part,
-    toolbox,
     with_result_text,
     with_results_apart,
     with_results_joined,
 )
-from ..events import Object
+from ..conversation import SYSTEM, Conversation, Declaration, Message, Part, PartKind
 
 VERTEX_PATH = re.compile(r"/publishers/anthropic/models/(?!count-tokens)(?P<model>[^/:]+):(?:streamR|r)awPredict\Z")
 

@@ -3,10 +3,10 @@
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...common.jsonio import Json, as_dict, as_text, numbered
+from ...common.jsonio import Json, Object, as_dict, as_text, numbered
 from ...turn.model import Call, FinishReason, Request
 from ..api import BodyWriter, Ending, Writer
-from ..events import CallPiece, Closed, Continued, Object, Opened, Text
+from ..events import CallPiece, Closed, Continued, Opened, Text
 from ..framing import Frame, calls_in, join, sse
 from .reader import PROSE, REASONING, is_call
 

@@ -2,9 +2,8 @@
 
 import re
 
-from ...common.jsonio import dicts
+from ...common.jsonio import Object, dicts
 from ..api import OVERFLOW_CODE, Api, Pieces, Shape
-from ..events import Object
 from ..framing import ServerSentEvents, Whole
 from .reader import BodyReader, StreamReader
 from .request import ChatConversation, read_request, write_sample

@@ -3,27 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
-from ...common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dumps
+from ...common.jsonio import Json, Object, as_dict, as_int, as_list, as_text, dicts, dumps
 from ...turn.model import Request
-from ..api import CALL_ID, MOST_TOKENS, Sample
-from ..conversation import (
-    TOOL,
-    Conversation,
-    Declaration,
-    Message,
-    Part,
-    PartKind,
-    asks_for_json,
-    content_of,
-    content_parts,
-    has_mcp_server,
-    lay_over,
-    name_of,
-    result_part,
-    toolbox,
-    with_result_text,
-)
-from ..events import Object
+from ..api import CALL_ID, MOST_TOKENS, Sample, asks_for_json, has_mcp_server, toolbox
+from ..content import content_of, content_parts, lay_over, result_part, with_result_text
+from ..conversation import TOOL, Conversation, Declaration, Message, Part, PartKind, name_of
 
 _DETAILS = "reasoning_details"  # OpenRouter's form, which holds the signatures.
 

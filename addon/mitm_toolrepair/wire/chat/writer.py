@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...common.jsonio import Json, as_dict, as_text, dicts
+from ...common.jsonio import Json, Object, as_dict, as_text, dicts
 from ...turn.model import Call, FinishReason, Request
 from ..api import BodyWriter, Ending, Writer
-from ..events import CallPiece, Ended, Finished, Object, Text
+from ..events import CallPiece, Ended, Finished, Text
 from ..framing import Frame, sse
 from .reader import SIGNATURES, finish_reason_of
 

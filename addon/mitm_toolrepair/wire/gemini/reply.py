@@ -3,23 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...common.jsonio import as_dict, as_text, dicts, dumps, numbered
+from ...common.jsonio import Object, as_dict, as_text, dicts, dumps, numbered
 from ...turn.model import TEXT, UNPARSED, Call, FinishReason, Request
+from .. import events as wire
 from ..api import BodyWriter, Ending, Reader, Writer
-from ..events import (
-    Called,
-    Errored,
-    Event,
-    Finished,
-    Object,
-    OtherOutput,
-    Path,
-    Signed,
-    Text,
-    finish_reason_named,
-    text_at,
-    usage_in,
-)
+from ..events import Event, Path, Text, finish_reason_named, text_at, usage_in
 from ..framing import Frame, sse
 
 _THOUGHT = "thought"
@@ -43,12 +31,12 @@ class GeminiReader(Reader):
 
     def read(self, event: Object) -> Sequence[Event]:
         if event.get("error"):
-            return [Errored()]
+            return [wire.Errored()]
         reply, root = unwrapped(event)
         output_keys = ["candidatesTokenCount", "thoughtsTokenCount"]
         events = usage_in(reply.get("usageMetadata"), ["promptTokenCount"], output_keys)
         if as_dict(reply.get("promptFeedback")).get("blockReason"):
-            events.append(Finished(FinishReason.REFUSED))
+            events.append(wire.Finished(FinishReason.REFUSED))
         for place, candidate in numbered(reply.get("candidates")):
             for position, part in numbered(as_dict(candidate.get("content")).get("parts")):
                 events += self._read_part(part, (*root, "candidates", place, "content", "parts", position, "text"))
@@ -58,23 +46,23 @@ class GeminiReader(Reader):
     def _read_finish(self, candidate: Object, path: Path) -> Iterator[Event]:
         reason = as_text(candidate.get("finishReason"))
         if reason == "MISSING_THOUGHT_SIGNATURE":  # It is the request that is at fault.
-            yield Errored()
+            yield wire.Errored()
         elif reason:
             stop = finish_reason_named(reason)  # The format has none for tool use.
             if stop is FinishReason.MALFORMED and (call := _UNPARSED.match(as_text(candidate.get("finishMessage")))):
                 yield Text(UNPARSED, call[1], path)
-            yield Finished(FinishReason.TOOLS if stop is FinishReason.PLAIN and self._calls else stop)
+            yield wire.Finished(FinishReason.TOOLS if stop is FinishReason.PLAIN and self._calls else stop)
 
     def _read_part(self, part: Object, path: Path) -> Iterator[Event]:
         if "text" in part:
             if part.get("thought") and part.get("thoughtSignature"):
-                yield Signed((_THOUGHT,), part)
+                yield wire.Signed((_THOUGHT,), part)
             yield from text_at(part, path, _THOUGHT if part.get("thought") else TEXT)
         elif call := whole_call(part):
             self._calls += 1
-            yield Called(self._calls, Call(as_text(call.get("name")), dumps(call.get("args", {})), original=part))
+            yield wire.Called(self._calls, Call(as_text(call.get("name")), dumps(call.get("args", {})), original=part))
         elif part.keys() - {"thought", "thoughtSignature"}:
-            yield OtherOutput()
+            yield wire.OtherOutput()
 
 
 _NOTHING = [{"text": ""}]
@@ -137,7 +125,7 @@ class StreamWriter(Writer):
         return written
 
     def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
-        stops = [frame for frame in frames if frame.has(Finished)]
+        stops = [frame for frame in frames if frame.has(wire.Finished)]
         written = [each for frame in frames for each in self._write(frame, ending, is_last=[frame] == stops[-1:])]
         return written if stops else [*written, *self._own_end(ending)]
 

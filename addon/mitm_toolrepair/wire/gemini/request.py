@@ -5,24 +5,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import ClassVar
 
-from ...common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, dumps, strings_in
+from ...common.jsonio import Json, Object, as_dict, as_int, as_list, as_text, dicts, dumps, strings_in
 from ...turn.model import Request
-from ..api import MOST_TOKENS, Sample
-from ..conversation import (
-    ASSISTANT,
-    SYSTEM,
-    USER,
-    Conversation,
-    Declaration,
-    Message,
-    Part,
-    PartKind,
-    lay_over,
-    toolbox,
-    with_results_apart,
-    with_results_joined,
-)
-from ..events import Object
+from ..api import MOST_TOKENS, Sample, toolbox
+from ..content import lay_over, with_results_apart, with_results_joined
+from ..conversation import ASSISTANT, SYSTEM, USER, Conversation, Declaration, Message, Part, PartKind
 
 PATH = re.compile(r"(?:/models/(?P<model>[^/:]+))?:(?P<method>streamGenerateContent|generateContent)\Z")
 

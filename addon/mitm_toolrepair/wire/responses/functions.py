@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from ...arguments.tools import FREE_TEXT_FIELD, FREE_TEXT_SCHEMA
-from ...common.jsonio import Json, as_dict, as_text, dicts, dumps
+from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dumps
 from ..conversation import name_of
-from ..events import Object
 from .items import SEARCH_NAMESPACE, SEARCH_TOOL, TOOL_LISTS, is_run_by_agent
 
 _UNSPOKEN = ("", "functions", SEARCH_NAMESPACE)  # Namespaces that a tool's name need not show.

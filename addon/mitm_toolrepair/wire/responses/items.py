@@ -3,10 +3,9 @@
 import secrets
 from collections.abc import Iterator
 
-from ...common.jsonio import as_dict, as_text, dicts
+from ...common.jsonio import Object, as_dict, as_text, dicts
 from ...turn.model import Call
 from ..api import Ending
-from ..events import Object
 
 ADDED, DONE = "response.output_item.added", "response.output_item.done"
 ENDS = ("response.completed", "response.incomplete", "response.done")

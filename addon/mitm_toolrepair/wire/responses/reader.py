@@ -3,33 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...common.jsonio import as_dict, as_text, numbered
+from ...common.jsonio import Object, as_dict, as_text, numbered
 from ...turn.model import TEXT, Call, FinishReason
+from .. import events as wire
 from ..api import Reader
-from ..events import (
-    MISPLACED,
-    MISPLACED_CALL,
-    MISSHAPEN_CALL,
-    NORMAL_FORM,
-    Called,
-    CallPiece,
-    Closed,
-    Continued,
-    Ended,
-    Errored,
-    Event,
-    Finished,
-    Object,
-    Opened,
-    OtherOutput,
-    Path,
-    Signed,
-    Text,
-    as_json_text,
-    finish_reason_named,
-    is_object,
-    usage_in,
-)
+from ..events import MISPLACED, MISPLACED_CALL, Event, Path, Text, as_json_text, finish_reason_named
 from .items import ADDED, ARGUMENT_EVENTS, CALLS, DONE, ENDS, ERRORS, PROSE, TextKey, subject_of, text_key
 
 _OWNERS = {"output_text": "message", "reasoning_text": "reasoning", "reasoning_summary_text": "reasoning"}
@@ -53,13 +31,13 @@ class _Item:
         self.body = self.body | {key: value for key, value in body.items() if value or key not in self.body} | kept
 
     @property
-    def called(self) -> Called:
+    def called(self) -> wire.Called:
         body = self.body
         arguments = as_json_text(body.get(CALLS[self.kind])) or "".join(self.fragments)
         is_custom, namespace = self.kind == "custom_tool_call", as_text(body.get("namespace"))
         call = Call(as_text(body.get("name")), arguments, as_text(body.get("call_id")), namespace, is_custom, body)
         # Raw text cannot show that it was cut off, so only the provider's word tells.
-        return Called(
+        return wire.Called(
             self.part, call, is_marked_incomplete=is_custom and (body.get("status") == "incomplete" or not self.is_done)
         )
 
@@ -70,14 +48,14 @@ class _Item:
     def read_whole(self, body: Object, at: Path) -> Iterator[Event]:
         """Gives what a whole form of an item that is no call brings anew."""
         if self.kind not in PROSE:
-            yield OtherOutput()
+            yield wire.OtherOutput()
             return
         if body.get("encrypted_content"):
-            yield Signed(("content", "summary"), part=self.part)
+            yield wire.Signed(("content", "summary"), part=self.part)
         for name in ("summary", "content"):
             for place, part in numbered(body.get(name)):
                 if part.get("type") == "refusal":
-                    yield OtherOutput()
+                    yield wire.OtherOutput()
                 elif as_text(part.get("text")) and (name, place) not in self.texts:
                     yield self.text((name, place), part["text"], (*at, name, place, "text"))
 
@@ -97,10 +75,10 @@ def _ending(response: Object, items: list[_Item]) -> list[Event]:
         item.kind in CALLS for item in items
     ):  # The format has no stop reason for tool use.
         stop = FinishReason.TOOLS
-    events = usage_in(response.get("usage"), ["input_tokens"], ["output_tokens"])
+    events = wire.usage_in(response.get("usage"), ["input_tokens"], ["output_tokens"])
     if response.get("end_turn") is False:  # The agent goes on by itself.
-        events.append(OtherOutput())
-    return [*events, Finished(stop), Ended()]
+        events.append(wire.OtherOutput())
+    return [*events, wire.Finished(stop), wire.Ended()]
 
 
 def _last_forms(items: list[_Item]) -> list[Event]:
@@ -110,7 +88,7 @@ def _last_forms(items: list[_Item]) -> list[Event]:
 class BodyReader(Reader):
     def read(self, event: Object) -> Sequence[Event]:
         if "output" not in event or event.get("status") == "failed":
-            return [Errored()]
+            return [wire.Errored()]
         events: list[Event] = []
         items = []
         for place, body in numbered(event.get("output")):
@@ -119,9 +97,9 @@ class BodyReader(Reader):
             if item.kind not in CALLS:
                 events += item.read_whole(body, ("output", place))
             elif isinstance(body.get(CALLS[item.kind]), str):
-                events.append(CallPiece(place))
+                events.append(wire.CallPiece(place))
             else:
-                events += [CallPiece(place), MISSHAPEN_CALL]
+                events += [wire.CallPiece(place), wire.MISSHAPEN_CALL]
         return events + _last_forms(items) + _ending(event, items)
 
 
@@ -147,7 +125,7 @@ class StreamReader(Reader):
         if kind in _DELTA_OWNERS and self._items and (text := self._more_text(event, _DELTA_OWNERS[kind])):
             return [text]
         if kind in ERRORS:
-            return [Errored()]
+            return [wire.Errored()]
         if kind in ENDS:
             response = as_dict(event.get("response"))
             return [*self._read_snapshot(response), *_ending(response, self._items)]
@@ -167,9 +145,9 @@ class StreamReader(Reader):
             return
         if item is None:
             item = self._add(body if event["type"] == ADDED else {"type": kind, "id": item_id})
-            yield Opened(item.part, dict(item.body), kind in PROSE)
+            yield wire.Opened(item.part, dict(item.body), kind in PROSE)
             if kind not in (*PROSE, *CALLS):
-                yield OtherOutput()
+                yield wire.OtherOutput()
             is_misplaced = event["type"] != ADDED
         else:
             is_misplaced = event["type"] == ADDED or item.is_done
@@ -195,7 +173,7 @@ class StreamReader(Reader):
         latest = self._items[-1] if self._items else None
         if latest and latest.kind == body.get("type") == "function_call" and not body.get("name"):
             arguments = latest.called.call.arguments
-            if not is_object(arguments) or arguments == "{}":
+            if not wire.is_object(arguments) or arguments == "{}":
                 latest.fragments = [] if arguments == "{}" else [arguments]
                 latest.body["arguments"] = ""
                 self._by_id[as_text(body.get("id"))] = latest
@@ -215,14 +193,14 @@ class StreamReader(Reader):
             item.learn(body := as_dict(event.get("item")))
             item.is_done = True
             yield from item.read_whole(body, ("item",))
-            yield Closed(item.part, body)
+            yield wire.Closed(item.part, body)
         elif subject in _OWNERS and as_text(event.get(field_name)) and (step == "delta" or key not in item.texts):
             yield item.text(key, event[field_name], (field_name,))
         else:
-            yield Continued(item.part)
+            yield wire.Continued(item.part)
 
     def _read_call(self, item: _Item, event: Object) -> Iterator[Event]:
-        yield CallPiece(item.part)
+        yield wire.CallPiece(item.part)
         key, is_split = CALLS[item.kind], list(self._by_id.values()).count(item) > 1 if "delta" not in event else False
         if subject_of(event)[1] == "delta":
             item.fragments.append(as_json_text(event.get("delta")))
@@ -240,8 +218,8 @@ class StreamReader(Reader):
             ):
                 yield MISPLACED_CALL
             elif call.arguments and not item.fragments:
-                yield NORMAL_FORM
-            yield from (Closed(item.part, body), item.called)
+                yield wire.NORMAL_FORM
+            yield from (wire.Closed(item.part, body), item.called)
         elif key in event and not is_split:
             item.learn({key: event[key]})
 
@@ -256,7 +234,7 @@ class StreamReader(Reader):
             item = item or by_call.get(as_text(body.get("call_id")) or "?")
             if item is None and (body.get("call_id") or as_text(body.get("type")) not in streamed):
                 item = self._add(body)
-                yield Opened(item.part, body, is_prose=False)
+                yield wire.Opened(item.part, body, is_prose=False)
             if item and item not in matched:
                 matched.add(item)
                 yield from self._read_last_form(item, body, ("response", "output", place))
@@ -270,4 +248,4 @@ class StreamReader(Reader):
             item.learn(body)
             if item.kind not in CALLS:
                 yield from item.read_whole(body, at)
-        yield Closed(item.part, body)
+        yield wire.Closed(item.part, body)

@@ -6,30 +6,11 @@ from itertools import groupby
 from typing import ClassVar
 
 from ...arguments.tools import FREE_TEXT_FIELD, Tool
-from ...common.jsonio import Json, as_dict, as_text, dicts, dumps, strings_in
+from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dumps, strings_in
 from ...turn.model import Request
-from ..api import CALL_ID, MOST_TOKENS, Sample
-from ..conversation import (
-    ASSISTANT,
-    SYSTEM,
-    TOOL,
-    USER,
-    Conversation,
-    Declaration,
-    Message,
-    Part,
-    PartKind,
-    asks_for_json,
-    content_of,
-    content_parts,
-    has_mcp_server,
-    lay_over,
-    name_of,
-    result_part,
-    toolbox,
-    with_result_text,
-)
-from ..events import Object
+from ..api import CALL_ID, MOST_TOKENS, Sample, asks_for_json, has_mcp_server, toolbox
+from ..content import content_of, content_parts, lay_over, result_part, with_result_text
+from ..conversation import ASSISTANT, SYSTEM, TOOL, USER, Conversation, Declaration, Message, Part, PartKind, name_of
 from .functions import flatten
 from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL, TOOL_LISTS, is_run_by_agent
 

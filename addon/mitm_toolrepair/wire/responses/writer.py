@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from ...common.jsonio import Json, as_dict, as_text, dicts, dumps, numbered, peek
+from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dumps, numbered, peek
 from ...turn.model import Call, Request
 from ..api import BodyWriter, Ending, Stored, Writer
-from ..events import CallPiece, Closed, Continued, Object, Opened, Text
+from ..events import CallPiece, Closed, Continued, Opened, Text
 from ..framing import Frame, calls_in, join, sse
 from .items import (
     ADDED,

@@ -1,7 +1,6 @@
-"""The form of a language's table."""
+"""The things that words can say. Each language has a table, with a pattern for each that it knows."""
 
 from enum import Enum, auto
-from typing import NamedTuple
 
 
 class Cue(Enum):
@@ -24,10 +23,3 @@ class Cue(Enum):
     REPEATS = auto()  # It asks for one thing many times.
     # In a tool's result.
     DENIES = auto()  # The user stopped the call.
-
-
-class Row(NamedTuple):
-    cue: Cue
-    pattern: str
-    example: str
-    counter_example: str

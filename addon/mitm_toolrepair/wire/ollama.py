@@ -1,15 +1,53 @@
-"""Reads and writes an Ollama reply."""
+"""Ollama's `/api/chat`. Its request differs little from one for Chat Completions. A body and a line have one form."""
 
+import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
+from typing import ClassVar
 
-from ...common.jsonio import as_dict, as_text, dicts, dumps
-from ...turn.model import TEXT, Call, FinishReason, Request
-from ..api import BodyWriter, Ending, Reader, Writer
-from ..chat.writer import joined_messages, without_calls
-from ..events import Called, Ended, Errored, Event, Finished, Object, Text, finish_reason_named, usage_in
-from ..framing import CALL, Frame
+from ..common.jsonio import Json, Object, as_dict, as_text, dicts, dumps
+from ..turn.model import TEXT, Call, FinishReason, Request
+from .api import MOST_TOKENS, Api, BodyWriter, Ending, Reader, Sample, Shape, Writer, toolbox
+from .chat.request import ChatConversation, messages_of
+from .chat.writer import joined_messages, without_calls
+from .events import Called, Ended, Errored, Event, Finished, Text, finish_reason_named, usage_in
+from .framing import CALL, Frame, Lines, Whole
+
+
+def read_request(body: Object, _path: str) -> Request:
+    conversation = OllamaConversation(body)
+    return Request(
+        model=as_text(body.get("model")),
+        tools=toolbox(conversation.declarations()),
+        wants_json=bool(body.get("format")),
+        is_stream=body.get("stream") is not False,
+    )
+
+
+class OllamaConversation(ChatConversation):
+    has_call_ids = False
+    signs_calls = False
+    has_text_arguments = False
+    renamed_fields: ClassVar[dict[str, str]] = {}
+    thought_key = "thinking"
+
+    def _allowances(self) -> list[tuple[Object, str]]:
+        return [(as_dict(self.body.get("options")), "num_predict")]
+
+    def output_schemas(self) -> list[Json]:
+        return [self.body.get("format")]
+
+    def answer_by(self, schema: Object) -> None:
+        self.body["format"] = schema
+
+    @property
+    def forced(self) -> str | None:
+        return None
+
+
+def write_sample(sample: Sample) -> Object:
+    return messages_of(sample, dict) | {"options": {"num_predict": MOST_TOKENS}}
 
 
 class OllamaReader(Reader):
@@ -118,3 +156,20 @@ class StreamWriter(Writer):
 
     def error(self, body: Object, status: int) -> bytes:
         return dumps(body).encode() + b"\n"
+
+
+OLLAMA = Api(
+    name="ollama",
+    title="Ollama",
+    path=re.compile(r"/api/chat\Z"),
+    read_request=read_request,
+    conversation=OllamaConversation,
+    body_reader=OllamaReader,
+    stream_reader=OllamaReader,
+    writers={Whole: OllamaBodyWriter, Lines: StreamWriter},
+    error=lambda message, _status: {"error": message},
+    streamed_keys=("content", "thinking"),
+    shape_of=lambda value: Shape.EVENT if {"done", "message"} <= value.keys() else None,
+    sample=write_sample,
+    url=lambda _base, root, _sample: f"{root}/api/chat",
+)
