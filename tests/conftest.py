@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("rig")
 from rig.provider import Provider, write_certificate  # noqa: E402
 from rig.proxy import ADDON, copied, mitmdump, toolrepair  # noqa: E402
 from rig.replies import LEAK, Answer  # noqa: E402
+from rig.scenes import play_scenes  # noqa: E402
 
 os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # The fork server imports the rig.
 
@@ -36,6 +37,18 @@ def certificate(tmp_path_factory):
 def tls_provider(certificate):
     with Provider(certificate) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory, provider):
+    """A folder with the flows, the HAR file and the log of three replies."""
+    folder = tmp_path_factory.mktemp("session")
+    with mitmdump(
+        folder, "-w", folder / "flows", "--set", f"hardump={folder}/har", upstream=provider, log=folder / "log"
+    ) as p:
+        play_scenes(provider, p)
+        p.wait_for("unrepairable")
+    return folder
 
 
 @pytest.fixture

@@ -4,32 +4,8 @@ import base64
 import json
 
 import pytest
-from rig.proxy import mitmdump, needs_posix, toolrepair
+from rig.proxy import needs_posix, toolrepair
 from rig.replies import APIS, LEAK, Answer, chunks, request
-
-SCENES = {
-    "healthy": Answer("Hello."),
-    "leak": Answer(f"Looking.\n{LEAK}"),
-    "broken": Answer(calls=[("read", {"limit": 3})]),
-}
-
-
-def play_scenes(provider, proxy, **setup):
-    provider.script = lambda received: SCENES[received.json["messages"][0]["content"]]
-    return [proxy.post(said=scene, **setup) for scene in SCENES]
-
-
-@pytest.fixture(scope="module")
-def recorded(tmp_path_factory, provider):
-    """A folder with the flows, the HAR file and the log of three replies."""
-    folder = tmp_path_factory.mktemp("session")
-    with mitmdump(
-        folder, "-w", folder / "flows", "--set", f"hardump={folder}/har", upstream=provider, log=folder / "log"
-    ) as p:
-        play_scenes(provider, p)
-        p.wait_for("unrepairable")
-    return folder
-
 
 LIVE_KEY = "sk-live-SECRET123"
 

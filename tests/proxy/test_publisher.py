@@ -13,32 +13,9 @@ from rig.core import hear
 from rig.provider import Response
 from rig.proxy import ADDON, BIN, clean_environment, mitmdump, mitmdump_command, started, toolrepair
 from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, Refused, chunks, path_of, request
+from rig.scenes import SCENES, play_scenes
 
 TOKEN = "tok0123456789secret"
-
-
-SCENES = {
-    "healthy": Answer("Hello."),
-    "leak": Answer(f"Looking.\n{LEAK}"),
-    "broken": Answer(calls=[("read", {"limit": 3})]),
-}
-
-
-def play_scenes(provider, proxy, **setup):
-    provider.script = lambda received: SCENES[received.json["messages"][0]["content"]]
-    return [proxy.post(said=scene, **setup) for scene in SCENES]
-
-
-@pytest.fixture(scope="module")
-def recorded(tmp_path_factory, provider):
-    """A folder with the flows, the HAR file and the log of three replies."""
-    folder = tmp_path_factory.mktemp("session")
-    with mitmdump(
-        folder, "-w", folder / "flows", "--set", f"hardump={folder}/har", upstream=provider, log=folder / "log"
-    ) as p:
-        play_scenes(provider, p)
-        p.wait_for("unrepairable")
-    return folder
 
 
 def mitmdump_offline(folder, *arguments):

@@ -110,10 +110,10 @@ RUSSIAN = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("table", "examples"),
-    list(zip(TABLES, [ENGLISH, CHINESE, JAPANESE, KOREAN, GERMAN, FRENCH, SPANISH, PORTUGUESE, RUSSIAN], strict=True)),
-)
+EXAMPLES = [ENGLISH, CHINESE, JAPANESE, KOREAN, GERMAN, FRENCH, SPANISH, PORTUGUESE, RUSSIAN]
+
+
+@pytest.mark.parametrize(("table", "examples"), list(zip(TABLES, EXAMPLES, strict=True)))
 def test_each_cue_of_a_language_is_found_in_its_examples_only(table, examples):
     assert {cue for cue, _, _ in examples} == table.keys()
     for cue, example, counter_example in examples:

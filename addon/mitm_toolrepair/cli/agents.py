@@ -42,9 +42,8 @@ class Agent:
         found = []
         for name in self.files:
             with suppress(OSError):
-                found += _BASE_URL.findall(
-                    Path(os.path.expanduser(os.path.expandvars(name))).read_text("utf-8-sig", "replace")
-                )
+                path = Path(os.path.expanduser(os.path.expandvars(name)))
+                found += _BASE_URL.findall(path.read_text("utf-8-sig", "replace"))
         return list(filter(None, map(split_url, filter(None, dict.fromkeys(found)))))
 
     def command(self, given: Sequence[str]) -> list[str]:

@@ -114,9 +114,10 @@ def _lines_of(running: Running, answer: Answer) -> Iterator[Line]:
     for each in answer.get("upstreams", ()):
         yield "label", printable(each["url"])
         yield "plain", f"  Give the agent this base URL: {each['base_url']}"
-        yield (
-            ("warning", f"  It fails: {printable(each['problem'])}") if each["problem"] else ("plain", "  It answers.")
-        )
+        if each["problem"]:
+            yield "warning", f"  It fails: {printable(each['problem'])}"
+        else:
+            yield "plain", "  It answers."
         if each["requests"]:
             counts = f"{each['repaired']} repaired, {each['unrepairable']} unrepairable"
             yield "plain", f"  {counted(each['requests'], 'request')}, {counts}; the last at {each['last_request']}"

@@ -23,9 +23,8 @@ _DAYS = 825
 def ensure(hosts: Sequence[str], *, force: bool = False) -> Path:
     """Gives the folder of the lasting CA, which is made if there is none."""
     folder = certs_folder()
-    renew = "toolrepair certs --force" + "".join(
-        f' --host "{host}"' if "*" in host else f" --host {host}" for host in hosts
-    )
+    flags = [f'--host "{host}"' if "*" in host else f"--host {host}" for host in hosts]
+    renew = " ".join(["toolrepair certs --force", *flags])
     has_key, has_certificate = ((folder / name).exists() for name in (authority.KEY_FILE, authority.CERTIFICATE_FILE))
     if has_certificate and not (has_key or force):  # Clients trust it, and would refuse a new one without a word.
         raise Problem(f"the CA in {folder} has lost its key, {authority.KEY_FILE}. Replace it with: {renew}")
@@ -43,9 +42,8 @@ def ensure(hosts: Sequence[str], *, force: bool = False) -> Path:
         raise Problem(f"the CA in {folder} does not cover {', '.join(uncovered)}; that needs a new CA: {renew}")
     if newer := [host for host in PROVIDERS if not existing.covers(host)]:
         some = f"{counted(len(newer), 'built-in host')}, such as {newer[0]}"
-        print(
-            f"toolrepair: the CA works, but is older than {some}. For those, make a new one: {renew}", file=sys.stderr
-        )
+        advice = f"the CA works, but is older than {some}. For those, make a new one: {renew}"
+        print(f"toolrepair: {advice}", file=sys.stderr)
     (folder / authority.CERTIFICATE_FILE).write_bytes(existing.certificate.public_bytes(Encoding.PEM))
     return folder
 

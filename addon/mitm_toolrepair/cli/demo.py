@@ -48,7 +48,8 @@ _SCENES = (
 
 
 def _stream(scene: Scene) -> bytes:
-    deltas: list[dict[str, Any]] = [{"content": scene.text[at : at + 5]} for at in range(0, len(scene.text), 5)]
+    pieces = [scene.text[at : at + 5] for at in range(0, len(scene.text), 5)]
+    deltas: list[dict[str, Any]] = [{"content": piece} for piece in pieces]
     if scene.arguments:
         function = {"name": "grep", "arguments": scene.arguments}
         deltas.append({"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]})
@@ -79,15 +80,15 @@ def _ask(port: int, number: int, style: Style) -> list[Line]:
     messages = [{"role": _SCENES[number].role, "content": "Be brief."}, {"role": "user", "content": str(number)}]
     tools = [{"type": "function", "function": {"name": "grep", "parameters": _GREP}}]
     connection = HTTPConnection("127.0.0.1", port, timeout=30)
-    connection.request(
-        "POST", "/v1/chat/completions", json.dumps({"stream": True, "messages": messages, "tools": tools})
-    )
+    request = {"stream": True, "messages": messages, "tools": tools}
+    connection.request("POST", "/v1/chat/completions", json.dumps(request))
     response = connection.getresponse()
     body = response.read()
     connection.close()
     if response.status != 200:
         return list(barred(str(response.status), body.decode(), style))
-    as_it_came, _ = replay(Saved(body, APIS["chat"]), parse_settings({}), Toolbox([Tool("grep")])).answers[0]
+    report = replay(Saved(body, APIS["chat"]), parse_settings({}), Toolbox([Tool("grep")]))
+    as_it_came, _ = report.answers[0]
     return list(transcript_lines(as_it_came, style))
 
 

@@ -1,5 +1,6 @@
 """`toolrepair export`: a bug report that a provider can act on, and that can be posted unread."""
 
+import json
 import re
 import shlex
 from argparse import Namespace
@@ -9,7 +10,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..common.findings import Finding, Outcome
-from ..common.jsonio import dumps_indented
 from ..leaks.grammars import ALL_NAMES
 from ..proxy.hosts import PROVIDERS, is_loopback
 from ..proxy.option_table import parse_settings
@@ -56,7 +56,9 @@ def _faults(replies: Iterable[Saved]) -> list[Fault]:
 
 
 def _kind(finding: Finding) -> str:
-    return f"{finding.status} {finding.repairs[-1].hint}" if finding.status else ", ".join(finding.rules)
+    if finding.status:
+        return f"{finding.status} {finding.repairs[-1].hint}"
+    return ", ".join(finding.rules)
 
 
 def _title(finding: Finding) -> str:
@@ -112,9 +114,8 @@ def _curl(saved: Saved, request_file: str) -> str:
     headers = ["content-type: application/json", key]
     headers += [f"{name}: {value}" for name, value in saved.api.headers.items()] if saved.api else []
     url = shlex.quote(saved.url + "?alt=sse" if is_sse else saved.url)
-    return " \\\n  ".join(
-        [f"curl -N {url}", *(f'-H "{header}"' for header in headers), f"--data-binary @{request_file}"]
-    )
+    words = [f"curl -N {url}", *(f'-H "{header}"' for header in headers)]
+    return " \\\n  ".join([*words, f"--data-binary @{request_file}"])
 
 
 def _section(fault: Fault, saved: Saved) -> Iterator[str]:
@@ -128,13 +129,12 @@ def _section(fault: Fault, saved: Saved) -> Iterator[str]:
     yield "\n".join(f"- {name}: {as_markdown(printable(value, 200))}" for name, value in facts.items())
     yield "What toolrepair found:"
     repairs = [repair for each in findings for repair in (each.repairs[-1:] if each.status else each.repairs)]
-    yield "\n".join(
-        dict.fromkeys(f"- `{each.rule}`: {as_markdown(printable(each.hint, 300))}" for each in repairs[:20])
-    )
+    items = [f"- `{each.rule}`: {as_markdown(printable(each.hint, 300))}" for each in repairs[:20]]
+    yield "\n".join(dict.fromkeys(items))
     if findings[0].before:
         yield from ("The provider sent:", _fenced(_evidence(report, findings[0])))
     if tool := original_of(saved, _SETTINGS).request.tools.named(findings[0].tool):
-        yield from ("The tool's schema:", _fenced(dumps_indented(tool.parameters), "json"))
+        yield from ("The tool's schema:", _fenced(json.dumps(tool.parameters, indent=2), "json"))
 
 
 def _originals(arguments: Namespace) -> Iterator[Saved]:
@@ -165,18 +165,13 @@ def main(arguments: Namespace) -> int:
     paragraphs = ["# Faults in tool calling", f"No credential is included. {about}"]
     for number, fault in enumerate(faults[: 1 if arguments.only else None], 1):
         saved = fault.saved if arguments.prompt else _public(fault.saved)
-        request, request_file, reply_file = (
-            saved.sent or saved.request or b"{}",
-            f"{number}-request.json",
-            f"{number}-response.txt",
-        )
+        request = saved.sent or saved.request or b"{}"
+        request_file, reply_file = f"{number}-request.json", f"{number}-response.txt"
         paragraphs += _section(fault, saved)
         if arguments.only:
             paragraphs += [f"The request, `{request_file}`:", _fenced(request.decode(errors="replace"), "json")]
-            paragraphs += [
-                f"The response, with status {saved.status}:",
-                _fenced(saved.body.decode(errors="replace").replace("\r\n", "\n")),
-            ]
+            response = saved.body.decode(errors="replace").replace("\r\n", "\n")
+            paragraphs += [f"The response, with status {saved.status}:", _fenced(response)]
         else:
             files |= {request_file: request, reply_file: saved.body}
             paragraphs.append(f"The response is in [{reply_file}]({reply_file}).")

@@ -82,10 +82,8 @@ def read_config() -> dict[str, list[str]]:
             raise
         return {}  # The user has no settings, or has no home that can be read.
     except YAMLError as error:
-        mark, cause = (
-            getattr(error, "problem_mark", None),
-            getattr(error, "problem", None) or getattr(error, "reason", ""),
-        )
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or getattr(error, "reason", "")
         if "alias" in str(cause):
             cause = "put quotes round a value that begins with *"
         raise Problem(f"{path}{f', line {mark.line + 1}' if mark else ''}: this is not YAML: {cause}", 2) from None
@@ -104,7 +102,9 @@ def read_config() -> dict[str, list[str]]:
 def _as_words(path: Path, name: str, value: object) -> list[str]:
     if f"{PREFIX}{name}" in OPTIONS:
         raise Problem(f"{path}: there is no option {name!r}; did you mean {PREFIX}{name}?", 2)
-    words = as_pairs(value) if name == f"{PREFIX}aliases" else value if isinstance(value, list) else [value]
+    words = value if isinstance(value, list) else [value]
+    if name == f"{PREFIX}aliases":
+        words = as_pairs(value)
     is_single = _is_single(name)
     if not all(isinstance(word, str) for word in words) or (is_single and len(words) != 1):
         raise Problem(f"{path}: {name} takes {'one value' if is_single else 'a value or a list of values'}", 2)

@@ -58,12 +58,10 @@ def main(arguments: Namespace) -> int:
     picked = [kept for kept in everything if _is_picked(kept, arguments, since)]
     if arguments.number is not None and not picked:
         raise Problem(f"exchange {arguments.number} is not among those that are kept and were asked for")
-    if not picked:
-        print(
-            f"None of the {len(everything)} that are kept matches."
-            if everything
-            else f"{recent.NOTHING_KEPT.capitalize()}."
-        )
+    if not everything:
+        print(f"{recent.NOTHING_KEPT.capitalize()}.")
+    elif not picked:
+        print(f"None of the {len(everything)} that are kept matches.")
     for kept in picked[-arguments.count :]:
         _show(kept, kept.report if arguments.number else recent.shortened(kept.report, _BRIEF))
     if any(kept.is_masked for kept in picked[-arguments.count :]):

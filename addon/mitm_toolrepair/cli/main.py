@@ -39,9 +39,7 @@ def _parser() -> _Parser:
     run = command("run", "run an agent behind the proxy", "run.command:main", sets=True, hosts=True)
     run.add_argument("--redirect", action="store_true", help="point variables that name a local server at the proxy")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="the agent, with its arguments")
-    start = command(
-        "start", "run the proxy in the background, with a base URL for each provider", "background:start", sets=True
-    )
+    start = command("start", "serve a base URL for each provider, in the background", "background:start", sets=True)
     stop = command("stop", "end the background proxy", "background:stop")
     start.add_argument("--at-login", action="store_true", help="also start it at each login")
     stop.add_argument("--at-login", action="store_true", help="and no longer start it at login")
@@ -57,25 +55,16 @@ def _parser() -> _Parser:
         proxying.add_argument("-w", "--write", metavar="FILE", help="add the flows to this file, without credentials")
     command("web", "print the address of each `run --web` that is going on", "background:web")
     commands.add_parser("sidecar").set_defaults(at="run.process:sidecar")
-    check = command(
-        "check",
-        "try a server's tool calls, directly and through toolrepair, and say what to change",
-        "check.command:main",
-        sets=True,
-    )
+    check = command("check", "try a server's tool calls, and say what to change", "check.command:main", sets=True)
     check.add_argument("url", metavar="URL", help="the base URL, such as http://localhost:11434/v1")
     check.add_argument("--agent", metavar="NAME", help="try only what this agent needs, such as claude or codex")
     check.add_argument("--seconds", type=float, default=60, help="give the verdict after so long (default: 60)")
     check.add_argument("--model", help="default: the first that a local server lists")
-    check.add_argument(
-        "--key-env", metavar="NAME", help="the variable that holds the key (default: TOOLREPAIR_API_KEY)"
-    )
+    check.add_argument("--key-env", metavar="NAME", help="the key's variable (default: TOOLREPAIR_API_KEY)")
     last = command("last", "show the recent exchanges that had a finding, before and after")
     last.add_argument("number", nargs="?", type=int, metavar="N", help="only this one, in full")
     last.add_argument("-n", "--count", type=int, default=5, help="how many to show (default: 5)")
-    last.add_argument(
-        "--match", default="", metavar="TEXT", help="only with this in the server, model, tool, outcome or a rule"
-    )
+    last.add_argument("--match", default="", metavar="TEXT", help="only this server, model, tool, outcome or rule")
     last.add_argument("--since", metavar="TIME", help="only from this date or time, or this long ago: 30m, 2h")
     last.add_argument("-f", "--follow", action="store_true", help="go on, and print each finding as it happens")
     last.add_argument("--unfixed", action="store_true", help="only what stayed broken")

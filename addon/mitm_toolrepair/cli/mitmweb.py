@@ -43,6 +43,8 @@ def _demand_token(app: Any, token: str, cookie: str) -> None:
 
     def guarded(request: HTTPServerRequest, **others: Any) -> Any:
         is_known = cookie in request.cookies and is_token(request.cookies[cookie].value)
-        return find_handler(request, **others) if is_known else app.get_handler_delegate(request, Door)
+        if is_known:
+            return find_handler(request, **others)
+        return app.get_handler_delegate(request, Door)
 
     app.find_handler = guarded

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import Enum, auto
 
 from ..common.jsonio import Json, Object, as_dict, as_int, as_list, dicts, dumps, encode, objects_in
 from ..wire.api import Shape
@@ -27,16 +26,9 @@ _NO_MODELS_TEXT = re.compile(
 _HEADERS = re.compile(r"\A(?:\s*HTTP/[\d.]+ \d{3}.*(?:\n.+)*\n\n)+")
 
 
-class Kind(Enum):
-    WHOLE = auto()
-    EVENT = auto()
-    ERROR = auto()
-    REQUEST = auto()
-
-
 @dataclass
 class _Piece:
-    kind: Kind
+    kind: Shape
     api: str
     objects: list[Object] = field(default_factory=list)
 
@@ -44,21 +36,21 @@ class _Piece:
 def _piece(value: Object) -> _Piece | None:
     for api in APIS.values():
         if shape := api.shape_of(value):
-            return _Piece(Kind.WHOLE if shape is Shape.BODY else Kind.EVENT, api.name, [value])
+            return _Piece(shape, api.name, [value])
     keys = value.keys()
     if keys & {"messages", "contents"} or {"model", "input"} <= keys:
-        return _Piece(Kind.REQUEST, "", [value])
+        return _Piece(Shape.REQUEST, "", [value])
     if value.get("error") or "detail" in keys or value.get("object") == "error":
-        return _Piece(Kind.ERROR, "chat", [value])
+        return _Piece(Shape.ERROR, "chat", [value])
     return _inner_piece(value)
 
 
 def _inner_piece(value: Object) -> _Piece | None:
     """Gives a part of a reply, as `jq` or a logger picks it out."""
     if value.get("role") == "assistant" and isinstance(value.get("content"), list):
-        return _Piece(Kind.WHOLE, "anthropic", [{"type": "message", "stop_reason": "end_turn"} | value])
+        return _Piece(Shape.BODY, "anthropic", [{"type": "message", "stop_reason": "end_turn"} | value])
     if value.get("role") == "assistant" or ("tool_calls" in value and "content" in value):
-        return _Piece(Kind.WHOLE, "chat", [{"choices": [{"message": value, "finish_reason": "stop"}]}])
+        return _Piece(Shape.BODY, "chat", [{"choices": [{"message": value, "finish_reason": "stop"}]}])
     if "finish_reason" in value or isinstance(value.get("delta"), dict):
         return _piece({"choices": [value]})
     if value.get("role") == "model":
@@ -87,7 +79,7 @@ def _joined(pieces: list[_Piece]) -> list[_Piece]:
     for piece in pieces:
         last, choices = joined[-1] if joined else None, dicts(piece.objects[0].get("choices"))
         begins_anew = has_stopped and any(as_dict(each.get("delta")).get("role") for each in choices)
-        is_same = last and last.kind is piece.kind is Kind.EVENT and last.api == piece.api and not begins_anew
+        is_same = last and last.kind is piece.kind is Shape.EVENT and last.api == piece.api and not begins_anew
         if last and is_same and not _ends_a_reply(last.objects[-1]):
             last.objects += piece.objects
         else:
@@ -99,16 +91,17 @@ def _joined(pieces: list[_Piece]) -> list[_Piece]:
 
 def _body(piece: _Piece, text: str) -> str:
     written = list(map(dumps, piece.objects))
-    if piece.kind is not Kind.EVENT or Lines in APIS[piece.api].writers:
+    if piece.kind is not Shape.EVENT or Lines in APIS[piece.api].writers:
         return "".join(f"{each}\n" for each in written)
     is_done = piece.api == "chat" and "[DONE]" in text
     return "".join(f"data: {each}\n\n" for each in written + (["[DONE]"] if is_done else []))
 
 
 def _status(piece: _Piece, text: str) -> int:
-    if piece.kind is not Kind.ERROR:
+    if piece.kind is not Shape.ERROR:
         return 200
-    given = [*map(int, _STATUS.findall(text)), as_int(as_dict(piece.objects[0].get("error")).get("code"))]
+    error = as_dict(piece.objects[0].get("error"))
+    given = [*map(int, _STATUS.findall(text)), as_int(error.get("code"))]
     return next((status for status in given if 400 <= status < 600), 400)
 
 
@@ -124,11 +117,10 @@ def replies_in(text: str, name: str) -> list[Saved]:
     outside = "".join([*rest, text[at:]])
     if broken := _OF_A_REPLY.search(outside):
         line = outside.count("\n", 0, broken.start()) + 1
-        raise Problem(
-            f"{name} has a reply at line {line} that is cut off, shortened or not JSON; give it as it was sent"
-        )
-    requests = [encode(dumps(piece.objects[0])) for piece in pieces if piece.kind is Kind.REQUEST]
-    if replies := _joined([piece for piece in pieces if piece.kind is not Kind.REQUEST]):
+        fault = "is cut off, shortened or not JSON; give it as it was sent"
+        raise Problem(f"{name} has a reply at line {line} that {fault}")
+    requests = [encode(dumps(piece.objects[0])) for piece in pieces if piece.kind is Shape.REQUEST]
+    if replies := _joined([piece for piece in pieces if piece.kind is not Shape.REQUEST]):
         request = requests[0] if len(requests) == 1 else None
         return [
             Saved(encode(_body(each, outside)), APIS[each.api], request, status=_status(each, outside))

@@ -93,7 +93,8 @@ class Row:
         for name in filter(counts.__getitem__, counts):
             setattr(self, name, getattr(self, name) + 1)
         self.rules.update(sorted(rules))
-        self.asked.add(Asking(*(as_int(as_dict(record.get("asked")).get(name)) for name in vars(self.asked))))
+        asked = as_dict(record.get("asked"))
+        self.asked.add(Asking(*(as_int(asked.get(name)) for name in vars(self.asked))))
 
     def remarks(self) -> Iterator[str]:
         if self.only_observed:
@@ -120,9 +121,8 @@ def _read(paths: list[str], selection: Selection, *, only_last_session: bool) ->
         read += 1
         if selection.takes(record):
             session = as_text(record.get("session")) if only_last_session else ""
-            by_session[session][
-                as_text(record.get("host")), as_int(record.get("port")), as_text(record.get("model"))
-            ].add(record)
+            host, port = as_text(record.get("host")), as_int(record.get("port"))
+            by_session[session][host, port, as_text(record.get("model"))].add(record)
     if skipped and not read:
         raise Problem(f"none of the {skipped} lines is a toolrepair log record")
     if read and not by_session:

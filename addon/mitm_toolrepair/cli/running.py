@@ -127,11 +127,7 @@ def free_port(wanted: int = 0, advice: str = "") -> int:
         with socket.create_server(("127.0.0.1", wanted)) as probe:
             return int(probe.getsockname()[1])
     except (OSError, OverflowError) as error:
-        cause = (
-            error.strerror.partition(" (")[0]
-            if isinstance(error, OSError) and error.strerror
-            else "there is no such port"
-        )
+        cause = (getattr(error, "strerror", None) or "there is no such port").partition(" (")[0]
         raise Problem(f"cannot listen on port {wanted}: {cause}{advice}") from None
 
 

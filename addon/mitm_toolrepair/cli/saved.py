@@ -92,9 +92,8 @@ def read_replies(path: str) -> Iterator[Saved]:
     name, number = _name(path), 0
     with opened(path) as file:
         is_flows = re.match(rb"\d+:\d+:\w+;", file.peek(40))
-        for number, saved in enumerate(
-            from_flows(file, name) if is_flows else _in_text(_whole_text(file, name), name), 1
-        ):
+        replies = from_flows(file, name) if is_flows else _in_text(_whole_text(file, name), name)
+        for number, saved in enumerate(replies, 1):
             saved.number = number
             yield saved
     if not number:
@@ -123,9 +122,8 @@ def _tools_in(source: Json, namespace: str) -> Iterator[Tool]:
         name, kind = as_text(item.get("name")), item.get("type")
         if name and kind in (None, "function", "custom"):
             schema = next((item[key] for key in _SCHEMA_KEYS if key in item), None)
-            yield Tool(
-                name, schema, as_text(item.get("namespace")) or namespace, is_free_text=kind == "custom" and not schema
-            )
+            own_namespace = as_text(item.get("namespace")) or namespace
+            yield Tool(name, schema, own_namespace, is_free_text=kind == "custom" and not schema)
         else:
             for key in _TOOL_LISTS:
                 yield from _tools_in(item.get(key), name if kind == "namespace" else namespace)

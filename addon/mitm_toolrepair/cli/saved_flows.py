@@ -102,9 +102,8 @@ def _from_flow(flow: "http.HTTPFlow", response: "http.Response", api: Api) -> Sa
         saved, *later = (_attempt(saved, each) for each in attempts)
         saved.later = later
     [saved, *saved.later][-1].is_cancelled = bool(flow.error and flow.error.msg.startswith(CLIENT_LEFT))
-    return _without_credentials(
-        saved, Credentials(request.headers.items(multi=True), request.url, saved.request or b"")
-    )
+    credentials = Credentials(request.headers.items(multi=True), request.url, saved.request or b"")
+    return _without_credentials(saved, credentials)
 
 
 def from_flows(file: BinaryIO, name: str) -> Iterator[Saved]:
@@ -134,7 +133,8 @@ def _attempt(flow: Saved, attempt: dict[str, Json]) -> Saved:
 
 
 def _headers(message: dict[str, Json]) -> dict[str, str]:
-    return {as_text(each.get("name")).lower(): as_text(each.get("value")) for each in dicts(message.get("headers"))}
+    headers = dicts(message.get("headers"))
+    return {as_text(each.get("name")).lower(): as_text(each.get("value")) for each in headers}
 
 
 def from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:

@@ -72,7 +72,6 @@ def main(arguments: Namespace) -> int:
         confdir: Path = scratch if is_reverse else certs.ensure(settings.hosts)
         given.trust(trust.write_roots(scratch, os.environ))
         addons = [upstreams, upstreams.addon] if is_reverse else [upstreams.addon]
-        run_master(
-            confdir, given, addons, Control(own, answer, announce), console_log() if arguments.background else None
-        )
+        console = console_log() if arguments.background else None
+        run_master(confdir, given, addons, Control(own, answer, announce), console)
     return 0

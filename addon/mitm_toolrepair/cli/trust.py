@@ -33,7 +33,8 @@ def write_roots(folder: Path, environment: Mapping[str, str]) -> Path:
     ours = str(folder / _BUNDLE_FILE)  # It may hold a CA that has been replaced since.
     extras = [Path(path).read_bytes() for path in dict.fromkeys(own_variables(environment).values()) if path != ours]
     roots = folder / ROOTS_FILE
-    roots.write_bytes(b"\n".join([native.system_roots().strip() or Path(certifi.where()).read_bytes(), *extras, b""]))
+    usual = native.system_roots().strip() or Path(certifi.where()).read_bytes()
+    roots.write_bytes(b"\n".join([usual, *extras, b""]))
     return roots
 
 

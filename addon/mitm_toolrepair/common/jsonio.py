@@ -72,14 +72,6 @@ def dumps(value: Json) -> str:
     return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
 
 
-def dumps_ascii(value: Json) -> str:
-    return _dumps_exactly(value)
-
-
-def dumps_indented(value: Json) -> str:
-    return json.dumps(value, indent=2)
-
-
 def dumps_spaced(value: Json) -> str:
     """As a person would write it."""
     return _dumps_exactly(value, gap=" ", is_ascii=False)
@@ -91,7 +83,9 @@ def _dumps_exactly(value: Json, gap: str = "", is_ascii: bool = True) -> str:
         return "{" + f",{gap}".join(f"{write(key)}:{gap}{write(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + f",{gap}".join(map(write, value)) + "]"
-    return value.text if isinstance(value, ExactFloat) else json.dumps(value, allow_nan=False, ensure_ascii=is_ascii)
+    if isinstance(value, ExactFloat):
+        return value.text
+    return json.dumps(value, allow_nan=False, ensure_ascii=is_ascii)
 
 
 def as_dict(value: Json) -> Object:
@@ -113,7 +107,9 @@ def dicts(value: Json) -> list[Object]:
 
 def numbered(value: Json) -> list[tuple[int, Object]]:
     """Gives the objects in a list, each with its place in the list."""
-    return [pair for pair in enumerate(value) if isinstance(pair[1], dict)] if isinstance(value, list) else []
+    if isinstance(value, list):
+        return [pair for pair in enumerate(value) if isinstance(pair[1], dict)]
+    return []
 
 
 def as_int(value: Json, default: int = 0) -> int:

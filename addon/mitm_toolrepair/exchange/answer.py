@@ -88,7 +88,9 @@ class Answer:
             self.has_events = True
             if type(event) is Text:
                 frame.spans = (*frame.spans, self.turn.add_text(event.channel, event.text))
-                content = NOTHING if event.text.isspace() else PROSE if event.channel == TEXT else REASONING
+                content = PROSE if event.channel == TEXT else REASONING
+                if event.text.isspace():
+                    content = NOTHING
             else:
                 content = self._take(event)
             if content > frame.content:

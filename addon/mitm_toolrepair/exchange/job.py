@@ -68,5 +68,6 @@ class Job:
             request = replace(request, loop=None)
         if not renamed:
             return request
-        names = [*self.settings.aliases, *((spelling("".join(own)), spelling(new)) for new, own in renamed.items())]
+        pairs = [(spelling("".join(own)), spelling(new)) for new, own in renamed.items()]
+        names = [*self.settings.aliases, *pairs]
         return replace(request, tools=request.tools.with_names(names), renamed=renamed)

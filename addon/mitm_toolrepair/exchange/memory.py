@@ -1,7 +1,7 @@
 """What outlives an exchange, until the proxy stops."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -66,10 +66,8 @@ class Memory:
     """It forgets what has gone unused for longest."""
 
     def __init__(self) -> None:
-        self._models: Callable[[Hashable], OfModel] = lru_cache(_MOST_MODELS)(lambda _: OfModel())
-        self._conversations: Callable[[Hashable], OfConversation] = lru_cache(_MOST_CONVERSATIONS)(
-            lambda _: OfConversation()
-        )
+        self._models = lru_cache(_MOST_MODELS)(lambda _: OfModel())
+        self._conversations = lru_cache(_MOST_CONVERSATIONS)(lambda _: OfConversation())
 
     def recall(self, job: Job) -> Known:
         source = job.endpoint, job.request.model

@@ -27,12 +27,9 @@ def plain_recipe(attempts: Sequence[Attempt]) -> Recipe:
 
 
 def with_json_schema(job: Job, known: Known, attempts: Sequence[Attempt], recipe: Recipe) -> Recipe | None:
-    is_ruled_out = known.model.json_schema_failures >= MOST_SCHEMA_FAILURES
-    if (
-        is_ruled_out
-        or any(each.ask.uses_json_schema for each in attempts)
-        or not takes_json_schema(job.original, job.settings)
-    ):
+    if known.model.json_schema_failures >= MOST_SCHEMA_FAILURES:
+        return None
+    if any(each.ask.uses_json_schema for each in attempts) or not takes_json_schema(job.original, job.settings):
         return None
     return replace(recipe, uses_json_schema=True)
 
@@ -60,9 +57,8 @@ def _may_ask(job: Job, known: Known, attempts: Sequence[Attempt], stall: Stall) 
         return False
     if job.began < known.model.paused_until.get(stall.kind, job.began):
         return False
-    questions = [
-        each.ask for each in attempts if each.ask.purpose is Purpose.QUESTION and not failed_with_json_schema(each)
-    ]
+    asks = [each.ask for each in attempts if not failed_with_json_schema(each)]
+    questions = [ask for ask in asks if ask.purpose is Purpose.QUESTION]
     if any(each.stall and each.stall.kind in _ASKED_ONCE for each in questions):
         return False
     # Only one more request may follow an answer that used up its allowance.
@@ -87,9 +83,8 @@ def next_question(job: Job, known: Known, attempts: Sequence[Attempt]) -> Ask | 
     if best is None or not isinstance(best.outcome, Stalled):
         return None
     # What comes of a JSON schema is a call or nothing, so the next question is about the answer before it.
-    if failed_with_json_schema(about) or (
-        about.ask.uses_json_schema and about.is_answered and not best.answer.has_words
-    ):
+    gave_nothing = about.ask.uses_json_schema and about.is_answered and not best.answer.has_words
+    if gave_nothing or failed_with_json_schema(about):
         about = attempts[-2]
     if not isinstance(about.outcome, Stalled) or not _may_ask(job, known, attempts, about.outcome.stall):
         return None

@@ -1,11 +1,12 @@
 """The one reply that the agent gets, from however many attempts. Nothing else knows what the agent has had."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from ..common.findings import Transcript
-from ..common.jsonio import Object, as_dict, dumps_ascii
+from ..common.jsonio import Object, as_dict
 from ..request.diagnosis import Diagnosis
 from ..turn.model import TEXT, Call
 from ..turn.verdict import Deliver, Stalled, Texts, Verdict, joined
@@ -240,7 +241,7 @@ class Reply:
             self._end_with(self.writer.error(error, status) if self.source else b"")
         else:
             self.outbox.open(Opening(attempt.number, status=status))
-            self._end_with(dumps_ascii(error).encode())
+            self._end_with(json.dumps(error).encode())
 
     @property
     def _tells_breaks(self) -> bool:
@@ -292,7 +293,9 @@ def _what_stays(attempt: Attempt, calls: Sequence[Call]) -> Texts:
     """Gives what the agent keeps of an attempt, when another goes on with these calls."""
     if isinstance(attempt.outcome, Stalled):
         return attempt.outcome.texts_before(calls)
-    return attempt.outcome.texts if isinstance(attempt.outcome, Verdict) else attempt.answer.settled_texts()
+    if isinstance(attempt.outcome, Verdict):
+        return attempt.outcome.texts
+    return attempt.answer.settled_texts()
 
 
 def _first_held(answer: Answer) -> Frame | None:

@@ -212,7 +212,6 @@ def _families(reader: CallReader) -> list[str]:
         grammars = [grammar for grammar in grammars if grammar in token.marker.grammars] or grammars
     grammars = [grammar for grammar in grammars if reader.shape in grammar.shapes] or grammars
     # A family that only gives another's call a wrapper of its own has written it too.
-    borrowers = [
-        grammar for token in reader.wraps if len(token.marker.grammars) == 1 for grammar in token.marker.grammars
-    ]
+    owners = [token.marker.grammars for token in reader.wraps]
+    borrowers = [grammars[0] for grammars in owners if len(grammars) == 1]
     return list(dict.fromkeys(grammar.name for grammar in (*grammars, *borrowers)))

@@ -124,7 +124,9 @@ class Cursor:
         parts = found.groupdict()
         attrs = attributes(parts.get("attrs") or "") | ({"type": parts["type"]} if parts.get("type") else {})
         name = parts.get("name") or attrs.get("name") or attrs.get("tool") or attrs.get("key")
-        return Token(marker, self.at, found.end(), name.strip(), attrs, bool(parts.get("empty"))) if name else None
+        if name:
+            return Token(marker, self.at, found.end(), name.strip(), attrs, bool(parts.get("empty")))
+        return None
 
     def take_token(self, *roles: Role) -> Token | None:
         """Moves past white space and the next marker, if it has one of these roles."""

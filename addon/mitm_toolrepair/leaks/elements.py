@@ -68,11 +68,8 @@ def _nested(text: str, schema: Schema, node: Node, depth: int) -> Json:
     by_key: dict[str, list[str]] = {}
     for key, child in children:
         by_key.setdefault(key, []).append(child)
-    if (
-        "array" in schema.types(node)
-        and len(by_key) <= 1
-        and not by_key.keys() & schema.fields(items).keys() - {"item"}
-    ):
+    own_keys = schema.fields(items).keys() - {"item"}
+    if "array" in schema.types(node) and len(by_key) <= 1 and own_keys.isdisjoint(by_key):
         return [typed(child, {}, schema, items, depth + 1) for _, child in children]
     fields, members = schema.fields(node) or schema.fields(items), {}
     for key, texts in by_key.items():
@@ -100,7 +97,9 @@ def typed(text: str, attrs: dict[str, str], schema: Schema, node: Node, depth: i
     is_declared_json = attrs.get("string") == "false" or "type" in attrs
     value = loads_or(text, _UNREADABLE)
     if value is _UNREADABLE:
-        return _nested(text, schema, node, depth) if not types and text.startswith(TAG_PREFIXES) else text
+        if not types and text.startswith(TAG_PREFIXES):
+            return _nested(text, schema, node, depth)
+        return text
     if is_declared_json and (not types or value is None or isinstance(value, str)):
         return value
     kinds = {"integer", "number"} if type_of(value) == "integer" else {type_of(value)} - {"string"}

@@ -154,9 +154,8 @@ class Ledger:
 
     def _weigh_prose(self) -> None:
         """Lets the text flow again as soon as no more of it could make a call of the markup."""
-        waiting = [
-            leak for leak in self._latest if leak in self._held[-len(self._latest) :] and not leak.is_talked_over
-        ]
+        last_held = self._held[-len(self._latest) :]
+        waiting = [leak for leak in self._latest if leak in last_held and not leak.is_talked_over]
         for leak in waiting:
             if leak.in_thought:
                 leak.gate = leak.gate or Gate.DRAFT

@@ -32,7 +32,9 @@ def _arguments_in(text: str, tool: Tool) -> dict[str, Json] | None:
     except (Incomplete, Malformed):
         return None
     arguments = block.calls[0].arguments
-    return arguments if len(block.calls) == 1 and isinstance(arguments, dict) and cursor.skip_space().at_end else None
+    if len(block.calls) == 1 and isinstance(arguments, dict) and cursor.skip_space().at_end:
+        return arguments
+    return None
 
 
 def arguments_in_name(name: str, tool: Tool) -> dict[str, Json] | None:

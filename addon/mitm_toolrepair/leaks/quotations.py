@@ -17,7 +17,9 @@ def _plain(text: str) -> str:
     """Takes out the escapes and entities that a JSON string or a page puts in."""
 
     def character(escape: re.Match[str]) -> str:
-        return chr(int(escape[1], 16)) if escape[1] else "\n" if escape[2] else " "
+        if escape[1]:
+            return chr(int(escape[1], 16))
+        return "\n" if escape[2] else " "
 
     return html.unescape(html.unescape(_ESCAPE.sub(character, text)))
 

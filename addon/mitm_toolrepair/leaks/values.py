@@ -129,7 +129,9 @@ class _Search:
         is_content = (
             self._holds_a_call or cursor.fork(token.start).is_in_a_sentence() or self._open_elements(token.start)
         )
-        return _End(token.start, token.start) if self._around.is_new_field(token.name) and not is_content else None
+        if self._around.is_new_field(token.name) and not is_content:
+            return _End(token.start, token.start)
+        return None
 
     def _own_closer(self, token: Token) -> _End | None:
         closes_inner_tag = self._closes_inner_tag(token)
@@ -141,7 +143,9 @@ class _Search:
                 self._inner_calls -= 1
             return None
         if following:
-            return end if self._around.is_new_field(following.name) or not closes_inner_tag else None
+            if self._around.is_new_field(following.name) or not closes_inner_tag:
+                return end
+            return None
         if not self._closes_the_call(ahead):
             if not closes_inner_tag and self._begins_a_broken_field(ahead):
                 raise Malformed

@@ -18,7 +18,7 @@ from ..exchange.job import Access, Client, Job
 from ..exchange.memory import Memory
 from ..leaks import markers
 from ..report import recent
-from ..report.logfile import LogFile, new_session
+from ..report.logfile import new_session
 from ..report.report import CLIENT_LEFT, Report
 from ..report.text import printable
 from ..request.original import Original
@@ -71,7 +71,6 @@ class ToolRepair:
     def configure(self, updated: set[str]) -> None:
         if any(name.startswith(PREFIX) for name in updated):
             self.settings = options.read()
-            self._publisher.log = LogFile(self.settings.log) if self.settings.log else None
 
     def running(self) -> None:
         warn = self._publisher.warn_once
@@ -87,9 +86,8 @@ class ToolRepair:
             ctx.options.tcp_timeout = _IDLE_SECONDS
         is_plain_reverse = all(mode.startswith("reverse:http://") for mode in ctx.options.mode)
         if is_plain_reverse and not ctx.options.has_changed("connection_strategy"):
-            ctx.options.connection_strategy = (
-                "lazy"  # Else a server that is down closes the agent's connection unasked.
-            )
+            # Else a server that is down closes the agent's connection unasked.
+            ctx.options.connection_strategy = "lazy"
         self._decryption.load_authority()
         recent.forget_old()
 
@@ -144,9 +142,8 @@ class ToolRepair:
         if self.settings.covers(original.request.model):
             path = re.sub(r":\w+\Z", "", plain_path(request.path))  # Google's method says only whether it streams.
             endpoint = f"{host_of(flow)}:{request.port}{path}"
-            job = Job(
-                original, self.settings, endpoint, self._access(flow), keeps_bodies=_flows_are_kept(), client=client
-            )
+            access, keeps_bodies = self._access(flow), _flows_are_kept()
+            job = Job(original, self.settings, endpoint, access, keeps_bodies=keeps_bodies, client=client)
             WAITING[flow.id] = live = Live(flow, job, _MEMORY, self._publisher.publish)
             live.prepare_request()
 

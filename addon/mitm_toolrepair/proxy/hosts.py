@@ -126,7 +126,9 @@ def is_provider(host: str | None, own: Iterable[str]) -> bool:
 
 
 def is_loopback(host: str) -> bool:
-    return ip_address(host).is_loopback if is_address(host) else host.lower().rpartition(".")[2] == "localhost"
+    if is_address(host):
+        return ip_address(host).is_loopback
+    return host.lower().rpartition(".")[2] == "localhost"
 
 
 def is_address(host: str) -> bool:
@@ -147,6 +149,7 @@ _BASE_URL = re.compile(
     r"(?:BASE_?URL|API_BASE|API_URL|ENDPOINT|HOST)|(?:AI|MODEL)_(?:(?:API_)?BASE_URL|API_BASE)"
 )
 _OLLAMA_PORT = 11434
+_ANY_ADDRESS = re.compile(r"^(\w+://)?(?:\[::\]|(?=:\d))")  # Ollama's variable is also where it listens.
 
 
 def split_url(url: str) -> SplitResult | None:
@@ -159,10 +162,7 @@ def split_url(url: str) -> SplitResult | None:
 
 def base_urls(environment: Mapping[str, str]) -> dict[str, SplitResult]:
     values = {name: value.strip() for name, value in environment.items() if _BASE_URL.fullmatch(name)}
-    # Ollama's is also the address that it listens on.
-    urls = {
-        name: split_url(re.sub(r"^(\w+://)?(?:\[::\]|(?=:\d))", r"\g<1>0.0.0.0", each)) for name, each in values.items()
-    }
+    urls = {name: split_url(_ANY_ADDRESS.sub(r"\g<1>0.0.0.0", each)) for name, each in values.items()}
     return {name: url for name, url in urls.items() if url}
 
 

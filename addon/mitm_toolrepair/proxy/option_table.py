@@ -73,9 +73,8 @@ def _selection(about: str, names: Sequence[str], usual: frozenset[str]) -> Optio
             chosen = chosen - named if word[0] == "-" else chosen | named
         return frozenset(chosen)
 
-    return Option(
-        about, f"default, all, none, or names with an optional + or -: {', '.join(names)}", ["default"], parse
-    )
+    takes = f"default, all, none, or names with an optional + or -: {', '.join(names)}"
+    return Option(about, takes, ["default"], parse)
 
 
 def _hosts(values: Sequence[str]) -> tuple[str, ...]:
@@ -94,7 +93,9 @@ def as_pairs(value: object) -> list[object]:
     """Aliases as `--set` takes them, from any way of writing them in YAML."""
     if isinstance(value, dict):
         return [f"{name}={','.join(map(str, as_pairs(others)))}" for name, others in value.items()]
-    return [pair for each in value for pair in as_pairs(each)] if isinstance(value, list) else [value]
+    if isinstance(value, list):
+        return [pair for each in value for pair in as_pairs(each)]
+    return [value]
 
 
 def _aliases(values: Sequence[str]) -> tuple[Group, ...]:

@@ -33,9 +33,8 @@ def declare(loader: Loader) -> None:
             del pending[name]
         if name in pending:
             words = _as_words(pending[name])
-            pending[name] = (
-                words if option.is_list else words[-1] if words else "true" if "true" in option.takes else ""
-            )
+            bare = "true" if "true" in option.takes else ""
+            pending[name] = words if option.is_list else [bare, *words][-1]
 
 
 def read() -> Settings:
@@ -46,7 +45,9 @@ def read() -> Settings:
         settings = parse_settings({name: _as_words(getattr(ctx.options, name)) for name in OPTIONS})
     except BadOption as error:
         raise OptionsError(str(error)) from None
-    return replace(settings, debug=True) if os.environ.get("TOOLREPAIR_DEBUG") in ("1", "true") else settings
+    if os.environ.get("TOOLREPAIR_DEBUG") in ("1", "true"):
+        return replace(settings, debug=True)
+    return settings
 
 
 def summary() -> str:

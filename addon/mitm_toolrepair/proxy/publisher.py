@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from ..common.findings import FIXED, UNFIXED
-from ..report import recent
+from ..report import logfile, recent
 from ..report.credentials import Credentials
-from ..report.logfile import LogFile, log_record
 from ..report.report import REPORT_KEY, Report, bare_url, key_header_among, to_metadata
 from ..report.story import comment, console_lines
 from .live import Live
@@ -29,7 +28,6 @@ def escape_what_the_console_lacks() -> None:
 
 class Publisher:
     def __init__(self, session: str, on_report: Callable[[Report], None]) -> None:
-        self.log: LogFile | None = None
         self._session = session
         self._on_report = on_report
         self._warned: set[str] = set()
@@ -46,9 +44,9 @@ class Publisher:
             say(logging.WARNING if is_warning else logging.INFO, line)
         self._on_report(report)
         self._mark_flow(live, report)
-        if self.log:
-            with self._surviving("write the log"):
-                self.log.append(log_record(report, self._session, debug=settings.debug))
+        if settings.log:
+            with self._surviving(f"write the log {settings.log!r}"):
+                logfile.append(settings.log, logfile.log_record(report, self._session, debug=settings.debug))
         if settings.last != "off" and live.flow.live and not all(each.is_routine for each in report.findings):
             with self._surviving("keep exchanges for `toolrepair last`"):
                 request = live.flow.request

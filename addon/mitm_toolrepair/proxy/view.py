@@ -24,7 +24,9 @@ def _report(flow: Any, message: Any) -> Report | None:
 
 def _lines(flow: Any, message: Any) -> list[Line]:
     report = _report(flow, message)
-    return list(before_and_after(report)) if report else [("plain", "This is no reply that toolrepair has read.")]
+    if report:
+        return list(before_and_after(report))
+    return [("plain", "This is no reply that toolrepair has read.")]
 
 
 def _priority(flow: Any, message: Any) -> float:

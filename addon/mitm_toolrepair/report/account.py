@@ -122,10 +122,8 @@ def _about_requests(attempts: Sequence[Attempt], taken: Attempt) -> Iterator[Fin
     if failed and taken.was_accepted:
         error = failed[0].outcome.diagnosis if isinstance(failed[0].outcome, Refused) else None
         hint = "the provider failed" if error else "the connection broke"
-        reason = Repair(StallKind.BROKEN.value, f"{hint}, and a later request was answered")
-        yield Finding(
-            Outcome.RESCUED, [reason], before=error.text if error else "", status=error.status if error else 0
-        )
+        rescue = _finding(Outcome.RESCUED, StallKind.BROKEN.value, f"{hint}, and a later request was answered")
+        yield replace(rescue, before=error.text, status=error.status) if error else rescue
     repairs = [edit.repair for edit in taken.ask.built.applied if not _is_for_the_model(edit)]
     if isinstance(first.outcome, Refused) and first not in failed and first is not taken:
         if taken.ask.built.applied == first.ask.built.applied:

@@ -41,9 +41,8 @@ class Credentials:
     def out_of_error(self, text: str) -> str:
         """An error may quote only the start or the end of a key."""
         ends = [end for secret in self._secrets for end in (secret[:_SHORTEST], secret[-_SHORTEST:])]
-        return _TOKEN.sub(
-            lambda token: HIDDEN if any(e in token[0] for e in ends) else token[0], self.out_of_text(text)
-        )
+        text = self.out_of_text(text)
+        return _TOKEN.sub(lambda token: HIDDEN if any(end in token[0] for end in ends) else token[0], text)
 
     def out_of_reply(self, body: bytes, status: int) -> bytes:
         if status == 200:

@@ -1,6 +1,5 @@
-"""The repair log: a line of JSON for each exchange. Nothing that goes wrong here may reach the traffic."""
+"""The repair log: a line of JSON for each exchange."""
 
-import logging
 import os
 import secrets
 from datetime import UTC, datetime
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from ..common.jsonio import Json, dumps
 from ..system import append_line, state_folder
-from .report import Report, asking_as_plain
+from .report import Report
 
 LOG_VERSION = 2
 _MOST_BYTES = 20 << 20  # This bounds the default log only.
@@ -41,30 +40,15 @@ def log_record(report: Report, session: str, *, debug: bool) -> dict[str, Json]:
         "observed": report.is_observed,
         "request_rules": [repair.rule for repair in report.request_repairs],
         "findings": findings,
-        "asked": asking_as_plain(report.asking),
+        "asked": vars(report.asking),
     }
-
-
-logger = logging.getLogger("toolrepair")
 
 
 def default_log() -> Path:
     return state_folder() / "repairs.jsonl"
 
 
-class LogFile:
-    def __init__(self, path: str) -> None:
-        self._path = os.path.expanduser(path)
-        self._is_failing = False
-
-    def append(self, record: Json) -> None:
-        try:
-            append_line(
-                Path(self._path), dumps(record).encode(), _MOST_BYTES if Path(self._path) == default_log() else None
-            )
-        except (OSError, ValueError) as error:
-            if not self._is_failing:
-                logger.warning("toolrepair: cannot write the log %r: %s", self._path, getattr(error, "strerror", error))
-            self._is_failing = True
-        else:
-            self._is_failing = False
+def append(log: str, record: Json) -> None:
+    """Raises OSError."""
+    path = Path(os.path.expanduser(log))
+    append_line(path, dumps(record).encode(), _MOST_BYTES if path == default_log() else None)

@@ -50,9 +50,8 @@ class Mask:
     """`names` are those of tools and fields, which may be shown."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._names = {
-            name.lower() for name in (*names, *ENVELOPE_KEYS, *LABEL_KEYS, *_LITERALS) if _NAME.fullmatch(name)
-        }
+        known = (*names, *ENVELOPE_KEYS, *LABEL_KEYS, *_LITERALS)
+        self._names = {name.lower() for name in known if _NAME.fullmatch(name)}
         self._words = _words_of_markup() | set(words_of(" ".join(self._names)))
 
     def value(self, text: str) -> str:
@@ -106,7 +105,9 @@ class Mask:
 
     def _begins_code(self, text: str, line: re.Match[str]) -> bool:
         code = _BEGINS_AS_CODE.match(line[0])
-        return bool((code and self._is_known(code["name"] or "")) or Cursor(text, line.start(), final=True).token())
+        if code and self._is_known(code["name"] or ""):
+            return True
+        return Cursor(text, line.start(), final=True).token() is not None
 
     def _in_code(self, text: str, start: int, end: int) -> Iterator[Span]:
         for token in _TOKEN.finditer(text, start, end):

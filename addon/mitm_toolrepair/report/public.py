@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..common.findings import Finding, Transcript
-from ..common.jsonio import Json, as_dict, dumps, encode, loads_or, objects_in, strings_in
+from ..common.jsonio import Json, as_dict, as_list, dumps, encode, loads_or, objects_in, strings_in
 from ..request.causes import BEYOND_MENDING, SAYS_NOTHING, Cause
 from ..request.original import Original
 from ..wire.formats import STREAMED_KEYS
@@ -41,7 +41,7 @@ Slot = tuple[Any, Any, str]  # A container, an index in it, and the key that the
 
 def _slots(value: Json, key: str = "") -> Iterator[Slot]:
     """Gives the place of every value that is no container. A free-form object counts as one, under `arguments`."""
-    members = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    members = value.items() if isinstance(value, dict) else enumerate(as_list(value))
     for index, item in members:
         name = index if isinstance(index, str) else key
         if not isinstance(item, dict | list):
@@ -139,7 +139,9 @@ class Public:
             return [self._value(item, is_free_form=True) for item in value]
         if isinstance(value, str):
             return self._mask.value(value)
-        return 1 if is_free_form and isinstance(value, int | float) and not isinstance(value, bool) else value
+        if is_free_form and isinstance(value, int | float) and not isinstance(value, bool):
+            return 1
+        return value
 
     # An error keeps the provider's own words, and none that it quotes.
 
@@ -192,7 +194,9 @@ class Public:
                 return "\\u" in found[0] or any(len(word) > 2 and word in prompt.words for word in own)
             if _PLAIN.fullmatch(found[0]):
                 return bool(own) and found[0].lower() in quoted
-            return bool(own) and (bool(_ID.fullmatch(found[0])) or " ".join(words_of(found[0])) in prompt.words)
+            if own and _ID.fullmatch(found[0]):
+                return True
+            return bool(own) and " ".join(words_of(found[0])) in prompt.words
 
         def masked(found: re.Match[str]) -> str:
             if not is_private(found):

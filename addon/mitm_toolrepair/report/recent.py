@@ -45,7 +45,9 @@ class Kept:
 
 def clipped(text: str, most: int = _MOST_CHARACTERS) -> str:
     left_out = len(text) - most
-    return text if left_out <= 0 else f"{text[: most // 2]}\n[{left_out:,} characters left out]\n{text[-most // 2 :]}"
+    if left_out <= 0:
+        return text
+    return f"{text[: most // 2]}\n[{left_out:,} characters left out]\n{text[-most // 2 :]}"
 
 
 def shortened(report: Report, most: int = _MOST_CHARACTERS) -> Report:

@@ -1,16 +1,18 @@
 """The report on one exchange, and what is stored on its flow. A key may be added, and none may change."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from urllib.parse import urlsplit
 
 from ..common.findings import Asking, Finding, Outcome, Repair, Transcript
-from ..common.jsonio import Json
+from ..common.jsonio import Json, Object
 from .text import server_name
 
 
 @dataclass
 class Report:
+    """It is stored under the names of its fields, and of theirs."""
+
     host: str
     model: str
     api: str
@@ -31,105 +33,53 @@ class Report:
 
 METADATA_VERSION = 2  # Version 1 has no status, request id or asking.
 
-Plain = dict[str, Json]
-
 
 class NewerMetadata(ValueError):
     pass
 
 
-def _text(text: str) -> str:
-    """mitmproxy's format has no place for half a surrogate pair."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+def _stored(value: Json) -> Json:
+    """mitmproxy's format has no place for a tuple, an enum or half a surrogate pair."""
+    if isinstance(value, str):
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, list | tuple):
+        return list(map(_stored, value))
+    if is_dataclass(value):
+        return {each.name: _stored(getattr(value, each.name)) for each in fields(value) if each.compare}
+    return value
 
 
-def _repair(repair: Repair) -> Plain:
-    return {"rule": repair.rule, "hint": _text(repair.hint), "path": _text(repair.path)}
+def to_metadata(report: Report) -> Object:
+    return {"version": METADATA_VERSION, **_stored(report)}
 
 
-def _transcript(transcript: Transcript) -> Plain:
-    return {
-        "reasoning": _text(transcript.reasoning),
-        "text": _text(transcript.text),
-        "calls": list(map(_text, transcript.calls)),
-        "stop": transcript.stop,
-    }
+def _known(kind: type, plain: Object) -> Object:
+    """Leaves out the keys that a later release has added."""
+    return {each.name: plain[each.name] for each in fields(kind) if each.name in plain}
 
 
-def _finding(finding: Finding) -> Plain:
-    return {
-        "outcome": str(finding.outcome),
-        "repairs": list(map(_repair, finding.repairs)),
-        "tool": _text(finding.tool),
-        "before": _text(finding.before),
-        "after": _text(finding.after),
-        "status": finding.status,
-    }
+def _repairs(plain: list[Object]) -> list[Repair]:
+    return [Repair(**_known(Repair, each)) for each in plain]
 
 
-def asking_as_plain(asking: Asking) -> Plain:
-    return {
-        "times": asking.times,
-        "helped": asking.helped,
-        "input_tokens": asking.input_tokens,
-        "output_tokens": asking.output_tokens,
-    }
+def _finding(plain: Object) -> Finding:
+    finding = Finding(**_known(Finding, plain))
+    return replace(finding, outcome=Outcome(plain["outcome"]), repairs=_repairs(plain["repairs"]))
 
 
-def to_metadata(report: Report) -> Plain:
-    return {
-        "version": METADATA_VERSION,
-        "host": _text(report.host),
-        "model": _text(report.model),
-        "api": report.api,
-        "findings": list(map(_finding, report.findings)),
-        "request_repairs": list(map(_repair, report.request_repairs)),
-        "answers": [[_transcript(before), _transcript(after)] for before, after in report.answers],
-        "offered": list(map(_text, report.offered)),
-        "is_observed": report.is_observed,
-        "status": report.status,
-        "request_id": _text(report.request_id),
-        "asking": asking_as_plain(report.asking),
-        "port": report.port,
-    }
+def _transcript(plain: Object) -> Transcript:
+    return Transcript(**_known(Transcript, plain))
 
 
-def _read_repairs(plain: list[Plain]) -> list[Repair]:
-    return [Repair(each["rule"], each["hint"], each["path"]) for each in plain]
-
-
-def _read_transcript(plain: Plain) -> Transcript:
-    return Transcript(plain["reasoning"], plain["text"], list(plain["calls"]), plain["stop"])
-
-
-def _read_finding(plain: Plain) -> Finding:
-    return Finding(
-        outcome=Outcome(plain["outcome"]),
-        repairs=_read_repairs(plain["repairs"]),
-        tool=plain["tool"],
-        before=plain["before"],
-        after=plain["after"],
-        status=plain.get("status", 0),
-    )
-
-
-def from_metadata(plain: Mapping[str, Json]) -> Report:
+def from_metadata(plain: Object) -> Report:
     if plain["version"] > METADATA_VERSION:
         raise NewerMetadata(f"flow metadata of version {plain['version']}, which needs a newer toolrepair")
-    asking = plain.get("asking", {})
-    return Report(
-        host=plain["host"],
-        model=plain["model"],
-        api=plain["api"],
-        findings=list(map(_read_finding, plain["findings"])),
-        request_repairs=_read_repairs(plain["request_repairs"]),
-        answers=[(_read_transcript(before), _read_transcript(after)) for before, after in plain["answers"]],
-        offered=list(plain["offered"]),
-        is_observed=plain["is_observed"],
-        status=plain.get("status", 200),
-        request_id=plain.get("request_id", ""),
-        asking=Asking(*(asking.get(key, 0) for key in ("times", "helped", "input_tokens", "output_tokens"))),
-        port=plain.get("port", 0),
+    return replace(
+        Report(**_known(Report, plain)),
+        findings=list(map(_finding, plain["findings"])),
+        request_repairs=_repairs(plain["request_repairs"]),
+        answers=[(_transcript(before), _transcript(after)) for before, after in plain["answers"]],
+        asking=Asking(**_known(Asking, plain.get("asking", {}))),
     )
 
 

@@ -11,7 +11,9 @@ Line = tuple[Style, str]
 def printable(text: str, most: int | None = None) -> str:
     """Makes a text unable to move a cursor, start a line or turn the writing round."""
     shown = text if most is None or len(text) <= most else text[:most] + "…"
-    return shown if shown.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
+    if shown.isprintable():
+        return shown
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
 
 
 def word(text: str) -> str:

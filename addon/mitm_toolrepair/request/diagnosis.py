@@ -55,9 +55,9 @@ def read_counts(text: str, asked: int) -> Counts:
         room = window - prompt - _MARGIN
         if prompt + asked == window + 1:  # vLLM stops counting there, so the prompt may be longer.
             room = asked // 2
-        return Counts(
-            window, prompt, room=room if (is_total or asked in numbers) and _LEAST_ROOM <= room < asked else 0
-        )
+        if (is_total or asked in numbers) and _LEAST_ROOM <= room < asked:
+            return Counts(window, prompt, room=room)
+        return Counts(window, prompt)
     if not _ALLOWANCE.search(text):
         return Counts(window)
     if window:
@@ -210,9 +210,8 @@ def _causes(status: int, codes: str, message: str, text: str, counts: Counts, or
             return [Cause.OVERFLOW]
     if beyond:
         return beyond[:1]
-    if status in _MAY_NAME_A_FAULT and (
-        named := [cause for cause, words in causes.FAULTS_OF_FORM.items() if words.search(text)]
-    ):
+    named = [cause for cause, words in causes.FAULTS_OF_FORM.items() if words.search(text)]
+    if named and status in _MAY_NAME_A_FAULT:
         return named
     if status in _ABOUT_THE_REQUEST and (causes.SPEAKS_OF_FORM.search(message) or _says_nothing(message, codes)):
         return [Cause.VAGUE]
@@ -240,6 +239,9 @@ def diagnose(
     counts = read_counts(_masked(text, [original.request.model]), most_output or original.request.allowance)
     found = _causes(status, " ".join(codes), message, text, counts, original)
     if found[0] in (Cause.OVERFLOW, Cause.VAGUE, Cause.UNKNOWN, Cause.SERVER, *causes.FAULTS_OF_FORM):
-        found = [Cause.ALLOWANCE] if counts.limit else [Cause.ROOM, Cause.OVERFLOW] if counts.room else found
+        if counts.limit:
+            found = [Cause.ALLOWANCE]
+        elif counts.room:
+            found = [Cause.ROOM, Cause.OVERFLOW]
     labels = {key: value for key, value in fields if key in ("type", "code") and "_" in value}
     return Diagnosis(status, tuple(found), message, text, places, says_wait, counts, labels)

@@ -66,9 +66,8 @@ def _steps(messages: list[Message]) -> list[_Step]:
         results[:0] = message.of(PartKind.RESULT)
         if message.role == ASSISTANT and results:
             calls = message.of(PartKind.CALL)
-            steps.append(
-                _Step([(each.name, loads_or(as_text(each.arguments), each.arguments)) for each in calls], results)
-            )
+            read = [(each.name, loads_or(as_text(each.arguments), each.arguments)) for each in calls]
+            steps.append(_Step(read, results))
             results = []
     return steps
 

@@ -62,8 +62,7 @@ def guesses(builder: Builder, settings: Settings, first: Recipe, sure: list[Edit
     yield first.plus(sure).plus(edits(Guess.HARMLESS))
     # What was applied from the start may itself be the fault.
     needed = [edit for edit in first.edits if edit.scope is Scope.AHEAD and edit.fix.answers]
-    yield Recipe(notes=first.notes).plus(
-        [*needed, *sure, *(edit for edit in edits(Guess.HARMLESS) if edit not in first.edits)]
-    )
+    untried = [edit for edit in edits(Guess.HARMLESS) if edit not in first.edits]
+    yield Recipe(notes=first.notes).plus([*needed, *sure, *untried])
     for guess in (Guess.LAX, Guess.STRICT) if _LAX_MODELS.search(model) else (Guess.STRICT, Guess.LAX):
         yield first.plus(sure).plus(edits(guess))

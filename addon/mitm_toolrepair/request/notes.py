@@ -48,10 +48,8 @@ def last_place(conversation: Conversation) -> Place | None:
 
 def belonging_to(conversation: Conversation, notes: Sequence[Note]) -> tuple[Note, ...]:
     """Gives the notes that this very history has earned."""
-    length = len(conversation.history)
-    return tuple(
-        note for note in notes if note.place.item < length and note.place == _place_of(note.place.item, conversation)
-    )
+    within = [note for note in notes if note.place.item < len(conversation.history)]
+    return tuple(note for note in within if note.place == _place_of(note.place.item, conversation))
 
 
 def add_notes(conversation: Conversation, notes: Sequence[Note]) -> None:

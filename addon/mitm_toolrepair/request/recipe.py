@@ -125,9 +125,8 @@ class Builder:
         conversation.save()
         body = dumps(whole).encode()
         flags = None if tuple(conversation.flags) == self.original.request.flags else tuple(conversation.flags)
-        return Built(
-            recipe, body, hash((body, flags)), tuple(applied), conversation.renamed, flags, conversation.allowance
-        )
+        digest = hash((body, flags))
+        return Built(recipe, body, digest, tuple(applied), conversation.renamed, flags, conversation.allowance)
 
     def _apply(self, edits: list[Edit], *, is_changed: bool) -> Iterable[Edit]:
         conversation, applied = self.conversation, []

@@ -55,28 +55,24 @@ def _target_of(shim: Path) -> list[str]:
     lines = [line for line in text.splitlines() if not re.match(r"(?i)\s*@?(?:echo off|setlocal|rem\b|::|$)", line)]
     if not lines or (len(lines) > 1 and (":find_dp0" not in text or "@SET " in text)):
         return []
-    *words, last = [a or b for a, b in _QUOTED_OR_WORD.findall(lines[-1].rpartition("&")[2].lstrip("@ "))] or [""]
-    if (
-        last != "%*"
-        or not words
-        or any(re.search(r"[%^<>|]", re.sub("%~dp0|%dp0%|%_prog%", "", each)) for each in words)
-    ):
+    command = lines[-1].rpartition("&")[2].lstrip("@ ")
+    *words, last = [quoted or bare for quoted, bare in _QUOTED_OR_WORD.findall(command)] or [""]
+    has_signs = any(re.search(r"[%^<>|]", re.sub("%~dp0|%dp0%|%_prog%", "", each)) for each in words)
+    if last != "%*" or not words or has_signs:
         return []
     if "&" in lines[-1] and len(lines) == 1:
         return []
     names = re.findall(r'SET "_prog=(.*)"', text) if words[0] == "%_prog%" else words[:1]
-    names, words = (
-        [re.sub("%~dp0|%dp0%", lambda _: f"{shim.parent}\\", each) for each in some] for some in (names, words)
-    )
+    folder = f"{shim.parent}\\"
+    names, words = ([re.sub("%~dp0|%dp0%", lambda _: folder, each) for each in some] for some in (names, words))
     found = next(filter(None, map(shutil.which, names)), "")
     return [found, *words[1:]] if found.lower().endswith(".exe") else []
 
 
 def _quoted_for_cmd(argument: str) -> str:
     escaped = re.sub(r'(\\*)("|\Z)', lambda found: found[1] * 2 + found[2] * 2, argument)
-    return (
-        '"' + escaped.replace("%", "%%cd:~,%") + '"'
-    )  # That expands to nothing, and keeps a variable from being read.
+    # That expands to nothing, and keeps a variable from being read.
+    return '"' + escaped.replace("%", "%%cd:~,%") + '"'
 
 
 def end_like(status: int) -> int:

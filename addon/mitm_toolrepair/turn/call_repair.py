@@ -112,9 +112,8 @@ def _repair(call: Call, tool: Tool, request: Request, settings: Settings, is_cut
     if len(values) > 1 and not request.allows_parallel_calls:
         raise _Failed("one-call", "it holds several objects, and the request allows one call", Condition.UNUSABLE)
     if any(_fits(other, value) for value in values[1:] for other in request.tools.tools if other is not tool):
-        raise _Failed(
-            "ambiguous", "it holds several objects, and a later one could be for another tool", Condition.UNUSABLE
-        )
+        hint = "it holds several objects, and a later one could be for another tool"
+        raise _Failed("ambiguous", hint, Condition.UNUSABLE)
     repairs += [repair for each in mended for repair in each.repairs]
     if tool.is_free_text:
         repairs.append(Repair("free-text", "the tool takes raw text, not JSON"))
@@ -217,7 +216,9 @@ def _loosely(value: Json) -> str:
 
 def _is_copy(leaked: Candidate, native: dict[str, Json]) -> bool:
     if leaked.is_valid:
-        return {k: _loosely(v) for k, v in leaked.arguments.items()} == {k: _loosely(v) for k, v in native.items()}
+        return leaked.arguments.keys() == native.keys() and all(
+            _loosely(value) == _loosely(native[key]) for key, value in leaked.arguments.items()
+        )
     # One that misses the schema has lost or garbled keys, so its values must tell.
     return set(map(_loosely, leaked.arguments.values())) <= set(map(_loosely, native.values()))
 

@@ -36,7 +36,8 @@ _HINTS = {
 
 
 def reason(gate: Gate, leak: Leak) -> Repair:
-    return Repair(str(gate), _HINTS[gate].format(evidence=leak.evidence, family="".join(leak.block.families[:1])))
+    family = "".join(leak.block.families[:1])
+    return Repair(str(gate), _HINTS[gate].format(evidence=leak.evidence, family=family))
 
 
 @dataclass(eq=False)

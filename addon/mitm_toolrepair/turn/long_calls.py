@@ -68,7 +68,9 @@ def continued(start: Call, whole: Call) -> Call | None:
     if not (isinstance(sent, dict) and sent.keys() <= value.keys()):
         return None
     last = next(reversed(sent))
-    rest = dumps(value[last][len(sent[last]) :])[1:] if is_open and isinstance(value[last], str) else ""
+    rest = ""
+    if is_open and isinstance(value[last], str):
+        rest = dumps(value[last][len(sent[last]) :]).removeprefix('"')
     others = "".join(f",{dumps(key)}:{dumps(item)}" for key, item in value.items() if key not in sent)
     text = f"{start.arguments}{rest}{others}}}"
     return replace(start, arguments=text) if loads_or(text) == value else None

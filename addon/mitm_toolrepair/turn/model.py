@@ -36,9 +36,7 @@ class Call:
     id: str = ""
     namespace: str = ""
     is_free_text: bool = False  # The arguments are one raw string.
-    original: Json = field(
-        default=None, compare=False
-    )  # The provider's own object, for the fields that we do not know.
+    original: Json = field(default=None, compare=False)  # The provider's, with fields that we do not know.
 
     @classmethod
     def of(cls, tool: Tool, arguments: dict[str, Json], call_id: str = "") -> "Call":

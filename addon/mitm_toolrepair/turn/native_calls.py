@@ -158,9 +158,9 @@ class NativeCalls:
     def can_finish(native: Native, result: Checked) -> bool:
         if native.release is not Release.BEGUN or native.sent is None:
             return True
-        return (
-            result.condition is not Condition.CUT_OFF and long_calls.continued(native.sent, result.calls[0]) is not None
-        )
+        if result.condition is Condition.CUT_OFF:
+            return False
+        return long_calls.continued(native.sent, result.calls[0]) is not None
 
     def settle(self, native: Native, result: Checked) -> list[Call]:
         """Gives the calls that the agent gets for one that it does not have whole."""

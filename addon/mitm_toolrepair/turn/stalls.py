@@ -79,18 +79,14 @@ def find_stall(
 
 def _broken_call(request: Request, natives: list[Checked], markup: Settled) -> Stall | None:
     gates = {leak.gate for leak in markup.failed} | {native.gate for native in natives}
-    if (
-        any(native.condition is Condition.CUT_OFF for native in natives)
-        or Gate.INCOMPLETE in gates
-        or markup.open_from is not None
-    ):
+    if any(native.condition is Condition.CUT_OFF for native in natives):
+        return CUT_OFF
+    if Gate.INCOMPLETE in gates or markup.open_from is not None:
         return CUT_OFF
     if Gate.UNKNOWN_TOOL in gates:
         names = ", ".join(tool.name for tool in request.tools.tools[:_MOST_NAMES])
-        return Stall(
-            StallKind.UNUSABLE,
-            f"A call in the reply named no tool on offer, so it was not run. The tools are: {names}.",
-        )
+        fault = f"A call in the reply named no tool on offer, so it was not run. The tools are: {names}."
+        return Stall(StallKind.UNUSABLE, fault)
     if Gate.NO_ARGUMENTS in gates:
         return Stall(StallKind.UNUSABLE, _NO_ARGUMENTS)
     if gates:

@@ -150,9 +150,9 @@ class Turn:
         if leaked and self._settings.leaks == "strip":
             delivery.finish_reason = FinishReason.PLAIN if self.finish_reason is FinishReason.TOOLS else None
             return delivery
-        fallback = (
-            delivery if calls or self.natives.sent else self._without_a_call(delivery, has_withheld=bool(results))
-        )
+        fallback: Deliver | Fail = delivery
+        if not (calls or self.natives.sent):
+            fallback = self._without_a_call(delivery, has_withheld=bool(results))
         return self._ask_again_or(fallback, list(results.values()), markup)
 
     def _ask_if_meant(self, markup: Settled, leaked: list[Candidate]) -> Stalled:
@@ -186,7 +186,8 @@ class Turn:
         for call in (*sent, *calls):
             firsts.setdefault(str(call), call)
         hint = f"the reply repeated its calls; {len(firsts)} of {len(sent) + len(calls)} were kept"
-        self._findings[:] = [Finding(Outcome.STRIPPED, [Repair(StallKind.RUNAWAY.value, hint)]), *self._findings[:1]]
+        stripped = Finding(Outcome.STRIPPED, [Repair(StallKind.RUNAWAY.value, hint)])
+        self._findings[:] = [stripped, *self._findings[:1]]
         return list(firsts.values())[len(sent) :]
 
     def _end_of_loop(self, delivery: Deliver) -> Stalled | None:
@@ -196,7 +197,9 @@ class Turn:
         goes_on = bool(calls) and all(map(loop.holds, calls))
         if loop.is_hopeless:
             ending = Deliver(delivery.texts, changes_calls=True, finish_reason=FinishReason.PLAIN, notice=_LOOPED)
-            return Stalled(stalls.LOOP, ending, delivery.texts, has_words=False) if goes_on else None
+            if goes_on:
+                return Stalled(stalls.LOOP, ending, delivery.texts, has_words=False)
+            return None
         hint = f"the model was told that it had made the same calls {loop.repeats} times, and "
         repair = Repair(StallKind.LOOP.value, hint + ("went on" if goes_on else "stopped"))
         self._findings.append(Finding(Outcome.STALLED if goes_on else Outcome.RESCUED, [repair], loop.next_calls[0][0]))
@@ -251,9 +254,9 @@ class Turn:
 
     def _stop_beside(self, results: dict[Native, Checked], *, has_recovered: bool) -> FinishReason | None:
         is_whole = any(isinstance(call.value, dict) for result in results.values() for call in result.calls)
-        if self.finish_reason not in (FinishReason.PLAIN, FinishReason.MALFORMED, None) or not (
-            has_recovered or is_whole
-        ):
+        if self.finish_reason not in (FinishReason.PLAIN, FinishReason.MALFORMED, None):
+            return None
+        if not (has_recovered or is_whole):
             return None
         if not has_recovered:
             self.note("stop-reason", "the stop reason did not say that there are calls")
@@ -261,14 +264,15 @@ class Turn:
 
     def _without_a_call(self, delivery: Deliver, *, has_withheld: bool) -> Deliver | Fail:
         """Agents hang, loop or stop silently on a reply that promises a call and has none."""
-        if self.finish_reason is not FinishReason.TOOLS and not (
-            has_withheld and self.finish_reason in (FinishReason.PLAIN, None)
-        ):
+        looks_finished = has_withheld and self.finish_reason in (FinishReason.PLAIN, None)
+        if self.finish_reason is not FinishReason.TOOLS and not looks_finished:
             return delivery
         retries = self._settings.empty_tool_stop == "retry"
         repair = Repair("empty-tool-stop", "the model stopped for tool use, but there is no call")
         self._findings.append(Finding(Outcome.FAILED if retries else Outcome.REPAIRED, [repair]))
-        return Fail(delivery.texts, delivery.notice) if retries else replace(delivery, finish_reason=FinishReason.PLAIN)
+        if retries:
+            return Fail(delivery.texts, delivery.notice)
+        return replace(delivery, finish_reason=FinishReason.PLAIN)
 
     def _ask_again_or(self, fallback: Deliver | Fail, natives: list[Checked], markup: Settled) -> Verdict:
         failed_from = markup.failed[0].start if markup.failed else markup.open_from

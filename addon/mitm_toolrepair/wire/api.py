@@ -163,7 +163,7 @@ class BodyWriter(Writer):
 
 
 def openai_error(message: str, status: int) -> Object:
-    kind = "server_error" if status >= 500 else "rate_limit_exceeded" if status == 429 else "invalid_request_error"
+    kind = {429: "rate_limit_exceeded", 500: "server_error"}.get(min(status, 500), "invalid_request_error")
     return {"error": {"message": message, "type": kind, "code": status}}
 
 
@@ -180,6 +180,8 @@ class Shape(Enum):
 
     BODY = auto()
     EVENT = auto()
+    ERROR = auto()
+    REQUEST = auto()
 
 
 @dataclass(frozen=True)

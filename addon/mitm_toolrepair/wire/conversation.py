@@ -102,7 +102,9 @@ class Conversation(ABC):
     # Without one of these, it would be another request.
     essential_fields: ClassVar[frozenset[str]] = frozenset({"model", "tools", "tool_choice", "stream", "text"})
     # These limit what is spent, where data goes, or what may be done with it.
-    user_limits: ClassVar[frozenset[str]] = frozenset({"service_tier", "serviceTier", "max_price"})
+    user_limits: ClassVar[frozenset[str]] = frozenset(
+        {"service_tier", "serviceTier", "max_price", "zdr", "data_collection", "prompt_cache_retention"}
+    )
     has_call_ids: ClassVar[bool] = True
     has_text_arguments: ClassVar[bool] = False  # A past call's arguments are a string of JSON, not an object.
     takes_bare_thoughts: ClassVar[bool] = False  # Reasoning needs no signature to be sent back.

@@ -5,8 +5,9 @@ A part is a block, an item or a call, numbered by the reader in the order in whi
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import pairwise
+from operator import add
 
 from ..common.jsonio import Json, Object, as_int, dumps, loads_or
 from ..turn.model import Call, FinishReason
@@ -83,9 +84,7 @@ class Usage:
     cost: float = 0  # Where the provider gives one.
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens, self.cost + other.cost
-        )
+        return Usage(*map(add, astuple(self), astuple(other)))
 
     def updated(self, later: "Usage") -> "Usage":
         """A stream gives running totals, and may give only some at a time. Its first may be an estimate."""
@@ -113,11 +112,8 @@ class Errored:
     """The provider sent an error in place of the rest."""
 
 
-Event = (
-    (Opened | Continued | Closed | Text | Signed | CallPiece | Called | OtherOutput | Finished | Usage | Irregular)
-    | Ended
-    | Errored
-)
+OfAPart = Opened | Continued | Closed | Text | CallPiece
+Event = OfAPart | Signed | Called | OtherOutput | Finished | Usage | Irregular | Ended | Errored
 
 NORMAL_FORM = Irregular()
 _ORDER_HINT = "supplied, dropped or renumbered events of a malformed stream"
@@ -143,9 +139,8 @@ def finish_reason_named(reason: str, for_tools: str = "") -> FinishReason:
     """Goes by the kind of word, since every server has its own. One that is unknown is no refusal."""
     if reason == for_tools:
         return FinishReason.TOOLS
-    return next(
-        (named for named, words in _FINISH_WORDS if re.search(words, reason, re.IGNORECASE)), FinishReason.PLAIN
-    )
+    matching = (named for named, words in _FINISH_WORDS if re.search(words, reason, re.IGNORECASE))
+    return next(matching, FinishReason.PLAIN)
 
 
 def usage_in(usage: Json, input_keys: Sequence[str], output_keys: Sequence[str]) -> list[Event]:
@@ -179,4 +174,6 @@ def join_arguments(fragments: list[str]) -> str:
         return joined
     last = fragments[-1]
     is_cumulative = all(later.startswith(earlier) for earlier, later in pairwise(fragments))
-    return last if (is_cumulative or last.startswith(joined.removesuffix(last))) and is_object(last) else joined
+    if (is_cumulative or last.startswith(joined.removesuffix(last))) and is_object(last):
+        return last
+    return joined

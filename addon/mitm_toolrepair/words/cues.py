@@ -31,11 +31,15 @@ def says(text: str, *cues: Cue) -> bool:
     return any(_pattern(cue).search(plain) for cue in cues)
 
 
+def _undecorated(found: re.Match[str]) -> str:
+    return "X" if found[0].startswith("`") else ""
+
+
 def sentences(text: str) -> list[str]:
     """Splits a text, without markdown's decoration, and with an X for each piece of inline code."""
     ends = [found.end() for found in _SENTENCE_BREAK.finditer(text)]
     pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
-    plain = (_DECORATION.sub(lambda found: "X" if found[0][0] == "`" else "", each.strip()).strip() for each in pieces)
+    plain = (_DECORATION.sub(_undecorated, each.strip()).strip() for each in pieces)
     return [sentence for sentence in plain if sentence]
 
 

@@ -36,9 +36,8 @@ def main(arguments: Namespace) -> int:
     url, settings = checked_url(arguments.url), own_settings(arguments)
     if arguments.agent not in (None, *AGENTS):
         raise Problem(f"--agent takes one of {', '.join(AGENTS)}", 2)
-    agents = (
-        [arguments.agent] if arguments.agent else [name for api in APIS for name in AGENTS if AGENTS[name].api == api]
-    )
+    every_agent = [name for api in APIS for name in AGENTS if AGENTS[name].api == api]
+    agents = [arguments.agent] if arguments.agent else every_agent
     checked = Checked(url, agents, arguments.key_env or key_variable(url, os.environ), arguments.model or "")
     key = os.environ.get(checked.key_variable, "").strip()
     if checked.key_variable and not re.fullmatch(r"[!-~]+", key):
@@ -155,9 +154,8 @@ def _no_api(url: str, model: str, listing: Listing) -> Result:
 
 
 def _of_key_or_model(checked: Checked, listing: Listing, errors: list[Diagnosis]) -> list[Result]:
-    models = list(
-        dict.fromkeys([*get_close_matches(checked.model, listing.models, _MOST_MODELS, 0.3), *listing.models])
-    )
+    alike = get_close_matches(checked.model, listing.models, _MOST_MODELS, 0.3)
+    models = list(dict.fromkeys([*alike, *listing.models]))
     more = f", and {len(models) - _MOST_MODELS} more" if len(models) > _MOST_MODELS else ""
     on_offer = "Name one with --model." + (f" On offer: {', '.join(models[:_MOST_MODELS])}{more}." if models else "")
     if not checked.model:
@@ -176,6 +174,5 @@ def _of_key_or_model(checked: Checked, listing: Listing, errors: list[Diagnosis]
 def _of_claude_codes_url(checked: Checked) -> list[Result]:
     if "claude" not in checked.agents or os.environ.get("ANTHROPIC_BASE_URL", "").rstrip("/") != f"{checked.root}/v1":
         return []
-    return [
-        Result(Kind.URL, "Claude Code adds /v1 to ANTHROPIC_BASE_URL, which has it already.", f"Use {checked.root}")
-    ]
+    detail = "Claude Code adds /v1 to ANTHROPIC_BASE_URL, which has it already."
+    return [Result(Kind.URL, detail, f"Use {checked.root}")]

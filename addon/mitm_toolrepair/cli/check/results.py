@@ -102,11 +102,8 @@ def _what_was_swallowed(rules: set[str], heard: Heard) -> str:
 
 
 def _of_findings(heard: Heard, software: str) -> Result | None:
-    faults = [
-        each
-        for each in heard.findings
-        if each.outcome not in (Outcome.LEFT, Outcome.REWRITTEN) and each.rules[0] not in _GUESSED_FROM_COUNTS
-    ]
+    changes = [each for each in heard.findings if each.outcome not in (Outcome.LEFT, Outcome.REWRITTEN)]
+    faults = [each for each in changes if each.rules[0] not in _GUESSED_FROM_COUNTS]
     for finding in heard.findings:
         if finding.rules[0] in ALL_NAMES:
             detail = f"The server leaves the model's calls in the text, as {finding.rules[0]} markup."
@@ -136,11 +133,9 @@ def _of_lines(calls: list[str]) -> Result:
 def _of_content(probe: Probe, heard: Heard) -> Result:
     reply = heard.reply
     if probe.wants is Wants.ANSWER:
-        return (
-            Result(Kind.OK)
-            if PORT in reply.text
-            else Result(Kind.INCONCLUSIVE, "The model did not answer from the tool's result.")
-        )
+        if PORT in reply.text:
+            return Result(Kind.OK)
+        return Result(Kind.INCONCLUSIVE, "The model did not answer from the tool's result.")
     if not reply.calls or reply.stop == FinishReason.LENGTH:
         return _NO_CALL
     if probe.wants is Wants.LINES:

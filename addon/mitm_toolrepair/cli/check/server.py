@@ -134,7 +134,9 @@ class Server:
 
     def without_key(self, text: str) -> str:
         hidden = Credentials([("key", self._key)]).out_of_error(text)
-        return re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)", HIDDEN, hidden) if self._key else hidden
+        if self._key:
+            return re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)", HIDDEN, hidden)
+        return hidden
 
     def listing(self) -> Listing:
         """Raises NoAnswer."""
@@ -158,4 +160,6 @@ class Server:
 
 def _moved_base(location: str) -> str:
     """Any other redirect leads to a page, such as a login."""
-    return location.removesuffix("/models") if re.fullmatch(r"https?://\S+/models", location) else ""
+    if re.fullmatch(r"https?://\S+/models", location):
+        return location.removesuffix("/models")
+    return ""

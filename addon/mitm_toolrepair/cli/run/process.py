@@ -117,8 +117,6 @@ def sidecar(_: Namespace) -> int:
     chain = [Chain(order.proxies, order.no_proxy)] if order.proxies else []
     addons = [*chain, addon, Watch(addon, tally, dict(order.local_servers))]
     with holding(folder, PROXY):
-        control = Control(own, answer, announce)
-        run_master(
-            folder, Given(order.values, order.fixed), addons, control, Path(order.console), tally.warnings.append
-        )
+        control, options = Control(own, answer, announce), Given(order.values, order.fixed)
+        run_master(folder, options, addons, control, Path(order.console), tally.warnings.append)
     return 0

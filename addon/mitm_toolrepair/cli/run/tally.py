@@ -60,9 +60,9 @@ class Tally:
 
     def summary(self, advice: list[str]) -> Iterator[str]:
         if self.replies or self.errors:
-            traffic = counted(self.replies, "reply", "replies") + (
-                f" and {counted(self.errors, 'error')}" if self.errors else ""
-            )
+            traffic = counted(self.replies, "reply", "replies")
+            if self.errors:
+                traffic += f" and {counted(self.errors, 'error')}"
             others = Counter(self.findings).most_common()
             shown = [*Counter(self.unfixed).most_common(), *others[:_MOST_FINDINGS]]
             findings = [f"{count} {name}" for name, count in shown]

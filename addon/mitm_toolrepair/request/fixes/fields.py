@@ -85,9 +85,8 @@ def _pointed_at(diagnosis: Diagnosis, present: dict[Keys, list[Object]]) -> Iter
     may_lose_any = Cause.FIELD in diagnosis.causes and not re.search(ONLY_ONE_OF, diagnosis.message, re.IGNORECASE)
     text = complaint_of(diagnosis) if may_lose_any else diagnosis.message
     in_words = [place_in("".join(found)) for found in _NAMED.findall(text)]
-    spelt_out = [
-        keys for keys in present if len(keys) == 1 and "_" in keys[0] and keys[0].replace("_", " ") in text.lower()
-    ]
+    compounds = [keys for keys in present if len(keys) == 1 and "_" in keys[0]]
+    spelt_out = [keys for keys in compounds if keys[0].replace("_", " ") in text.lower()]
     for places in (diagnosis.places, in_words + spelt_out):
         named = [tuple(step for step in place if isinstance(step, str)) for place in places]
         found = list(dict.fromkeys(keys for each in named for keys in _located(each, present)))

@@ -36,9 +36,8 @@ def _described(tool: Declaration) -> str:
 
 def _call_as_text(call: Part) -> Part:
     arguments = loads_or(call.arguments, call.arguments) if isinstance(call.arguments, str) else call.arguments
-    return Part(
-        PartKind.TEXT, f"<tool_call>\n{dumps_spaced({'name': call.name, 'arguments': arguments or {}})}\n</tool_call>"
-    )
+    written = dumps_spaced({"name": call.name, "arguments": arguments or {}})
+    return Part(PartKind.TEXT, f"<tool_call>\n{written}\n</tool_call>")
 
 
 def history_as_text(messages: list[Message]) -> list[Message]:

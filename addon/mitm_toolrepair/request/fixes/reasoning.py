@@ -117,9 +117,9 @@ def drop(case: Case) -> None:
 def stop_for_unsigned_call(case: Case) -> None:
     """Turns thinking off while the last call has no signed reasoning."""
     # Thinking cannot go on from a call that was made without it.
-    turns = _turns(case)
-    if turns and turns[-1].of(PartKind.CALL) and not any(part.signature for part in turns[-1].of(PartKind.THOUGHT)):
-        case.conversation.stop_thinking()
+    for last in _turns(case)[-1:]:
+        if last.of(PartKind.CALL) and not any(part.signature for part in last.of(PartKind.THOUGHT)):
+            case.conversation.stop_thinking()
 
 
 @lossy(
@@ -138,10 +138,8 @@ def pad(case: Case) -> None:
     for message in _turns(case):
         is_checked = conversation.needs_every_thought or message.of(PartKind.CALL)
         if is_checked and not any(part.text or part.raw for part in message.of(PartKind.THOUGHT)):
-            message.parts = [
-                Part(PartKind.THOUGHT, " "),
-                *(part for part in message.parts if part.kind is not PartKind.THOUGHT),
-            ]
+            others = [part for part in message.parts if part.kind is not PartKind.THOUGHT]
+            message.parts = [Part(PartKind.THOUGHT, " "), *others]
 
 
 @last_resort("thinking-disabled", *_OF_REASONING, rivals=("reasoning-missing",))

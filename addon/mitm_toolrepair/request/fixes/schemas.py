@@ -95,11 +95,8 @@ def _flatten(node: Object, root: Object, depth: int = 0) -> None:
                 _describe(node, branch["description"])
             for name, field in as_dict(branch.get("properties")).items():
                 properties[name] = _either(properties[name], field) if name in properties else field
-        lists = [
-            [n for n in as_list(each.get("required")) if isinstance(n, str)]
-            for each in branches
-            if each.get("type") != "null"
-        ]
+        objects = [each for each in branches if each.get("type") != "null"]
+        lists = [[n for n in as_list(each.get("required")) if isinstance(n, str)] for each in objects]
         always = [name for names in lists for name in names if key == "allOf" or all(name in other for other in lists)]
         if any(set(names) - set(always) for names in lists):
             _describe(node, f"Give one of these sets of fields: {' or '.join(map(dumps, lists))}.")
@@ -131,10 +128,8 @@ def _usual_properties(node: Object) -> None:
 
 
 def _is_openapi(node: Object) -> bool:
-    has_plain_values = isinstance(node.get("type", ""), str) and all(
-        isinstance(v, str) for v in as_list(node.get("enum"))
-    )
-    return has_plain_values and node.keys() <= _OPENAPI
+    values = [node.get("type", ""), *as_list(node.get("enum"))]
+    return all(isinstance(value, str) for value in values) and node.keys() <= _OPENAPI
 
 
 @harmless("schema-json", Cause.SCHEMA_DIALECT, guessed_in=EVERY_ROUND)

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from ...common.jsonio import as_text, dicts, encode
-from ...wire.conversation import Part, PartKind
+from ...wire.conversation import PartKind
 from ..causes import Cause
 from ..diagnosis import Diagnosis
 from ..walk import nodes
@@ -22,10 +22,6 @@ def _good_name(name: str) -> str:
     plain = re.sub(r"^(?![A-Za-z_])|[^A-Za-z0-9_-]", "_", name)
     stem = plain[-55:] if _GOOD_NAME.fullmatch(plain[-55:]) else plain[:55]
     return f"{stem}_{hashlib.sha256(encode(name)).hexdigest()[:8]}"
-
-
-def _has_bad_name(part: Part) -> bool:
-    return bool(part.name) and not _GOOD_NAME.fullmatch(part.name)
 
 
 def names_description(diagnosis: Diagnosis, _case: Case) -> list[bool]:
@@ -62,9 +58,9 @@ def rename_tools(case: Case) -> None:
             conversation.renamed[name] = conversation.renamed.pop(tool.name, (tool.namespace, tool.name))
             tool.holder["name"] = name
     for message in conversation.messages:
-        message.parts = [
-            replace(part, name=_good_name(part.name)) if _has_bad_name(part) else part for part in message.parts
-        ]
+        for place, part in enumerate(message.parts):
+            if (name := _good_name(part.name)) != part.name:
+                message.parts[place] = replace(part, name=name)
     if (forced := conversation.forced) and _good_name(forced) != forced:
         conversation.force(_good_name(forced))
 

@@ -13,7 +13,7 @@ _OVERFLOW = "prompt is too long"
 
 
 def _error(message: str, status: int) -> Object:
-    kind = "api_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+    kind = {429: "rate_limit_error", 500: "api_error"}.get(min(status, 500), "invalid_request_error")
     return {"type": "error", "error": {"type": kind, "message": message}}
 
 
@@ -23,7 +23,9 @@ def _overflow(words: str, prompt: int, window: int) -> Object:
 
 
 def _shape_of(value: Object) -> Shape | None:
-    return Shape.EVENT if as_text(value.get("type")).startswith(("message_", "content_block_")) else None
+    if as_text(value.get("type")).startswith(("message_", "content_block_")):
+        return Shape.EVENT
+    return None
 
 
 ANTHROPIC = Api(

@@ -134,21 +134,17 @@ class StreamReader(Reader):
             yield from self._stop(block or (self._latest if index is None else None), bool(event.get("incomplete")))
         else:
             delta = as_dict(event.get("delta"))
-            yield from (
-                self._arguments(block, index, delta) if "partial_json" in delta else self._delta(block, index, delta)
-            )
+            read = self._arguments if "partial_json" in delta else self._delta
+            yield from read(block, index, delta)
 
     def _start(self, index: int | None, start: Object) -> Iterator[Event]:
         known, latest = self._by_index.get(index), self._latest
         if is_call(start):
             is_repeat = known and known.start == start and not known.fragments
-            is_sequel = (
-                latest
-                and latest.kind == "call"
-                and not start.get("name")
-                and not wire.is_object("".join(latest.fragments))
-            )
-            if owner := known if is_repeat else latest if is_sequel else None:
+            is_unfinished = latest and latest.kind == "call" and not wire.is_object("".join(latest.fragments))
+            is_sequel = is_unfinished and not start.get("name")
+            owner = known if is_repeat else latest
+            if owner and (is_repeat or is_sequel):
                 self._by_index[index] = self._latest = owner
                 owner.is_stopped = False
                 yield from (wire.CallPiece(owner.part), MISPLACED_CALL)

@@ -29,6 +29,10 @@ def _is_custom(tool: Object) -> bool:
     return tool.get("type") in (None, "custom", "function") or "input_schema" in tool
 
 
+def _is_run_by_agent(tool: Object) -> bool:
+    return as_text(tool.get("type")).startswith(_CLIENT_TOOLS)
+
+
 def _offered(body: Object) -> list[Object]:
     """Gives the tools, after the changes that the conversation has made to them."""
     known = {as_text(tool.get("name")): tool for tool in dicts(body.get("tools"))}
@@ -45,16 +49,11 @@ def _offered(body: Object) -> list[Object]:
 
 
 def read_request(body: Object, path: str) -> Request:
-    conversation, choice, vertex = (
-        AnthropicConversation(body),
-        as_dict(body.get("tool_choice")),
-        VERTEX_PATH.search(path),
-    )
+    conversation, vertex = AnthropicConversation(body), VERTEX_PATH.search(path)
+    choice = as_dict(body.get("tool_choice"))
     allowed = {"none": frozenset[str](), "tool": frozenset([as_text(choice.get("name"))])}
     offered = _offered(body)
-    built_in = [
-        Tool(as_text(tool.get("name"))) for tool in offered if as_text(tool.get("type")).startswith(_CLIENT_TOOLS)
-    ]
+    built_in = [Tool(as_text(tool.get("name"))) for tool in offered if _is_run_by_agent(tool)]
     return Request(
         model=as_text(body.get("model")) or (vertex["model"] if vertex else ""),
         tools=toolbox((Declaration(tool, "input_schema") for tool in offered if _is_custom(tool)), built_in),
@@ -76,9 +75,8 @@ def _output_format(body: Object) -> Object:
 def _part(block: Object) -> Part:
     match block.get("type"):
         case "tool_use":
-            return Part(
-                PartKind.CALL, "", as_text(block.get("id")), as_text(block.get("name")), block.get("input"), raw=block
-            )
+            call_id, name = as_text(block.get("id")), as_text(block.get("name"))
+            return Part(PartKind.CALL, id=call_id, name=name, arguments=block.get("input"), raw=block)
         case "tool_result":
             return result_part(block, block.get("tool_use_id"), block.get("content"))
         case "thinking" | "redacted_thinking":
@@ -151,8 +149,8 @@ class AnthropicConversation(Conversation):
         return [Declaration(tool, "input_schema") for tool in dicts(self.body.get("tools")) if _is_custom(tool)]
 
     def server_tools(self) -> list[Object]:
-        others = [tool for tool in dicts(self.body.get("tools")) if not _is_custom(tool)]
-        return [tool for tool in others if not as_text(tool.get("type")).startswith(_CLIENT_TOOLS)]
+        tools = dicts(self.body.get("tools"))
+        return [tool for tool in tools if not (_is_custom(tool) or _is_run_by_agent(tool))]
 
     def output_schemas(self) -> list[Json]:
         return [_output_format(self.body).get("schema")]

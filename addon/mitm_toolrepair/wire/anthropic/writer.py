@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ...common.jsonio import Json, Object, as_dict, as_text, numbered
 from ...turn.model import Call, FinishReason, Request
 from ..api import BodyWriter, Ending, Writer
-from ..events import CallPiece, Closed, Continued, Opened, Text
+from ..events import Closed, OfAPart, Opened, Text
 from ..framing import Frame, calls_in, join, sse
 from .reader import PROSE, REASONING, is_call
 
@@ -32,9 +32,8 @@ class AnthropicBodyWriter(BodyWriter):
         return [block for block in self._blocks(body, dropped_parts) if not is_call(block)]
 
     def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None:
-        kept = [
-            block for block in self._blocks(body, ending.dropped_parts) if ending.calls is None or not is_call(block)
-        ]
+        own = self._blocks(body, ending.dropped_parts)
+        kept = [block for block in own if ending.calls is None or not is_call(block)]
         calls = [_tool_use(call, call.value if call.arguments else {}) for call in ending.calls or []]
         blocks = [*earlier, *kept, {"type": "text", "text": ending.notice}, *calls]
         body["content"] = [block for block in blocks if not _is_empty(block)]
@@ -87,7 +86,7 @@ class StreamWriter(Writer):
         kind = as_text(event.get("type"))
         named = _named(frame, kind)
         if kind.startswith("content_block_"):
-            parts = [each for each in frame.events if isinstance(each, Opened | Continued | Closed | Text | CallPiece)]
+            parts = [each for each in frame.events if isinstance(each, OfAPart)]
             if not parts:  # The reader found no block for it.
                 return [] if frame.events else [named]
             self._starts |= {each.part: each.body for each in parts if isinstance(each, Opened)}
@@ -105,9 +104,7 @@ class StreamWriter(Writer):
             self._has_started = True
         return [named]
 
-    def _write_block(
-        self, frame: Frame, named: Frame, event: Object, about: Opened | Continued | Closed | Text | CallPiece
-    ) -> Iterator[Frame]:
+    def _write_block(self, frame: Frame, named: Frame, event: Object, about: OfAPart) -> Iterator[Frame]:
         if about.part != self._open_part:
             if not isinstance(about, Opened | Text):
                 return
@@ -142,9 +139,8 @@ class StreamWriter(Writer):
         if ending.notice:
             yield from self._whole_block({"type": "text", "text": ""}, [{"type": "text_delta", "text": ending.notice}])
         for call in ending.calls or []:
-            yield from self._whole_block(
-                _tool_use(call, {}), [{"type": "input_json_delta", "partial_json": call.arguments}]
-            )
+            delta = {"type": "input_json_delta", "partial_json": call.arguments}
+            yield from self._whole_block(_tool_use(call, {}), [delta])
 
     def _whole_block(self, start: Object, deltas: list[Object]) -> Iterator[Frame]:
         yield from self._missing_start()

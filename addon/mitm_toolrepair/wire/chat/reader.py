@@ -46,9 +46,8 @@ class PartialCall:
 
     @property
     def call(self) -> Call:
-        return Call(
-            self.name, self.arguments, self.id, is_free_text=self.extras.get("type") == "custom", original=self.extras
-        )
+        is_custom = self.extras.get("type") == "custom"
+        return Call(self.name, self.arguments, self.id, is_free_text=is_custom, original=self.extras)
 
 
 class Assembler:
@@ -162,9 +161,9 @@ def _only_text(event: Object) -> Text | None:
     text = choice["delta"][key]
     if key not in _CHANNELS or type(text) is not str or choice.get("finish_reason") or "message" in choice:
         return None
-    return (
-        None if event.get("usage") or event.get("error") else Text(_CHANNELS[key], text, ("choices", 0, "delta", key))
-    )
+    if event.get("usage") or event.get("error"):
+        return None
+    return Text(_CHANNELS[key], text, ("choices", 0, "delta", key))
 
 
 class BodyReader(Reader):

@@ -54,10 +54,7 @@ class ChatConversation(Conversation):
     needs_every_thought = True
     takes_json_schema = True
     signs_calls = True
-    renamed_fields: ClassVar[dict[str, str]] = {
-        "max_completion_tokens": "max_tokens",
-        "max_tokens": "max_completion_tokens",
-    }
+    renamed_fields: ClassVar = {"max_completion_tokens": "max_tokens", "max_tokens": "max_completion_tokens"}
     optional_fields = (
         *("metadata", "user", "prompt_cache_key", "max_completion_tokens"),
         *("call_id", "response_item_id", "extra_content"),
@@ -66,14 +63,7 @@ class ChatConversation(Conversation):
         ("function", "parameters", "arguments", "tool_calls", "tool_call_id", "url", "images"),
         ("response_format", "format", "options"),
     )
-    user_limits = Conversation.user_limits | {
-        "zdr",
-        "data_collection",
-        "only",
-        "ignore",
-        "allow_fallbacks",
-        "prompt_cache_retention",
-    }
+    user_limits = Conversation.user_limits | {"only", "ignore", "allow_fallbacks"}
     thinking_fields = (("think",), ("thinking",), ("enable_thinking",), ("reasoning",), ("reasoning_effort",))
     thought_key: ClassVar[str] = "reasoning_content"
 
@@ -84,9 +74,8 @@ class ChatConversation(Conversation):
 
     def _parts(self, raw: Object) -> list[Part]:
         if raw.get("role") == TOOL:
-            return [
-                result_part(raw, raw.get("tool_call_id"), raw.get("content"), raw.get("name") or raw.get("tool_name"))
-            ]
+            name = raw.get("name") or raw.get("tool_name")
+            return [result_part(raw, raw.get("tool_call_id"), raw.get("content"), name)]
         thought = raw.get(self.thought_key)
         parts = [Part(PartKind.THOUGHT, thought)] if isinstance(thought, str) else []
         if details := raw.get(_DETAILS):
@@ -94,9 +83,8 @@ class ChatConversation(Conversation):
         parts += content_parts(raw.get("content"))
         for call in dicts(raw.get("tool_calls")):
             arguments = call["function"].get("arguments") if isinstance(call.get("function"), dict) else "{}"
-            parts.append(
-                Part(PartKind.CALL, "", as_text(call.get("id")), name_of(call), arguments, _signature(call), (), call)
-            )
+            call_id, signature = as_text(call.get("id")), _signature(call)
+            parts.append(Part(PartKind.CALL, "", call_id, name_of(call), arguments, signature, raw=call))
         return parts
 
     def _write_messages(self, messages: list[Message]) -> None:
@@ -158,11 +146,9 @@ class ChatConversation(Conversation):
 
     def thoughts_to_return(self, reasoning: str, signed: Sequence[Object]) -> list[Part]:
         """Some providers demand it and some refuse it, so the agent's own habit decides."""
-        return (
-            [Part(PartKind.THOUGHT, reasoning or " ")]
-            if any(not part.raw for part in self.parts(PartKind.THOUGHT))
-            else []
-        )
+        if all(part.raw for part in self.parts(PartKind.THOUGHT)):
+            return []
+        return [Part(PartKind.THOUGHT, reasoning or " ")]
 
     def stop_thinking(self) -> None:
         self.body.pop("reasoning_effort", None)
@@ -170,7 +156,9 @@ class ChatConversation(Conversation):
 
 
 def _set_or_remove(raw: Object, key: str, value: Json) -> Object:
-    return raw | {key: value} if value else {name: item for name, item in raw.items() if name != key}
+    if value:
+        return raw | {key: value}
+    return {name: item for name, item in raw.items() if name != key}
 
 
 def _call(part: Part) -> Object:
@@ -187,11 +175,8 @@ def messages_of(sample: Sample, arguments: Callable[[Object], Json]) -> Object:
     messages: list[Object] = [{"role": "system", "content": sample.system}] if sample.system else []
     messages.append({"role": "user", "content": sample.ask})
     for done in sample.done:
-        call = {
-            "id": CALL_ID,
-            "type": "function",
-            "function": {"name": done.name, "arguments": arguments(done.arguments)},
-        }
+        function = {"name": done.name, "arguments": arguments(done.arguments)}
+        call = {"id": CALL_ID, "type": "function", "function": function}
         messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
         messages.append({"role": "tool", "tool_call_id": CALL_ID, "content": done.result})
     tools = [{"type": "function", "function": tool._asdict()} for tool in sample.tools]

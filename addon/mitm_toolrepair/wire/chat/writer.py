@@ -157,9 +157,8 @@ class StreamWriter(Writer):
         """Gives the last, with the reason that counts and the latest usage."""
         finish = finishes[-1] if finishes else self._head | {"choices": [{"index": 0, "delta": {}}]}
         reasons = [each["choices"][0]["finish_reason"] for each in finishes]
-        reason = (
-            _FINISHES[stop] if stop else max(reasons, key=lambda each: list(FinishReason).index(finish_reason_of(each)))
-        )
+        ranks = list(FinishReason)
+        reason = _FINISHES[stop] if stop else max(reasons, key=lambda each: ranks.index(finish_reason_of(each)))
         finish["choices"][0]["finish_reason"] = reason
         usages = [each["usage"] for each in finishes if each.get("usage")]
         return finish | {"usage": usages[-1]} if usages else finish

@@ -15,7 +15,9 @@ _UNPARSED = re.compile(r"(?is)(?:malformed function call|unexpected tool call):\
 
 
 def unwrapped(event: Object) -> tuple[Object, Path]:
-    return (event["response"], ("response",)) if isinstance(event.get("response"), dict) else (event, ())
+    if isinstance(event.get("response"), dict):
+        return (event["response"], ("response",))
+    return (event, ())
 
 
 def whole_call(part: Object) -> Object:
@@ -60,7 +62,8 @@ class GeminiReader(Reader):
             yield from text_at(part, path, _THOUGHT if part.get("thought") else TEXT)
         elif call := whole_call(part):
             self._calls += 1
-            yield wire.Called(self._calls, Call(as_text(call.get("name")), dumps(call.get("args", {})), original=part))
+            name, arguments = as_text(call.get("name")), dumps(call.get("args", {}))
+            yield wire.Called(self._calls, Call(name, arguments, original=part))
         elif part.keys() - {"thought", "thoughtSignature"}:
             yield wire.OtherOutput()
 

@@ -52,26 +52,16 @@ def read_request(wrapper: Object, path: str) -> Request:
 def _part(raw: Object) -> Part:
     signature = as_text(_get(raw, "thoughtSignature"))
     if call := as_dict(_get(raw, "functionCall")):
-        return Part(
-            PartKind.CALL,
-            "",
-            as_text(call.get("id")),
-            as_text(call.get("name")),
-            call.get("args", {}),
-            signature,
-            (),
-            raw,
-        )
+        call_id, name = as_text(call.get("id")), as_text(call.get("name"))
+        return Part(PartKind.CALL, "", call_id, name, call.get("args", {}), signature, raw=raw)
     if result := as_dict(_get(raw, "functionResponse")):
         attachments = tuple(Part(PartKind.OTHER, raw=each) for each in dicts(result.get("parts")))
         text = dumps(result.get("response"))
-        return Part(
-            PartKind.RESULT, text, as_text(result.get("id")), as_text(result.get("name")), None, "", attachments, raw
-        )
+        call_id, name = as_text(result.get("id")), as_text(result.get("name"))
+        return Part(PartKind.RESULT, text, call_id, name, attachments=attachments, raw=raw)
     if isinstance(raw.get("text"), str):
-        return Part(
-            PartKind.THOUGHT if raw.get("thought") else PartKind.TEXT, raw["text"], signature=signature, raw=raw
-        )
+        kind = PartKind.THOUGHT if raw.get("thought") else PartKind.TEXT
+        return Part(kind, raw["text"], signature=signature, raw=raw)
     return Part(PartKind.OTHER, signature=signature, raw=raw)
 
 
@@ -138,7 +128,7 @@ class GeminiConversation(Conversation):
         if system := as_dict(_get(self.body, "systemInstruction")):
             yield Message(SYSTEM, list(map(_part, dicts(system.get("parts")))), system, is_preamble=True)
         for raw in dicts(self.body.get("contents")):
-            role = ASSISTANT if raw.get("role") == "model" else SYSTEM if raw.get("role") == SYSTEM else USER
+            role = {"model": ASSISTANT, "system": SYSTEM}.get(as_text(raw.get("role")), USER)
             yield from with_results_apart(role, list(map(_part, dicts(raw.get("parts")))), raw)
 
     def _write_messages(self, messages: list[Message]) -> None:
@@ -186,25 +176,17 @@ class GeminiConversation(Conversation):
         return list(map(_part, signed))
 
     def keep_only(self, name: str) -> None:
-        self.body["tools"] = [
-            {"functionDeclarations": [each.holder for each in self.declarations() if each.name == name]}
-        ]
+        kept = [each.holder for each in self.declarations() if each.name == name]
+        self.body["tools"] = [{"functionDeclarations": kept}]
 
 
 def write_sample(sample: Sample) -> Object:
     contents: list[Object] = [{"role": "user", "parts": [{"text": sample.ask}]}]
     for name, arguments, result in sample.done:
-        call = {
-            "functionCall": {"name": name, "args": arguments},
-            "thoughtSignature": SKIP_SIGNATURE,
-        }
-        contents.append({"role": "model", "parts": [call]})
-        contents.append(
-            {"role": "user", "parts": [{"functionResponse": {"name": name, "response": {"output": result}}}]}
-        )
-    tools = [
-        {"name": name, "description": about, "parametersJsonSchema": schema} for name, about, schema in sample.tools
-    ]
+        call = {"functionCall": {"name": name, "args": arguments}, "thoughtSignature": SKIP_SIGNATURE}
+        response = {"functionResponse": {"name": name, "response": {"output": result}}}
+        contents += [{"role": "model", "parts": [call]}, {"role": "user", "parts": [response]}]
+    tools = [{"name": name, "description": about, _FULL_SCHEMA: schema} for name, about, schema in sample.tools]
     request = {"contents": contents, "tools": [{"functionDeclarations": tools}]}
     system = {"systemInstruction": {"parts": [{"text": sample.system}]}} if sample.system else {}
     return request | system | {"generationConfig": {"maxOutputTokens": MOST_TOKENS}}

@@ -13,7 +13,9 @@ from .writer import ResponsesBodyWriter, StreamWriter
 def _shape_of(value: Object) -> Shape | None:
     if as_text(value.get("type")).startswith("response."):
         return Shape.EVENT
-    return Shape.BODY if value.get("object") == "response" or isinstance(value.get("output"), list) else None
+    if value.get("object") == "response" or isinstance(value.get("output"), list):
+        return Shape.BODY
+    return None
 
 
 RESPONSES = Api(

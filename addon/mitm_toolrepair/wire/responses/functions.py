@@ -11,7 +11,9 @@ _UNSPOKEN = ("", "functions", SEARCH_NAMESPACE)  # Namespaces that a tool's name
 
 
 def _flat_name(namespace: Json, name: Json) -> str:
-    return as_text(name) if as_text(namespace) in _UNSPOKEN else f"{namespace.rstrip('_')}__{as_text(name)}"
+    if as_text(namespace) in _UNSPOKEN:
+        return as_text(name)
+    return f"{namespace.rstrip('_')}__{as_text(name)}"
 
 
 def _members(tools: Json, namespace: str = "") -> Iterator[tuple[str, Object]]:

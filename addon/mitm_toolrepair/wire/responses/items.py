@@ -72,7 +72,9 @@ def new_items(ending: Ending) -> Iterator[Object]:
 def events_of(body: Object, index: int) -> Iterator[tuple[str, Object]]:
     """Gives the whole run of events for a finished item."""
     kind, at = as_text(body.get("type")), {"item_id": body.get("id"), "output_index": index}
-    empty: Object = {CALLS[kind]: ""} if kind in CALLS else {"content": []} if body.get("content") else {}
+    empty: Object = {"content": []} if body.get("content") else {}
+    if kind in CALLS:
+        empty = {CALLS[kind]: ""}
     yield "output_item.added", {"output_index": index, "item": body | empty | {"status": "in_progress"}}
     if kind in CALLS:
         arguments = body[CALLS[kind]]

@@ -37,9 +37,8 @@ class _Item:
         is_custom, namespace = self.kind == "custom_tool_call", as_text(body.get("namespace"))
         call = Call(as_text(body.get("name")), arguments, as_text(body.get("call_id")), namespace, is_custom, body)
         # Raw text cannot show that it was cut off, so only the provider's word tells.
-        return wire.Called(
-            self.part, call, is_marked_incomplete=is_custom and (body.get("status") == "incomplete" or not self.is_done)
-        )
+        is_unfinished = body.get("status") == "incomplete" or not self.is_done
+        return wire.Called(self.part, call, is_marked_incomplete=is_custom and is_unfinished)
 
     def text(self, key: TextKey, text: str, path: Path) -> Text:
         self.texts.add(key)
@@ -71,9 +70,8 @@ def _ending(response: Object, items: list[_Item]) -> list[Event]:
         stop = FinishReason.REFUSED if reason is FinishReason.REFUSED else FinishReason.LENGTH
     else:
         stop = finish_reason_named(status)
-    if stop is FinishReason.PLAIN and any(
-        item.kind in CALLS for item in items
-    ):  # The format has no stop reason for tool use.
+    # The format has no stop reason for tool use.
+    if stop is FinishReason.PLAIN and any(item.kind in CALLS for item in items):
         stop = FinishReason.TOOLS
     events = wire.usage_in(response.get("usage"), ["input_tokens"], ["output_tokens"])
     if response.get("end_turn") is False:  # The agent goes on by itself.
@@ -129,7 +127,9 @@ class StreamReader(Reader):
         if kind in ENDS:
             response = as_dict(event.get("response"))
             return [*self._read_snapshot(response), *_ending(response, self._items)]
-        return list(self._read_step(event)) if kind.startswith("response.") and "response" not in event else ()
+        if kind.startswith("response.") and "response" not in event:
+            return list(self._read_step(event))
+        return ()
 
     def close(self) -> Sequence[Event]:
         return _last_forms(self._items)
@@ -211,11 +211,8 @@ class StreamReader(Reader):
             item.learn(body | {key: ""} if is_split else body)
             item.is_done, call = True, item.called.call
             agrees = (body.get(key), body.get("name"), body.get("call_id")) == (call.arguments, call.name, call.id)
-            if (
-                not agrees
-                or announced.arguments not in ("", call.arguments)
-                or (item.fragments and "".join(item.fragments) != call.arguments)
-            ):
+            streamed = "".join(item.fragments) if item.fragments else call.arguments
+            if not agrees or announced.arguments not in ("", call.arguments) or streamed != call.arguments:
                 yield MISPLACED_CALL
             elif call.arguments and not item.fragments:
                 yield wire.NORMAL_FORM

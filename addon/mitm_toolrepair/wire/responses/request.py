@@ -12,7 +12,7 @@ from ..api import CALL_ID, MOST_TOKENS, Sample, asks_for_json, has_mcp_server, t
 from ..content import content_of, content_parts, lay_over, result_part, with_result_text
 from ..conversation import ASSISTANT, SYSTEM, TOOL, USER, Conversation, Declaration, Message, Part, PartKind, name_of
 from .functions import flatten
-from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL, TOOL_LISTS, is_run_by_agent
+from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL, TOOL_LISTS, is_run_by_agent, text_part
 
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _CLIENT_TOOLS = ("shell", "local_shell", "apply_patch")  # The agent runs these, though their schemas are OpenAI's.
@@ -90,11 +90,7 @@ def _model_item(part: Part) -> Object:
     if part.kind is PartKind.CALL:
         arguments = {"arguments": part.arguments} if part.raw.get("type") == "function_call" else {}
         return lay_over(part.raw, call_id=part.id, name=part.name) | arguments
-    return {
-        "type": "message",
-        "role": ASSISTANT,
-        "content": [{"type": "output_text", "text": part.text, "annotations": []}],
-    }
+    return {"type": "message", "role": ASSISTANT, "content": [text_part("message", ("content", 0), part.text)]}
 
 
 class ResponsesConversation(Conversation):
@@ -106,14 +102,7 @@ class ResponsesConversation(Conversation):
         ("input", "instructions", "function", "parameters", "arguments", "output", "call_id", "max_output_tokens"),
         ("format", "image_url", "file_id", "file_data", "file_url"),
     )
-    user_limits = Conversation.user_limits | {
-        "zdr",
-        "data_collection",
-        "prompt_cache_retention",
-        "require_approval",
-        "allowed_tools",
-        "max_tool_calls",
-    }
+    user_limits = Conversation.user_limits | {"require_approval", "allowed_tools", "max_tool_calls"}
     history_pointers = ("previous_response_id", "conversation")
     preamble_keys = ("instructions",)
     thinking_fields = (("reasoning",),)
@@ -129,15 +118,13 @@ class ResponsesConversation(Conversation):
         if instructions := as_text(self.body.get("instructions")):
             yield Message(SYSTEM, content_parts(instructions), is_preamble=True)
         given = self.body.get("input")
-        for role, items in groupby(
-            [{"role": USER, "content": given}] if isinstance(given, str) else dicts(given), _role
-        ):
+        history = [{"role": USER, "content": given}] if isinstance(given, str) else dicts(given)
+        for role, items in groupby(history, _role):
             if role == ASSISTANT:
                 yield Message(role, list(map(_model_part, items)))
             elif role == TOOL:
-                yield from (
-                    Message(role, [result_part(item, item.get("call_id"), item.get("output"))]) for item in items
-                )
+                for item in items:
+                    yield Message(role, [result_part(item, item.get("call_id"), item.get("output"))])
             elif role == _OTHER:
                 yield from (Message(role, [_other_part(item)], item) for item in items)
             else:
@@ -159,10 +146,8 @@ class ResponsesConversation(Conversation):
             elif message.role == _OTHER:
                 items.append(message.raw)
             else:
-                items.append(
-                    (message.raw or {"type": "message"})
-                    | {"role": message.role, "content": content_of(message.parts, "input_text")}
-                )
+                own = {"role": message.role, "content": content_of(message.parts, "input_text")}
+                items.append((message.raw or {"type": "message"}) | own)
         if items != [{"role": USER, "content": self.body.get("input")}]:
             self.body["input"] = items
 
@@ -218,9 +203,8 @@ class ResponsesConversation(Conversation):
 def write_sample(sample: Sample) -> Object:
     items: list[Object] = [{"type": "message", "role": "user", "content": [{"type": "input_text", "text": sample.ask}]}]
     for done in sample.done:
-        items.append(
-            {"type": "function_call", "call_id": CALL_ID, "name": done.name, "arguments": dumps(done.arguments)}
-        )
+        call = {"call_id": CALL_ID, "name": done.name, "arguments": dumps(done.arguments)}
+        items.append({"type": "function_call"} | call)
         items.append({"type": "function_call_output", "call_id": CALL_ID, "output": done.result})
     tools = [*({"type": "function", "strict": False} | tool._asdict() for tool in sample.tools), *sample.other_tools]
     request = {"model": sample.model, "stream": sample.is_stream, "instructions": sample.system, "input": items}

@@ -7,7 +7,7 @@ from itertools import takewhile
 from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dumps, numbered, peek
 from ...turn.model import Call, Request
 from ..api import BodyWriter, Ending, Stored, Writer
-from ..events import CallPiece, Closed, Continued, Opened, Text
+from ..events import Closed, OfAPart, Opened, Text
 from ..framing import Frame, calls_in, join, sse
 from .items import (
     ADDED,
@@ -35,9 +35,8 @@ def _end_response(response: Object, ending: Ending) -> None:
     ending.add_usage(response.get("usage"), "output_tokens", "total_tokens")
     if "output_text" in response:
         messages = [item for item in response["output"] if item.get("type") == "message"]
-        response["output_text"] = "".join(
-            as_text(part.get("text")) for item in messages for part in dicts(item.get("content"))
-        )
+        parts = [part for item in messages for part in dicts(item.get("content"))]
+        response["output_text"] = "".join(as_text(part.get("text")) for part in parts)
 
 
 def _is_empty(item: Object) -> bool:
@@ -187,9 +186,7 @@ class StreamWriter(Writer):
 
     def _write(self, frame: Frame, dropped: frozenset[int]) -> Iterator[Frame]:
         event = frame.edited()
-        about = next(
-            (each for each in frame.events if isinstance(each, Opened | Continued | Closed | Text | CallPiece)), None
-        )
+        about = next((each for each in frame.events if isinstance(each, OfAPart)), None)
         if about is None:
             if self._is_continued and "response" in event:
                 return  # The agent has had its opening events.
