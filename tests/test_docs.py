@@ -7,14 +7,15 @@ import sys
 import tomllib
 
 import pytest
-from rig.core import play
+from rig.core import converse, play
 from rig.pages import page, rows
-from rig.proxy import ROOT, toolrepair
-from rig.replies import Answer
+from rig.proxy import ROOT, as_a_process, toolrepair
+from rig.replies import Answer, Refused, request
 
 from mitm_toolrepair.arguments.member_rules import MEMBER_RULES
 from mitm_toolrepair.arguments.repair import RULE_NAMES
 from mitm_toolrepair.arguments.value_rules import ROOT_RULES
+from mitm_toolrepair.cli.agents import AGENTS
 from mitm_toolrepair.common.findings import Outcome
 from mitm_toolrepair.common.limits import Limit
 from mitm_toolrepair.leaks.grammars import ALL_NAMES, PATCH
@@ -42,6 +43,32 @@ def test_a_rules_example_gives_its_result(rule, sent, results):
     heard = play(Answer(calls=[sent.split(" ", 1)]), tools={"search": schema})
     assert heard.calls == [("search", json.loads(result)) for result in results]
     assert rule in heard.rules
+
+
+@pytest.mark.parametrize("row", rows("docs/stalls.md", "| You said |"), ids=str)
+def test_an_example_of_an_announcement_has_its_result(row):
+    (said,), (reply,), (is_asked,) = row
+    assert (len(play(reply, said=said).requests) > 1) == (is_asked == "yes")
+
+
+@pytest.mark.parametrize("row", rows("docs/stalls.md", "| Kind |")[2:6], ids=str)
+def test_an_example_of_a_stall_is_of_its_kind(row):
+    (kind,), _, (example,) = row
+    reply = Answer(calls=[example.split()]) if kind == "unusable" else example
+    assert kind in play(reply).rules
+
+
+@pytest.mark.parametrize("row", rows("docs/requests.md", "| The request has | The error says |"), ids=str)
+def test_an_example_of_an_edit_has_its_result(row):
+    (before,), (error,), (after,) = row
+    heard = converse([Refused(error), Answer("Fine.")], body=request("chat", **json.loads(before)))
+    assert heard.requests[1] == request("chat", **json.loads(after))
+
+
+def test_the_docs_list_every_command_and_agent(tmp_path):
+    commands = re.findall(r"(?m)^    (\w+)  ", as_a_process(tmp_path, "--help").stdout)
+    assert {row[0][0].split()[1] for row in rows("docs/reference.md", "| Command |")} == set(commands)
+    assert {row[3][0].split()[0] for row in rows("docs/agents.md", "| Agent | Version |")} == set(AGENTS)
 
 
 def test_the_docs_list_every_grammar_rule_option_and_limit():

@@ -48,7 +48,8 @@ class Decryption:
         except BadOption:
             pass
         host = printable(host, 100)
-        self._warn(f"the CA does not cover {host}, so it is not repaired: toolrepair certs --force --host {host}")
+        cure = f"start `run` anew, or renew a lasting CA: toolrepair certs --force --host {host}"
+        self._warn(f"the CA does not cover {host}, so it is not repaired; {cure}")
         return False
 
     def name_only_the_host(self, data: tls.TlsData) -> None:
