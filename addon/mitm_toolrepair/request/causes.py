@@ -184,7 +184,8 @@ FAULTS_OF_FORM = _compiled(
     {
         Cause.TOOL_KIND: r"tools?\W{1,2}\d+\W{1,2}type\b|only \W?function\W? (?:tool|type|is)|tool.type"
         r"|type\W? of \W?(?:tool|item)|should be \W?function\b|function\W? is a required"
-        r"|tools\W{1,2}\d+\W{1,2}(?:function|name)\W+(?:field required|\Z)|"
+        r"|tools\W{1,2}\d+\W{1,3}(?:missing field\W+)?(?:function|name)\W+(?:field required|at line|\Z)"
+        r"|missing required \w+\W+tools\W\d+\W+(?:function|name)['\"]|"
         + near(_CODEX_KIND, rf"{UNSUPPORTED}|invalid|not implemented", 60),
         # These may as well be about another kind of content.
         Cause.IMAGES: r"content\W* must be a string|type.{0,30}(?:should be |\[)'text'\]?(?!,| or)|unknown.{0,20}image",
@@ -234,7 +235,8 @@ FAULTS_OF_FORM = _compiled(
             r"invalid(?:\b|(?=_enc))|not valid|corrupt|verif|decrypt|field required|malformed",
             40,
         )
-        + r"|item\['content'\] is not an array",  # llama-server takes only reasoning in plain text.
+        # llama-server takes only reasoning in plain text, and OpenAI takes none.
+        + r"|item\['content'\] is not an array|\.content\W+array too long.{0,50}length 0",
         Cause.MISSING_SIGNATURE: near("thought.?signature|reasoning.details", "missing|require|lack"),
         Cause.REASONING: near(
             r"reasoning_content|\.reasoning\b|['\"`]reasoning['\"`]|(?:thinking|reasoning) (?:block|item)", UNSUPPORTED
@@ -268,7 +270,8 @@ FAULTS_OF_FORM = _compiled(
         Cause.CHOICE_WITH_THINKING: near(_CHOICE, _THINKING),
         Cause.CHOICE_FORM: rf"\A(?!.*(?:{_THINKING})).*(?:{_CHOICE})",
         Cause.CHOICE: _CHOICE,
-        Cause.FIELD: rf"{UNSUPPORTED}|invalid.value|input should be ['\"]|must be one of|(?:string|array) too long",
+        Cause.FIELD: rf"{UNSUPPORTED}|invalid.value|input should be ['\"]|must be one of|(?:string|array) too long"
+        r"|deprecated|only allowed when",
         Cause.PLACE: near(r"""\w[.\[_]\w|['"`]\w+['"`]""", f"{_BLANK}|{TOO_MANY}|{ONLY_ONE_OF}") + f"|{ONLY_TEXT}",
     }
 )

@@ -81,3 +81,47 @@ def test_neither_the_history_nor_a_users_limit_is_shortened(error):
     body = request_with("chat", HISTORY, provider={"only": ["a", "b"]})
     sent = converse(lambda _: Refused(error), body=body).requests
     assert all((len(each["messages"]), each["provider"]) == (3, body["provider"]) for each in sent)
+
+
+@pytest.mark.parametrize(
+    ("error", "refused"),
+    [
+        ("`temperature` is deprecated for this model.", {"temperature": 1}),
+        ("The 'stream_options' parameter is only allowed when 'stream' is enabled.", {"stream_options": {"a": 1}}),
+        ("Argument not supported on this model: presencePenalty", {"presence_penalty": 1}),
+        ("This model does not support the seed parameter.", {"seed": 1}),
+        ("Invalid 'user': string does not match pattern.", {"user": "a b"}),
+        ("thinking: Input tag 'adaptive' found using 'type' does not match", {"thinking": {"type": "adaptive"}}),
+    ],
+)
+def test_a_setting_goes_however_the_error_names_it(error, refused):
+    assert mended(error, request("chat", top_k=5, **refused)) == request("chat", top_k=5)
+
+
+def test_the_word_type_alone_takes_no_setting():
+    assert mended("Unsupported field 'type'", request("chat", thinking={"type": "enabled"})) is None
+
+
+def test_ids_that_pair_nothing_go_from_every_item_and_those_that_do_stay():
+    clean = request_with("responses", [*HISTORY, *HISTORY[1:]])
+    body = json.loads(json.dumps(clean))
+    body["input"][1]["id"], body["input"][3]["id"] = "call_a", "call_b"
+    error = "Invalid value for 'input[1].id': 'call_a'. Expected an ID that begins with 'fc'."
+    assert mended(error, body, "responses") == clean
+    paired = request_with("chat", HISTORY)
+    assert mended("Unknown parameter: 'messages[1].tool_calls[0].id'", paired) == paired
+
+
+@pytest.mark.parametrize(("api", "key", "kind"), [("chat", "messages", "input_text"), ("responses", "input", "text")])
+def test_text_in_the_other_formats_word_becomes_a_string(api, key, kind):
+    body = request(api, **{key: [{"role": "user", "content": [{"type": kind, "text": "Hi."}]}]})
+    assert mended(f"Invalid value: '{kind}'.", body, api)[key] == [{"role": "user", "content": "Hi."}]
+
+
+@pytest.mark.parametrize(
+    "error", ["Missing required parameter: 'tools[0].function'.", "tools[0]: missing field `function` at line 1"]
+)
+def test_an_error_about_a_tools_shape_is_answered_at_once(error):
+    clean = request("chat")
+    flat = [{"type": "function"} | tool["function"] for tool in clean["tools"]]
+    assert mended(error, clean | {"tools": flat}) == clean

@@ -15,6 +15,7 @@ _BLIND = "[An image was left out here, since this model cannot see images.]"
 _REFUSED = "[An image was left out here, since the server did not take it.]"
 _UNKNOWN = "[A part of the kind {} was left out here, since the server does not take it.]"
 _USUAL_KINDS = re.compile(r"(?:|\w*text|tool_use|tool_result|\w*thinking)\Z")  # Other fixes see to these.
+_REFUSED_TEXT = re.compile(r"(?:value|variant|tag|type):? ['`](\w*text)['`]")  # Each format has its own word for it.
 _WORD_KEYS = ("query", "text", "refusal")
 _OF_CONTENT = (Cause.FIELD, Cause.PLACE, Cause.IMAGES, Cause.ONE_IMAGE)  # An error may list images among its kinds.
 _LISTS = ("content", "output", "parts", "images")
@@ -144,8 +145,10 @@ def write_references(case: Case) -> None:
 def unknown_kinds(diagnosis: Diagnosis, case: Case) -> list[str]:
     """Gives the kinds of part that the error names or points at, or all of them if it asks for plain text."""
     parts = [part for part in _parts(case) if not (part.is_image or _USUAL_KINDS.match(part.kind))]
-    words = re.findall(r"\w+", complaint_of(diagnosis).partition("should be")[0])
-    if named := [part for part in parts if part.kind in words] or _pointed_at(diagnosis, parts):
+    complaint = complaint_of(diagnosis).partition("should be")[0]
+    words, of_text = re.findall(r"\w+", complaint), _REFUSED_TEXT.findall(complaint)
+    named = [part for part in parts if part.kind in words] or _pointed_at(diagnosis, parts)
+    if named := named or [part for part in _parts(case) if part.kind in of_text]:
         return sorted({part.kind for part in named})
     wants_text = re.search(ONLY_TEXT, diagnosis.message, re.IGNORECASE) and not _images(case)
     return [*sorted({part.kind for part in parts}), "text"] if wants_text else []

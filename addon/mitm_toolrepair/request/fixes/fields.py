@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...arguments.aliases import spelling
 from ...common.jsonio import Json, Object, dumps
 from ..causes import ONLY_ONE_OF, TOO_MANY, UNKNOWN_KEY, Cause
 from ..diagnosis import Diagnosis, place_in
@@ -24,7 +25,7 @@ _ADVICE = re.compile(
 )
 _NAMED = re.compile(
     r""" ?([\w$]+(?:(?:\.|\[)[\w$]+\]?)+)|(?<=['"`:=(,]) ?(\w+)(?![ \w-]{3})|(\w+_\w+)"""
-    r"""|(?:parameter|field|argument|property|key)s?:?(?= (\w+))|^(\w+)(?::| is)""",
+    r"""|(?:parameter|field|argument|property|key)s?:?(?= (\w+))|(\w+)(?= parameter)|^(\w+)(?::| is)""",
     re.MULTILINE,
 )
 
@@ -54,6 +55,8 @@ def _is_essential(case: Case, keys: Keys, holder: Object) -> bool:
         return True
     if holder[key] is None or holder[key] == [] or ("role" in holder and key in _LABELS):
         return False
+    if key == "id" and ("call_id" in holder or not case.conversation.has_call_ids):  # It pairs nothing.
+        return False
     return key in case.conversation.essential_fields or (len(keys) > 1 and key in _OF_A_PART)
 
 
@@ -69,10 +72,15 @@ def _may_go(case: Case, keys: Keys, holder: Object) -> bool:
 
 def _located(named: Keys, present: dict[Keys, list[Object]]) -> list[Keys]:
     """An error's path has steps that the request lacks, such as `body` or a union's tag, and may leave some out."""
-    alike = [keys for keys in present if keys[-1:] == named[-1:]]
+    alike = [keys for keys in present if named and spelling(keys[-1]) == spelling(named[-1])]
     if inside := [keys for keys in alike if len(named) > 1 and set(keys) <= set(named)]:
         return [max(inside, key=len)]
     return [named] if named in present else alike
+
+
+def _with_its_setting(keys: Keys, diagnosis: Diagnosis) -> Keys:
+    """A setting such as `thinking` is nothing without its type."""
+    return keys[:1] if keys[1:] == ("type",) and keys[0] in diagnosis.text else keys
 
 
 def complaint_of(diagnosis: Diagnosis) -> str:
@@ -90,6 +98,7 @@ def _pointed_at(diagnosis: Diagnosis, present: dict[Keys, list[Object]]) -> Iter
     for places in (diagnosis.places, in_words + spelt_out):
         named = [tuple(step for step in place if isinstance(step, str)) for place in places]
         found = list(dict.fromkeys(keys for each in named for keys in _located(each, present)))
+        found = list(dict.fromkeys(_with_its_setting(keys, diagnosis) for keys in found))
         yield [keys for keys in found if not any(other[: len(keys)] == keys != other for other in found)]
 
 
@@ -111,8 +120,10 @@ def _edits_at(keys: Keys, values: list[Json], diagnosis: Diagnosis, case: Case) 
     count = len(last) if isinstance(last, list) else len(_marked(case, keys[-1]))
     if most := most_in(diagnosis.message, count):
         return [Field(keys, most=most)]
-    if Cause.FIELD not in diagnosis.causes:
+    if Cause.FIELD not in diagnosis.causes and "does not match" not in text:
         return []
+    if keys[-1] in _LABELS:  # Each has another value.
+        return [Field(keys)]
     written = re.escape(dumps(last).strip('"'))
     is_about_value = re.search(rf"value|should be|one of|(?<![\w.]){written}(?!\w)", text, re.IGNORECASE)
     return [Field(keys, dumps(last) if is_about_value and not isinstance(last, dict | list) else None)]

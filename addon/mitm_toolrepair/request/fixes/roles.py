@@ -13,8 +13,9 @@ _NOTHING = "(empty)"
 
 
 def _is_blank(part: Part) -> bool:
-    has_no_text = part.kind is PartKind.OTHER and part.raw.get("type") == "text" and not part.raw.get("text")
-    return has_no_text or (part.kind is PartKind.TEXT and not part.text.strip() and not part.signature)
+    if part.kind is PartKind.OTHER:
+        return not part.raw or (part.raw.get("type") == "text" and not part.raw.get("text"))
+    return part.kind is PartKind.TEXT and not part.text.strip() and not part.signature
 
 
 @harmless("empty-content", Cause.EMPTY_CONTENT, reach=Reach.HISTORY, guessed_in=EVERY_ROUND)
