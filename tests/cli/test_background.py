@@ -86,7 +86,8 @@ def test_a_certificate_is_verified_and_a_distrusted_one_is_named(home, tls_provi
     assert "certificate is not trusted" in toolrepair(home, "start", "--upstream", url).stdout
     assert "name its CA in SSL_CERT_FILE" in post(base_urls(home)[url]).text
     toolrepair(home, "stop")
-    toolrepair(home, "start", "--upstream", url, SSL_CERT_FILE=str(certificate.with_suffix(".crt")))
+    (home / "own.crt").write_bytes(certificate.with_suffix(".crt").read_bytes())
+    toolrepair(home, "start", "--upstream", url, SSL_CERT_FILE="own.crt")
     assert is_repaired(post(base_urls(home)[url]))
 
 

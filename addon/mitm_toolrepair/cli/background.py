@@ -66,6 +66,7 @@ def start(arguments: Namespace) -> int:
     except OSError as error:
         raise Problem(f"cannot write in {state_folder()}: {error.strerror}") from None
     command = ["serve", "--background", *flags]
+    os.environ.update(trust.own_variables(os.environ))  # The proxy has another working folder.
     if not background_proxy():
         try:
             await_ready(launch(command, str(state_folder())))

@@ -24,8 +24,9 @@ _ONLY_IF_SET = ("PIP_CERT", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT", "
 
 
 def own_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    """Gives those that name a CA's file."""
-    return {name: environment[name] for name in _VARIABLES + _ONLY_IF_SET if os.path.isfile(environment.get(name, ""))}
+    """Gives those that name a CA's file, each with a path that holds in any working folder."""
+    paths = {name: os.path.abspath(environment.get(name, "")) for name in _VARIABLES + _ONLY_IF_SET}
+    return {name: path for name, path in paths.items() if os.path.isfile(path)}
 
 
 def write_roots(folder: Path, environment: Mapping[str, str]) -> Path:
