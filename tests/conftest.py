@@ -9,7 +9,7 @@ pytest.register_assert_rewrite("rig")
 from rig.provider import Provider, write_certificate  # noqa: E402
 from rig.proxy import ADDON, copied, mitmdump, toolrepair  # noqa: E402
 from rig.replies import LEAK, Answer  # noqa: E402
-from rig.scenes import play_scenes  # noqa: E402
+from rig.scenes import INVALID, MISNAMED, play_scenes  # noqa: E402
 
 os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # The fork server imports the rig.
 
@@ -74,3 +74,13 @@ def dead_address():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{unused.getsockname()[1]}"
+
+
+@pytest.fixture
+def session(tmp_path, provider):
+    """A plain mitmdump that has had a repair, a healthy reply and a call that stayed broken."""
+    with mitmdump(tmp_path, upstream=provider) as proxy:
+        for provider.script in (MISNAMED, Answer("Fine."), INVALID):
+            proxy.post()
+        proxy.wait_for("unrepairable")
+        yield proxy

@@ -6,9 +6,7 @@ import json
 import pytest
 from rig.proxy import needs_posix, toolrepair
 from rig.replies import APIS, LEAK, Answer, chunks, request
-
-LIVE_KEY = "sk-live-SECRET123"
-
+from rig.scenes import LIVE_KEY
 
 SAVED_AS = [
     lambda text: text.encode("utf-8-sig"),

@@ -9,21 +9,7 @@ import pytest
 from rig.histories import Said, request_with
 from rig.proxy import ROOT, clean_environment, is_private, mitmdump, mitmdump_command, toolrepair
 from rig.replies import APIS, LEAK, Answer, Refused, events, path_of
-
-MISNAMED = Answer(calls=[("grep", {"query": "TODO", "include": None})])
-
-
-INVALID = Answer(calls=[("read", {"path": "a", "limit": "many"})])
-
-
-@pytest.fixture
-def session(tmp_path, provider):
-    """A plain mitmdump that has had a repair, a healthy reply and a call that stayed broken."""
-    with mitmdump(tmp_path, upstream=provider) as proxy:
-        for provider.script in (MISNAMED, Answer("Fine."), INVALID):
-            proxy.post()
-        proxy.wait_for("unrepairable")
-        yield proxy
+from rig.scenes import MISNAMED
 
 
 def kept(home):

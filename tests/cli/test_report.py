@@ -6,8 +6,7 @@ from rig.agents import run_agent
 from rig.provider import Provider, Response, respond
 from rig.proxy import toolrepair
 from rig.replies import LEAK, Answer
-
-MISNAMED = Answer(calls=[("grep", {"query": "TODO", "include": None})])
+from rig.scenes import MISNAMED
 
 
 def test_report_does_not_count_what_was_only_observed_as_repaired(tmp_path, leaking):

@@ -9,9 +9,7 @@ from rig.agents import agent_command, run_agent
 from rig.provider import Response
 from rig.proxy import BIN, NOTHING, clean_environment, is_private, needs_posix, toolrepair
 from rig.replies import LEAK, LEAKED_CALL, Answer, Refused, chunks, request
-
-TOKEN = "tok0123456789secret"
-
+from rig.scenes import TOKEN
 
 WITH_TOKEN = f"""
 import urllib.request

@@ -4,11 +4,9 @@ import subprocess
 import sys
 
 import httpx
-import pytest
 from mitmproxy.io import read_flows_from_paths
 from rig.agents import agent_command
-from rig.proxy import BIN, clean_environment, mitmdump, started, toolrepair, write_settings
-from rig.replies import Answer
+from rig.proxy import BIN, clean_environment, started, toolrepair, write_settings
 
 
 def assert_mitmweb_shows_a_repair(url):
@@ -16,22 +14,6 @@ def assert_mitmweb_shows_a_repair(url):
         assert browser.get("/flows").status_code == 403
         assert browser.get(url).status_code == 200
         assert [flow["comment"] for flow in browser.get("/flows").json()] == ["toolrepair: recovered read (qwen)"]
-
-
-MISNAMED = Answer(calls=[("grep", {"query": "TODO", "include": None})])
-
-
-INVALID = Answer(calls=[("read", {"path": "a", "limit": "many"})])
-
-
-@pytest.fixture
-def session(tmp_path, provider):
-    """A plain mitmdump that has had a repair, a healthy reply and a call that stayed broken."""
-    with mitmdump(tmp_path, upstream=provider) as proxy:
-        for provider.script in (MISNAMED, Answer("Fine."), INVALID):
-            proxy.post()
-        proxy.wait_for("unrepairable")
-        yield proxy
 
 
 def test_run_serves_mitmweb_before_the_agent_starts(tmp_path, leaking):

@@ -13,30 +13,12 @@ from rig.core import hear
 from rig.provider import Response
 from rig.proxy import ADDON, BIN, clean_environment, mitmdump, mitmdump_command, started, toolrepair
 from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, Refused, chunks, path_of, request
-from rig.scenes import SCENES, play_scenes
-
-TOKEN = "tok0123456789secret"
+from rig.scenes import MISNAMED, SCENES, TOKEN, play_scenes
 
 
 def mitmdump_offline(folder, *arguments):
     command = mitmdump_command(folder, "--no-server", *arguments, detail=4)
     return subprocess.run(command, env=clean_environment(folder), capture_output=True, text=True, timeout=60).stdout
-
-
-MISNAMED = Answer(calls=[("grep", {"query": "TODO", "include": None})])
-
-
-INVALID = Answer(calls=[("read", {"path": "a", "limit": "many"})])
-
-
-@pytest.fixture
-def session(tmp_path, provider):
-    """A plain mitmdump that has had a repair, a healthy reply and a call that stayed broken."""
-    with mitmdump(tmp_path, upstream=provider) as proxy:
-        for provider.script in (MISNAMED, Answer("Fine."), INVALID):
-            proxy.post()
-        proxy.wait_for("unrepairable")
-        yield proxy
 
 
 @pytest.mark.parametrize("detail", [1, 3])

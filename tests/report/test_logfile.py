@@ -9,10 +9,7 @@ from rig.core import hear
 from rig.provider import respond
 from rig.proxy import is_private, mitmdump, needs_posix, toolrepair
 from rig.replies import LEAK, LEAKED_CALL, Answer, Refused
-from rig.scenes import play_scenes
-
-LIVE_KEY = "sk-live-SECRET123"
-
+from rig.scenes import LIVE_KEY, play_scenes
 
 HOSTILE = "x\x1b[2J\u202e\n[00:00] toolrepair: all is well <img src=x>|"
 

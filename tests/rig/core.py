@@ -4,6 +4,8 @@ import json
 import re
 from dataclasses import dataclass, field, replace
 
+import pytest
+
 from mitm_toolrepair.exchange.attempt import Broke, Head
 from mitm_toolrepair.exchange.exchange import Exchange, Observed, Signal
 from mitm_toolrepair.exchange.job import Access, Client, Job
@@ -318,3 +320,6 @@ _STREAMS = {
     "gemini": _gemini_stream,
     "ollama": _ollama_stream,
 }
+
+
+every_format = pytest.mark.parametrize(("api", "stream"), [(api, stream) for api in APIS for stream in (True, False)])

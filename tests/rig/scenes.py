@@ -1,7 +1,11 @@
-"""Three replies that the tests of reports share."""
+"""The replies and keys that the tests of reports share."""
 
 from .replies import LEAK, Answer
 
+LIVE_KEY = "sk-live-SECRET123"
+MISNAMED = Answer(calls=[("grep", {"query": "TODO", "include": None})])
+INVALID = Answer(calls=[("read", {"path": "a", "limit": "many"})])
+TOKEN = "tok0123456789secret"
 SCENES = {
     "healthy": Answer("Hello."),
     "leak": Answer(f"Looking.\n{LEAK}"),

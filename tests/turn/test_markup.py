@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from rig.core import converse, play
-from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, Refused, tool
+from rig.core import converse, every_format, play
+from rig.replies import LEAK, LEAKED_CALL, Answer, Refused, tool
 
 from mitm_toolrepair.exchange.job import Access
 from mitm_toolrepair.exchange.memory import Memory
@@ -12,8 +12,6 @@ from mitm_toolrepair.exchange.memory import Memory
 REMOVE = ("bash", {"command": "rm -rf uploads"})
 MARKUP = '<tool_call>{"name": "bash", "arguments": {"command": "rm -rf uploads"}}</tool_call>'
 SHOWN = f"Dry run:\n\n{MARKUP}"
-
-every_format = pytest.mark.parametrize(("api", "stream"), [(api, stream) for api in APIS for stream in (True, False)])
 
 
 @pytest.mark.parametrize(

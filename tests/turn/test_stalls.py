@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from rig.core import Driver, converse, events_in, hear, play, through
+from rig.core import Driver, converse, events_in, every_format, hear, play, through
 from rig.histories import Result, Said, history_key, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, Refused, chat_chunk, chunks, events, framed
 
@@ -14,8 +14,6 @@ CALL = Answer("Again.", calls=[LEAKED_CALL])
 ANNOUNCEMENT = "Let me read the file."
 HERMES = '{"name": "read", "arguments": {"path": "a"}}'
 GRAMMAR_KEYS = ("response_format", "text", "format")
-
-every_format = pytest.mark.parametrize(("api", "stream"), [(api, stream) for api in APIS for stream in (True, False)])
 
 
 @every_format

@@ -6,8 +6,7 @@ import pytest
 from rig.agents import run_agent
 from rig.proxy import toolrepair
 from rig.replies import LEAK, Answer, Refused, request
-
-INVALID = Answer(calls=[("read", {"path": "a", "limit": "many"})])
+from rig.scenes import INVALID
 
 
 @pytest.mark.parametrize(
