@@ -213,7 +213,7 @@ def drops(folder, environment):
     with (
         llama_server(folder, environment, "large"),
         tempfile.TemporaryDirectory() as home,
-        mitmdump(Path(home), upstream=SimpleNamespace(url=LLAMA)) as proxy,
+        mitmdump(Path(home), upstream=SimpleNamespace(url=LLAMA), prompt_tools_models="large") as proxy,
     ):
         replies = (ask(url, "chat", "large", steps, WEATHER, 60, about) for url in (LLAMA, proxy.url))
         direct, through = (hear("chat", reply.content, False).calls for reply in replies)
@@ -225,7 +225,7 @@ def drops(folder, environment):
 
 def complaint(environment, url, model):
     """Neither server suits an agent as it is set up here, and the check has to say why."""
-    ended = toolrepair(environment["HOME"], "check", url, "--model", model, patience=1800)
+    ended = toolrepair(environment["HOME"], "check", url, "--model", model, "--seconds", 1500, patience=1800)
     print(ended.stdout, flush=True)
     return ended.stdout if ended.returncode == 1 else ""
 

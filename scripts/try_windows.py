@@ -41,19 +41,8 @@ def install(folder, python):
     )
     run("as", "-o", folder / "nothing.o", os.devnull)
     run("objcopy", "-O", "pe-x86-64", folder / "nothing.o")
-    run(
-        "ld",
-        "-m",
-        "i386pep",
-        "--shared",
-        "-e",
-        "0",
-        "-o",
-        python / "bcryptprimitives.dll",
-        "nothing.o",
-        "random.def",
-        cwd=folder,
-    )
+    library = python / "bcryptprimitives.dll"
+    run("ld", "-m", "i386pep", "--shared", "-e", "0", "-o", library, "nothing.o", "random.def", cwd=folder)
     run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder / "uv", "uv")
     packages = [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["dev"], "distlib"]
     target = ["--python-platform", "windows", "--python-version", "3.12", "--target", python / "Lib/site-packages"]
@@ -80,7 +69,8 @@ def main():
         """Python cannot start under wine with a file or a terminal of the host's as its output."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(["wine", *map(str, command)], cwd=ROOT, **pipes) as process:
-            sys.stdout.buffer.writelines(process.stdout)
+            for line in process.stdout:
+                print(line.decode(errors="replace").rstrip(), flush=True)
         return process.returncode
 
     try:

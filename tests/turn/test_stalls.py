@@ -486,3 +486,15 @@ def test_call_shaped_text_is_asked_about_once_and_nothing_of_it_runs(api, text):
 )
 def test_data_and_text_that_is_only_shown_are_not_asked_about(text, setup):
     assert len(play(text, **setup).requests) == 1
+
+
+def test_a_plain_stop_beside_a_call_that_cannot_be_read_stays_plain():
+    heard = play(Answer(calls=[("read", "the notes")], stop="stop"), options={"ask_again": "none"})
+    assert "unreadable" in heard.rules and "stop-reason" not in heard.rules
+
+
+def test_words_after_a_note_are_not_taken_if_they_stall_too():
+    steps = [Said("user", "Go."), Said("assistant", "", (("c1", "now", {}),)), Result("c1", "now", "1")]
+    answers = [Answer(), Answer(), Answer(f"Reading.\n{LEAK[:50]}")]
+    heard = converse(answers, "anthropic", body=request_with("anthropic", steps))
+    assert (len(heard.requests), heard.text) == (3, "")

@@ -66,11 +66,9 @@ def learn_from_writer(job: Job, known: Known, writer: Writer) -> None:
 
 
 def _learn_fixes(known: Known, attempts: Sequence[Attempt]) -> None:
-    """Learns from the first request that the provider took, unless only a question needed its fixes."""
+    """Learns from the first request that the provider took."""
     accepted = next((n for n, each in enumerate(attempts) if each.was_accepted), None)
     if accepted is None or accepted == 0:  # A request that works at once teaches nothing.
-        return
-    if attempts[accepted].ask.uses_json_schema:
         return
     first, built = attempts[0].ask.built, attempts[accepted].ask.built
     new = [edit for edit in built.applied if edit not in first.recipe.edits]

@@ -343,6 +343,20 @@ def test_tools_that_a_server_seems_to_drop_get_one_warning_and_nothing_else():
     assert "toolrepair_prompt_tools_models" in first.findings[0].repairs[0].hint
 
 
+def test_a_small_count_says_nothing_beside_a_call_or_where_the_server_keeps_the_history():
+    assert play(counted(CALL, 20), body=described("chat")).rules == []
+    body, stream = described("responses"), events("responses", FINE)
+    stream[-1]["response"]["usage"]["input_tokens"] = 20
+    assert play(stream, "responses", body=body).rules == ["tools-dropped"]
+    assert play(stream, "responses", body=body | {"previous_response_id": "r0"}).rules == []
+
+
+def test_an_overflow_that_comes_as_the_formats_own_event_passes_as_it_came():
+    error = {"code": "context_length_exceeded", "message": "The input exceeds the context window."}
+    failed = {"type": "response.failed", "response": {"object": "response", "status": "failed", "error": error}}
+    assert play([failed], "responses").is_untouched
+
+
 def test_a_count_that_fits_the_plain_functions_says_that_other_kinds_are_skipped():
     body, stream = described("responses"), events("responses", FINE)
     body["tools"][1:] = [{"type": "namespace", "name": "mcp__shop", "tools": body["tools"][1:]}]

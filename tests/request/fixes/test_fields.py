@@ -125,3 +125,14 @@ def test_an_error_about_a_tools_shape_is_answered_at_once(error):
     clean = request("chat")
     flat = [{"type": "function"} | tool["function"] for tool in clean["tools"]]
     assert mended(error, clean | {"tools": flat}) == clean
+
+
+def test_a_full_value_stays_where_the_error_is_about_an_empty_one():
+    body = request("chat", user="me")
+    assert mended("'user' must not be empty", body) == body
+
+
+def test_a_message_keeps_its_content_even_if_that_is_null():
+    body = request_with("chat", HISTORY)
+    body["messages"][1]["content"] = None
+    assert mended("Unsupported value for 'messages[1].content'", body) is None
