@@ -23,7 +23,7 @@ import httpx
 from rig.core import hear
 from rig.histories import Result, Said, request_with
 from rig.namespace import enter_namespace, is_inside
-from rig.proxy import mitmdump, toolrepair
+from rig.proxy import as_a_process, mitmdump
 from rig.replies import path_of, tool
 
 SMALL, LARGE = "SmolLM2-135M-Instruct", "SmolLM2-1.7B-Instruct"
@@ -225,7 +225,7 @@ def drops(folder, environment):
 
 def complaint(environment, url, model):
     """Neither server suits an agent as it is set up here, and the check has to say why."""
-    ended = toolrepair(environment["HOME"], "check", url, "--model", model, "--seconds", 1500, patience=1800)
+    ended = as_a_process(environment["HOME"], "check", url, "--model", model, "--seconds", 1500, patience=1800)
     print(ended.stdout, flush=True)
     return ended.stdout if ended.returncode == 1 else ""
 

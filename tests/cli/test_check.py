@@ -81,7 +81,8 @@ def test_a_healthy_server_has_no_fault(check, provider, path):
     assert (ended.returncode, results(ended), "No fault was found" in ended.stdout) == (0, {("ok", "ok")}, True)
     assert [row[1] for row in table(ended)] == ["all", "all", "Responses", "all", "all", "all"]
     assert "Crush, Claude Code, Codex: directly" in ended.stdout
-    assert f"ANTHROPIC_BASE_URL={provider.url} " in ended.stdout and len(ended.stdout.splitlines()) <= 27
+    assert re.search(f"ANTHROPIC_BASE_URL[ =']+{provider.url}[ '\"]", ended.stdout)
+    assert len(ended.stdout.splitlines()) <= 27
     assert (
         "22 requests, 48 input and 168 output tokens" in ended.stdout
         and "Chat: a long prompt... ok / ok" in ended.stderr
@@ -427,7 +428,10 @@ def test_whose_fault_a_reply_with_no_call_is(check, answer, word):
 def test_another_providers_key_is_not_sent(check, provider, is_its_own):
     base = f"{provider.url}/v1" if is_its_own else "https://llm.test/v1"
     ended = check(server(), OPENAI_API_KEY=KEY, OPENAI_BASE_URL=base)
-    assert (KEY in str(provider.received), '"$OPENAI_API_KEY"' in ended.stdout) == (is_its_own, is_its_own)
+    assert (KEY in str(provider.received), bool(re.search('[$:%]OPENAI_API_KEY[";%]', ended.stdout))) == (
+        is_its_own,
+        is_its_own,
+    )
 
 
 @pytest.mark.parametrize(

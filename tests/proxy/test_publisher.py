@@ -29,7 +29,7 @@ def test_plain_mitmdump_is_on_loopback_and_prints_no_key(tmp_path, provider, det
     command = [BIN / "mitmdump", "-s", ADDON, "-p", str(port), "--mode", f"reverse:{provider.url}"]
     flags = ["--flow-detail", str(detail), "--set", "toolrepair_debug=true"]
     with started([*command, *flags], tmp_path, r"(?s)(?=.*toolrepair \d)(?=.*at 127.0.0.1)", COLUMNS="300") as proxy:
-        sockets = psutil.Process(proxy.process.pid).net_connections()
+        sockets = [each for each in psutil.net_connections() if each.laddr and each.laddr.port == port]
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
         proxy.post(path=f"/v1/chat/completions?key={TOKEN}", headers={"x-api-key": TOKEN})
         proxy.wait_for("<< 401")

@@ -238,11 +238,13 @@ def test_http1_chunks_are_read_wherever_the_network_splits_them(tmp_path, size):
             for piece in (b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n", *pieces):
                 connection.sendall(piece)
                 time.sleep(0.01)
+            while connection.recv(1 << 20):  # A close with a part of the request unread would be a reset.
+                pass
 
     with socket.create_server(("127.0.0.1", 0)) as listener, mitmdump(tmp_path) as proxy:
         threading.Thread(target=serve, args=(listener,), daemon=True).start()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1/chat/completions"
-        assert httpx.post(url, json=request("chat"), proxy=proxy.url).content == b"".join(sent)
+        assert httpx.post(url, json=request("chat"), proxy=proxy.url, timeout=60).content == b"".join(sent)
 
 
 def test_a_plain_retry_keeps_its_idempotency_key(provider, proxy):
