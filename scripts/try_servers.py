@@ -163,6 +163,7 @@ def completes(url, api, city, celsius):
     steps, call = [Said("user", f"What is the temperature in {city}?")], ("get_weather", {"city": city})
     first = ask(url, api, "large", steps, WEATHER, most_tokens=60)
     if not first.is_success or hear(api, first.content, False).calls != [call]:
+        print(f"{api}: {first.text[:2000]}", flush=True)
         return False
     steps += [Said("assistant", "", (("c1", *call),)), Result("c1", "get_weather", f'{{"celsius": {celsius}}}')]
     second = ask(url, api, "large", steps, WEATHER, most_tokens=40)

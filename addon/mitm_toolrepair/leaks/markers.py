@@ -19,6 +19,7 @@ from .grammars import GRAMMARS, TAG_PREFIXES, Grammar
 LONGEST_MARKER = 2500
 
 _UNUSUAL = re.compile(r"[^\t\n\r -~]")
+_GROUP = re.compile(r"(?P<other>\\.|\[(?:\\.|[^\]\\])*\])|\(\?P<\w+>|\((?!\?)")  # It passes over escapes and sets.
 _BAR = "[|｜‖¦]"
 _ATTRIBUTE = r"""([\w-]{1,40}) ?= ?(?:["“”]([^"“”\n]{0,500})["“”]|['‘’]([^'‘’\n]{0,500})['‘’]|([\w.:-]{1,200}+))"""
 _SLOTS = {
@@ -127,7 +128,9 @@ class Pattern:
     @cached_property
     def _failing(self) -> regex.Pattern[str]:
         # A plain partial match prefers a complete one; this tries every path, and reports any that reaches the end.
-        return regex.compile(f"(?:{self._source})(?!)")
+        # With its groups it would take twenty times as long.
+        plain = _GROUP.sub(lambda found: found["other"] or "(?:", self._source)
+        return regex.compile(f"(?:{plain})(?!)")
 
     def runs_off(self, text: str, at: int) -> bool:
         """Says whether a match from here could reach the end of the text."""
