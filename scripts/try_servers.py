@@ -177,7 +177,7 @@ def prompt(folder, environment):
     with tempfile.TemporaryDirectory() as home, mitmdump(Path(home), upstream=SimpleNamespace(url=OLLAMA)) as proxy:
         direct, through = ([completes(url, *task) for task in TASKS] for url in (OLLAMA, proxy.url))
     print(f"{LARGE}, two turns: {sum(direct)} of {len(TASKS)} directly, {sum(through)} through toolrepair")
-    return sum(through) > sum(direct)
+    return all(through)
 
 
 def weights_of(environment, name):
