@@ -8,7 +8,7 @@ import random
 import weakref
 
 import pytest
-from rig.core import Driver, hear, play, through
+from rig.core import IS_THOROUGH, Driver, hear, play, through
 from rig.provider import Provider
 from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, chat_chunk, chunks, events, framed, tool
 
@@ -126,7 +126,7 @@ def test_any_field_of_any_type_is_survived(api, stream):
         keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
         return [place for key in keys for place in [(value, key), *holders(value[key])]]
 
-    for _ in range(300):
+    for _ in range(300 if IS_THOROUGH else 60):
         mutated = copy.deepcopy(original)
         holder, key = chance.choice([place for place in holders(mutated) if place[0] is not mutated or not stream])
         holder[key] = chance.choice([None, 5, "x", [], {}, [None], {"a": []}, True])

@@ -1,17 +1,15 @@
 """What must hold for every family, on seeded random calls."""
 
-import os
 import random
 
 import pytest
-from rig.core import Driver, hear, play, through
+from rig.core import IS_THOROUGH, Driver, hear, play, through
 from rig.replies import APIS, STRINGS, Answer, chunks, tool
 from rig.writers import WRITERS
 
 from mitm_toolrepair.leaks.grammars import ALL_NAMES, PATCH
 
-IS_THOROUGH = "THOROUGH" in os.environ
-ROUNDS = 12 if IS_THOROUGH else 4
+ROUNDS = 12 if IS_THOROUGH else 2
 OPTIONS = {"grammars": "all"}
 NESTED = tool(depth="integer", label="string")
 TOOLS = {

@@ -1,6 +1,7 @@
 """Runs an exchange without a proxy, and reads what it gives as a strict client would."""
 
 import json
+import os
 import re
 from dataclasses import dataclass, field, replace
 
@@ -18,6 +19,8 @@ from mitm_toolrepair.wire.formats import APIS
 
 from . import replies
 from .replies import RESET, TOOLS, Answer, Refused
+
+IS_THOROUGH = "THOROUGH" in os.environ  # The property tests then run more rounds.
 
 
 def job_for(
