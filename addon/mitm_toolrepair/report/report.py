@@ -40,6 +40,8 @@ class NewerMetadata(ValueError):
 
 def _stored(value: Json) -> Json:
     """mitmproxy's format has no place for a tuple, an enum or half a surrogate pair."""
+    if isinstance(value, str) and value.isascii():
+        return str(value)
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, list | tuple):

@@ -210,8 +210,8 @@ def _causes(status: int, codes: str, message: str, text: str, counts: Counts, or
             return [Cause.OVERFLOW]
     if beyond:
         return beyond[:1]
-    named = [cause for cause, words in causes.FAULTS_OF_FORM.items() if words.search(text)]
-    if named and status in _MAY_NAME_A_FAULT:
+    faults = causes.FAULTS_OF_FORM if status in _MAY_NAME_A_FAULT else {}
+    if named := [cause for cause, words in faults.items() if words.search(text)]:
         return named
     if status in _ABOUT_THE_REQUEST and (causes.SPEAKS_OF_FORM.search(message) or _says_nothing(message, codes)):
         return [Cause.VAGUE]

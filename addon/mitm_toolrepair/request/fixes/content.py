@@ -144,11 +144,12 @@ def write_references(case: Case) -> None:
 
 def unknown_kinds(diagnosis: Diagnosis, case: Case) -> list[str]:
     """Gives the kinds of part that the error names or points at, or all of them if it asks for plain text."""
-    parts = [part for part in _parts(case) if not (part.is_image or _USUAL_KINDS.match(part.kind))]
+    every_part = _parts(case)
+    parts = [part for part in every_part if not (part.is_image or _USUAL_KINDS.match(part.kind))]
     complaint = complaint_of(diagnosis).partition("should be")[0]
     words, of_text = re.findall(r"\w+", complaint), _REFUSED_TEXT.findall(complaint)
     named = [part for part in parts if part.kind in words] or _pointed_at(diagnosis, parts)
-    if named := named or [part for part in _parts(case) if part.kind in of_text]:
+    if named := named or [part for part in every_part if part.kind in of_text]:
         return sorted({part.kind for part in named})
     wants_text = re.search(ONLY_TEXT, diagnosis.message, re.IGNORECASE) and not _images(case)
     return [*sorted({part.kind for part in parts}), "text"] if wants_text else []

@@ -97,8 +97,8 @@ def _pointed_at(diagnosis: Diagnosis, present: dict[Keys, list[Object]]) -> Iter
     spelt_out = [keys for keys in compounds if keys[0].replace("_", " ") in text.lower()]
     for places in (diagnosis.places, in_words + spelt_out):
         named = [tuple(step for step in place if isinstance(step, str)) for place in places]
-        found = list(dict.fromkeys(keys for each in named for keys in _located(each, present)))
-        found = list(dict.fromkeys(_with_its_setting(keys, diagnosis) for keys in found))
+        located = (keys for each in named for keys in _located(each, present))
+        found = list(dict.fromkeys(_with_its_setting(keys, diagnosis) for keys in located))
         yield [keys for keys in found if not any(other[: len(keys)] == keys != other for other in found)]
 
 
