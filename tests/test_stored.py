@@ -16,7 +16,7 @@ from rig.proxy import ROOT, clean_environment, copied, mitmdump, mitmdump_comman
 from rig.replies import LEAK, LEAKED_CALL, Answer, request
 
 from mitm_toolrepair.proxy import authority
-from mitm_toolrepair.report.report import from_metadata, to_metadata
+from mitm_toolrepair.report.report import report_in, to_metadata
 
 STORED, SECOND, THIRD = (ROOT / "tests/stored" / commit for commit in ("e5c6906", "7079f2a", "6a06706"))
 
@@ -61,7 +61,7 @@ def test_flows_with_version_2_metadata(tmp_path):
     assert all(words in shown for words in ("recovered read", "role-developer", "rescued", "No credit."))
     for flow in read_flows_from_paths([SECOND / "flows"]):
         stored = flow.metadata["toolrepair"]
-        assert stored.items() <= to_metadata(from_metadata(stored)).items()
+        assert stored.items() <= to_metadata(report_in({"toolrepair": stored})).items()
 
 
 def test_flows_of_a_later_version_are_refused_with_the_cause(tmp_path):

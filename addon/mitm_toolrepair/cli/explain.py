@@ -4,6 +4,7 @@ import re
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from ..arguments.tools import Tool, Toolbox
 from ..common.jsonio import loads_or
@@ -58,7 +59,8 @@ def _explain(saved: Saved, tools: list[Tool], settings: Settings) -> Iterator[Li
     request = original_of(saved, settings).request
     is_blind = not tools and saved.request is None
     toolbox = _tools_on_trust(saved, settings) if is_blind else Toolbox(tools) or request.tools
-    yield heading(saved.number, saved.time, saved.server, request.model, saved.api.name if saved.api else "model text")
+    kind = saved.api.name if saved.api else "model text"
+    yield heading(saved.number, saved.time, urlsplit(saved.url).netloc, request.model, kind)
     if not saved.is_original:
         yield "warning", _NOT_ORIGINAL
         return

@@ -74,7 +74,7 @@ def _kept() -> Iterator[Saved]:
         request = APIS[report.api].sample(Sample(report.model, "", MASK, tools, is_stream=kept.is_stream))
         about = kept.url, report.status, report.request_id, kept.time, kept.key_header
         yield Saved(
-            kept.body,
+            kept.body.encode(),
             APIS[report.api],
             dumps(request).encode(),
             *about,

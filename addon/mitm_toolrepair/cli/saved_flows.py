@@ -10,26 +10,22 @@ from urllib.parse import urlsplit
 
 from ..arguments.tools import Toolbox
 from ..common.findings import Outcome
-from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, dumps, encode
+from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, dumps, encode, only
 from ..common.settings import Settings
 from ..exchange.attempt import Head
 from ..exchange.exchange import Exchange, drive
 from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
 from ..report.account import report_on
-from ..report.credentials import Credentials
+from ..report.credentials import Credentials, bare_url, key_header_among
 from ..report.report import (
     ATTEMPTS_KEY,
     CHANGED_HEADER,
     CLIENT_LEFT,
     ORIGINAL_KEY,
-    REPORT_KEY,
     NewerMetadata,
     Report,
-    bare_url,
-    from_metadata,
-    key_header_among,
-    request_id_in,
+    report_in,
 )
 from ..report.text import counted
 from ..request.original import Original
@@ -63,15 +59,6 @@ class Saved:
     number: int = 0  # Of the exchange, in its file.
 
     @property
-    def host(self) -> str:
-        return urlsplit(self.url).hostname or ""
-
-    @property
-    def server(self) -> str:
-        """Gives the host, with its port if the URL has one."""
-        return urlsplit(self.url).netloc
-
-    @property
     def path(self) -> str:
         return plain_path(urlsplit(self.url).path)
 
@@ -93,13 +80,15 @@ def _from_flow(flow: "http.HTTPFlow", response: "http.Response", api: Api) -> Sa
         request.get_content(strict=False) or b"",
         bare_url(request.url),
         200 if ORIGINAL_KEY in metadata else response.status_code,
-        request_id_in({key.lower(): value for key, value in response.headers.items()}),
+        Head.of(200, response.headers.items()).request_id,
         datetime.fromtimestamp(request.timestamp_start, UTC).isoformat(timespec="seconds"),
         key_header_among(request.headers),
-        report=from_metadata(metadata[REPORT_KEY]) if REPORT_KEY in metadata else None,
+        report=report_in(metadata),
     )
     if attempts := metadata.get(ATTEMPTS_KEY):
-        saved, *later = (_attempt(saved, each) for each in attempts)
+        saved, *later = (
+            replace(saved, sent=each["request"], **only(each, "body", "status", "request_id")) for each in attempts
+        )
         saved.later = later
     [saved, *saved.later][-1].is_cancelled = bool(flow.error and flow.error.msg.startswith(CLIENT_LEFT))
     credentials = Credentials(request.headers.items(multi=True), request.url, saved.request or b"")
@@ -127,11 +116,6 @@ def from_flows(file: BinaryIO, name: str) -> Iterator[Saved]:
         print(f"toolrepair: {name} is torn after {counted(whole, 'whole flow')}, and the rest is lost", file=sys.stderr)
 
 
-def _attempt(flow: Saved, attempt: dict[str, Json]) -> Saved:
-    own = {"body": attempt["body"], "status": attempt["status"], "request_id": attempt["request_id"]}
-    return Saved(**vars(flow) | own | {"sent": attempt["request"]})
-
-
 def _headers(message: dict[str, Json]) -> dict[str, str]:
     headers = dicts(message.get("headers"))
     return {as_text(each.get("name")).lower(): as_text(each.get("value")) for each in headers}
@@ -153,7 +137,7 @@ def from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
                 encode(as_text(as_dict(request.get("postData")).get("text"))) or None,
                 url,
                 as_int(response.get("status")),
-                request_id_in(_headers(response)),
+                Head(200, _headers(response)).request_id,
                 as_text(entry.get("startedDateTime")),
                 key_header_among(_headers(request)),
                 is_original=CHANGED_HEADER not in _headers(response),
@@ -180,7 +164,7 @@ def replay(saved: Saved, settings: Settings, tools: Toolbox | None = None) -> Re
         original.request.tools = tools.with_names(settings.aliases)
     exchange = Exchange(Job(original, replace(settings, observe=False), access=Access.READ), Memory())
     drive(exchange, lambda _: (Head(saved.status), body))
-    report = report_on(exchange, saved.host, saved.request_id)
+    report = report_on(exchange, urlsplit(saved.url).hostname or "")
     if saved.is_cancelled:  # That it broke off is then no fault of the provider's.
         report.findings = []
     if saved.sent or saved.request is None:  # What was tried is on record, or cannot be worked out.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Self
 
 
 class Outcome(StrEnum):
@@ -46,6 +47,10 @@ class Finding:
     before: str = ""
     after: str = ""
     status: int = 0  # With which the provider refused the request.
+
+    @classmethod
+    def of(cls, outcome: Outcome, rule: str, hint: str) -> Self:
+        return cls(outcome, [Repair(rule, hint)])
 
     @property
     def is_routine(self) -> bool:

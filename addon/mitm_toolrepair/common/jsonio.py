@@ -100,6 +100,21 @@ def as_text(value: Json) -> str:
     return value if isinstance(value, str) else ""
 
 
+def dig(value: Json, *keys: str) -> Json:
+    """Gives what lies under these keys, one inside the other, or None."""
+    for key in keys:
+        value = as_dict(value).get(key)
+    return value
+
+
+def only(value: Json, *keys: str) -> Object:
+    return {key: item for key, item in as_dict(value).items() if key in keys}
+
+
+def without(value: Json, *keys: str) -> Object:
+    return {key: item for key, item in as_dict(value).items() if key not in keys}
+
+
 def dicts(value: Json) -> list[Object]:
     """Gives the objects in what should be a list of objects."""
     return [item for item in as_list(value) if isinstance(item, dict)]
@@ -107,9 +122,7 @@ def dicts(value: Json) -> list[Object]:
 
 def numbered(value: Json) -> list[tuple[int, Object]]:
     """Gives the objects in a list, each with its place in the list."""
-    if isinstance(value, list):
-        return [pair for pair in enumerate(value) if isinstance(pair[1], dict)]
-    return []
+    return [pair for pair in enumerate(as_list(value)) if isinstance(pair[1], dict)]
 
 
 def as_int(value: Json, default: int = 0) -> int:

@@ -1,15 +1,16 @@
 """One request to the provider: why it is sent, its response, and how it ends."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import Self
 
 from ..common.limits import Limit
 from ..request.diagnosis import Diagnosis, diagnose
 from ..request.recipe import Built
 from ..request.sizes import Seen
 from ..turn.verdict import Stall, Verdict
-from ..wire.inflate import CODINGS, Corrupt, Inflater
+from ..wire.inflate import Inflater
 from .answer import Answer, Stop
 from .job import Job
 
@@ -68,7 +69,11 @@ class Unread:
 AttemptOutcome = Verdict | Refused | Broke | Unreachable | Silent | Unread
 
 
-KEPT_FOR_LAST = 1 << 20  # So many bytes of a response are kept, in case it turns out to have a finding.
+KEPT_FOR_LAST = 1 << 20  # So much of a response is kept, in case it has a finding.
+REQUEST_ID_HEADERS = (
+    *("x-request-id", "request-id", "x-generation-id", "apim-request-id", "x-amzn-requestid"),
+    *("x-ds-trace-id", "mistral-correlation-id", "x-log-id", "trace-id", "x-trace-id", "cf-ray"),
+)
 
 
 class Connection(Enum):
@@ -82,6 +87,14 @@ class Connection(Enum):
 class Head:
     status: int
     headers: Mapping[str, str] = field(default_factory=dict)  # The names are in lower case.
+
+    @classmethod
+    def of(cls, status: int, headers: Iterable[tuple[str, str]]) -> Self:
+        return cls(status, {name.lower(): value for name, value in headers})
+
+    @property
+    def request_id(self) -> str:
+        return next((self.headers[name] for name in REQUEST_ID_HEADERS if name in self.headers), "")
 
     @property
     def coding(self) -> str:
@@ -109,7 +122,6 @@ class Attempt:
         self._job = job
         self._most_kept = 0 if job.settings.last == "off" else KEPT_FOR_LAST
         self._inflater: Inflater | None = None
-        self._inflated = 0
 
     @property
     def is_answered(self) -> bool:
@@ -123,19 +135,13 @@ class Attempt:
         self.head = head
         if head.status != 200 or self._job.keeps_bodies:
             self._most_kept = Limit.HELD_BYTES.most
-        if head.coding not in CODINGS:
-            raise Corrupt("the reply has an unknown content encoding")
-        self._inflater = Inflater(head.coding) if head.coding else None
+        if head.coding:
+            self._inflater = Inflater(head.coding, Limit.DECOMPRESSED_SIZE)
 
     def decompress(self, chunk: bytes) -> bytes:
         """Raises Corrupt or LimitExceeded."""
         if self._inflater:
-            pieces = []
-            for piece in self._inflater.feed(chunk):
-                self._inflated += len(piece)
-                Limit.DECOMPRESSED_SIZE.check(self._inflated)
-                pieces.append(piece)
-            chunk = b"".join(pieces)
+            chunk = self._inflater.feed(chunk)
         if len(self.body) < self._most_kept:
             self.body += chunk
         return chunk
@@ -144,8 +150,8 @@ class Attempt:
         """Judges a response that has ended, or has sent its closing event or an error."""
         answer = self.answer
         if self.connection is Connection.ENDED and self.head.status == 200:
-            if self._inflater and not self._inflater.is_finished:
-                raise Corrupt("the compressed reply is cut off")
+            if self._inflater:
+                self._inflater.close()
             answer.feed_end()
         if answer.is_whole:
             return answer.conclude()
@@ -159,8 +165,8 @@ class Attempt:
         return Broke() if answer.has_events else Unread()
 
     def _refused(self, error: bytes) -> Refused:
-        most = self.ask.built.most_output
-        return Refused(diagnose(self.head.status, self.head.headers, error, self._job.original, most))
+        head, most = self.head, self.ask.built.most_output
+        return Refused(diagnose(head.status, head.headers, error, self._job.original, most))
 
 
 def last_taken(attempts: Sequence[Attempt]) -> Attempt | None:

@@ -17,20 +17,16 @@ from ..exchange.memory import Memory
 from ..exchange.reply import End, Opening
 from ..report.account import report_on
 from ..report.credentials import Credentials
-from ..report.report import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, Report, request_id_in
+from ..report.report import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, Report
 from ..request.original import Original
 from ..wire.api import Api
 from ..wire.formats import plain_path
-from ..wire.inflate import inflate
+from ..wire.inflate import Inflater
 from .hosts import is_address
 
 # The flows whose request has not been sent, or that the public hooks serve. A reloaded script finds them here.
 WAITING: dict[str, "Live"] = {}
 _FLAGS = "anthropic-beta"
-
-
-def _headers(message: http.Message) -> dict[str, str]:
-    return {name.lower(): value for name, value in message.headers.items()}
 
 
 def host_of(flow: http.HTTPFlow) -> str:
@@ -46,13 +42,16 @@ def unusual_port(request: http.Request) -> int:
 
 
 def head_of(response: http.Response) -> Head:
-    return Head(response.status_code, _headers(response))
+    return Head.of(response.status_code, response.headers.items())
 
 
 def read_original(api: Api, request: http.Request, settings: Settings) -> Original:
     """Raises Corrupt or LimitExceeded."""
     coding = request.headers.get("content-encoding", "").strip().lower()
-    body = inflate(request.raw_content or b"", coding, Limit.REQUEST_SIZE)
+    inflater = Inflater(coding, Limit.REQUEST_SIZE)
+    body = inflater.feed(request.raw_content or b"")
+    inflater.close()
+    Limit.REQUEST_SIZE.check(len(body))
     return Original.read(api, body, plain_path(request.path), settings, request.headers.get(_FLAGS, ""))
 
 
@@ -104,7 +103,7 @@ class Live:
             self.exchange = self._new_exchange(replace(job, original=original))
 
     def request_for(self, ask: Ask) -> http.Request:
-        request, number = self.flow.request.copy(), len(self.exchange.attempts) - 1
+        request = self.flow.request.copy()
         headers = request.headers
         if ask.built.digest:
             request.content = ask.built.body
@@ -116,7 +115,7 @@ class Live:
         changes = sum(1 for before, each in asks if each.stall or each.built.digest != before.built.digest)
         if changes and "idempotency-key" in headers:
             headers["idempotency-key"] += f"-{changes}"
-        if number and 0 in self.heads and (state := self.heads[0].headers.get("x-codex-turn-state")):
+        if state := self.exchange.attempts[0].head.headers.get("x-codex-turn-state"):
             headers.setdefault("x-codex-turn-state", state)
         return request
 
@@ -145,15 +144,12 @@ class Live:
             flow.request.content = exchange.job.original.body
         if exchange.job.keeps_bodies:
             self._store_bodies()
-        report = report_on(exchange, host_of(flow), self._request_id(0), unusual_port(flow.request))
+        report = report_on(exchange, host_of(flow), unusual_port(flow.request))
         for finding in report.findings:
             if finding.status:
                 credentials = Credentials(flow.request.headers.items(multi=True), flow.request.url)
                 finding.before = credentials.out_of_error(finding.before)
         return report
-
-    def _request_id(self, attempt: int) -> str:
-        return request_id_in(_headers(self.heads[attempt])) if attempt in self.heads else ""
 
     def _store_bodies(self) -> None:
         flow, attempts = self.flow, self.exchange.attempts
@@ -170,7 +166,7 @@ class Live:
                 {
                     "request": attempt.ask.built.body,
                     "status": attempt.head.status,
-                    "request_id": self._request_id(attempt.number),
+                    "request_id": attempt.head.request_id,
                     "body": bytes(attempt.body),
                 }
                 for attempt in attempts

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 
 from ..common.findings import FIXED, UNFIXED
 from ..report import logfile, recent
-from ..report.credentials import Credentials
-from ..report.report import REPORT_KEY, Report, bare_url, key_header_among, to_metadata
+from ..report.credentials import Credentials, bare_url, key_header_among
+from ..report.report import REPORT_KEY, Report, to_metadata
 from ..report.story import comment, console_lines
 from .live import Live
 

@@ -1,10 +1,11 @@
 """The content view that shows a reply before and after. mitmproxy 11 and 12 each want another interface."""
 
+from contextlib import suppress
 from typing import Any
 
 from mitmproxy import contentviews, http
 
-from ..report.report import REPORT_KEY, NewerMetadata, Report, from_metadata
+from ..report.report import NewerMetadata, Report, report_in
 from ..report.story import before_and_after
 from ..report.text import Line
 
@@ -15,16 +16,14 @@ _api: Any = contentviews
 
 
 def _report(flow: Any, message: Any) -> Report | None:
-    has_report = flow is not None and isinstance(message, http.Response) and REPORT_KEY in flow.metadata
-    try:
-        return from_metadata(flow.metadata[REPORT_KEY]) if has_report else None
-    except NewerMetadata:
-        return None
+    with suppress(NewerMetadata):
+        if flow is not None and isinstance(message, http.Response):
+            return report_in(flow.metadata)
+    return None
 
 
 def _lines(flow: Any, message: Any) -> list[Line]:
-    report = _report(flow, message)
-    if report:
+    if report := _report(flow, message):
         return list(before_and_after(report))
     return [("plain", "This is no reply that toolrepair has read.")]
 

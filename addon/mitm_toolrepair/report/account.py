@@ -49,7 +49,7 @@ _DROPS = {
 }
 
 
-def report_on(exchange: Exchange, host: str = "", request_id: str = "", port: int = 0) -> Report:
+def report_on(exchange: Exchange, host: str = "", port: int = 0) -> Report:
     job, attempts = exchange.job, exchange.attempts
     taken = last_taken(attempts) or next((each for each in attempts if each.was_accepted), None)
     findings = [Finding(Outcome.GAVE_UP, [fault]) for fault in exchange.faults]
@@ -57,11 +57,11 @@ def report_on(exchange: Exchange, host: str = "", request_id: str = "", port: in
     answer = _before_and_after(exchange)
     findings += _about_last_step(exchange, answer[1] if answer else Transcript())
     if exchange.salvage and exchange.salvage.has_cut_off_call:
-        findings.append(_finding(Outcome.CUT_OFF, "withheld", _WITHHELD))
+        findings.append(Finding.of(Outcome.CUT_OFF, "withheld", _WITHHELD))
     if exchange.reply.transcript:
         findings += _about_changed_bytes(exchange.reply, findings)
     if exchange.paused:
-        findings.append(_finding(Outcome.STALLED, "paused", _PAUSED.format(exchange.paused)))
+        findings.append(Finding.of(Outcome.STALLED, "paused", _PAUSED.format(exchange.paused)))
     request_repairs = [edit.repair for edit in (taken or attempts[0]).ask.built.applied if _is_for_the_model(edit)]
     if attempts[0].ask.built.recipe.notes:
         request_repairs.append(Repair("note", "kept toolrepair's note to the model in its place"))
@@ -75,14 +75,10 @@ def report_on(exchange: Exchange, host: str = "", request_id: str = "", port: in
         offered=sorted({each.tool for each in findings if job.request.tools.named(each.tool)}),
         is_observed=job.settings.observe,
         status=attempts[0].head.status,
-        request_id=request_id,
+        request_id=attempts[0].head.request_id,
         asking=_asking(attempts),
         port=port,
     )
-
-
-def _finding(outcome: Outcome, rule: str, hint: str) -> Finding:
-    return Finding(outcome, [Repair(rule, hint)])
 
 
 def _is_for_the_model(edit: Edit) -> bool:
@@ -122,7 +118,7 @@ def _about_requests(attempts: Sequence[Attempt], taken: Attempt) -> Iterator[Fin
     if failed and taken.was_accepted:
         error = failed[0].outcome.diagnosis if isinstance(failed[0].outcome, Refused) else None
         hint = "the provider failed" if error else "the connection broke"
-        rescue = _finding(Outcome.RESCUED, StallKind.BROKEN.value, f"{hint}, and a later request was answered")
+        rescue = Finding.of(Outcome.RESCUED, StallKind.BROKEN.value, f"{hint}, and a later request was answered")
         yield replace(rescue, before=error.text, status=error.status) if error else rescue
     repairs = [edit.repair for edit in taken.ask.built.applied if not _is_for_the_model(edit)]
     if isinstance(first.outcome, Refused) and first not in failed and first is not taken:
@@ -138,7 +134,7 @@ def _about_drops(attempts: Sequence[Attempt]) -> Iterator[Finding]:
     for seen, count in {each.seen: each.answer.usage.input_tokens for each in attempts}.items():
         if seen in _DROPS:
             rule, hint = _DROPS[seen]
-            yield _finding(Outcome.CUT_OFF, rule, hint.format(count))
+            yield Finding.of(Outcome.CUT_OFF, rule, hint.format(count))
 
 
 def _about_last_step(exchange: Exchange, after: Transcript) -> Iterator[Finding]:
@@ -153,11 +149,11 @@ def _about_last_step(exchange: Exchange, after: Transcript) -> Iterator[Finding]
         if isinstance(attempt.outcome, Refused) and _is_refusal(attempt):
             yield _about_refusal(exchange, attempt, attempt.outcome.diagnosis)
         elif isinstance(attempt.outcome, Unreachable):
-            yield _finding(Outcome.REFUSED, "unreachable", no_answer(exchange.job, attempt))
+            yield Finding.of(Outcome.REFUSED, "unreachable", no_answer(exchange.job, attempt))
         elif not isinstance(attempt.outcome, Unread):
-            yield _finding(Outcome.CUT_OFF, "broken-reply", "the reply broke off before its end")
+            yield Finding.of(Outcome.CUT_OFF, "broken-reply", "the reply broke off before its end")
         if attempt.answer.turn.natives.unfinished():
-            yield _finding(Outcome.CUT_OFF, "withheld", _WITHHELD)
+            yield Finding.of(Outcome.CUT_OFF, "withheld", _WITHHELD)
 
 
 def _is_refusal(attempt: Attempt) -> bool:
@@ -220,7 +216,7 @@ def _about_changed_bytes(reply: Reply, findings: Sequence[Finding]) -> list[Find
     if not reply.has_changed_bytes:
         return []
     if reply.has_calls_ahead:
-        return [_finding(Outcome.REWRITTEN, "long-call", "streamed a call that took long, ahead of the reply's end")]
+        return [Finding.of(Outcome.REWRITTEN, "long-call", "streamed a call that took long, ahead of the reply's end")]
     if {each.outcome for each in findings} & (FIXED | UNFIXED) - {Outcome.MENDED}:
         return []
-    return [_finding(Outcome.REWRITTEN, "usual-form", "wrote the reply in the form that every client reads")]
+    return [Finding.of(Outcome.REWRITTEN, "usual-form", "wrote the reply in the form that every client reads")]

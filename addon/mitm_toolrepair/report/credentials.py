@@ -10,6 +10,7 @@ from ..wire.formats import STREAMED_KEYS
 
 HIDDEN = "[hidden]"
 
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 _SHORTEST = 8  # Shorter ones are stand-ins such as `ollama`, which text may hold by chance.
 _NAMES_A_SECRET = re.compile(r"key|auth|token|secret|cookie|sig|password|credential", re.IGNORECASE)
 _IN_A_BODY = re.compile(
@@ -65,3 +66,14 @@ class Credentials:
         for secret in (each.encode(errors="replace") for each in self._secrets):
             data = data.replace(secret, b"*" * len(secret))
         return _SHAPED_AS_A_KEY.sub(lambda key: b"*" * len(key[0]), data)
+
+
+def bare_url(url: str) -> str:
+    """Takes out the user and the query."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def key_header_among(names: Iterable[str]) -> str:
+    present = set(map(str.lower, names))
+    return next((name for name in _KEY_HEADERS if name in present), "")

@@ -16,7 +16,7 @@ from ..exchange.exchange import Exchange
 from ..system import open_private, state_folder
 from .credentials import Credentials
 from .public import Public
-from .report import Report, from_metadata, to_metadata
+from .report import Report, restored, to_metadata
 
 MOST_FILES, MOST_DAYS = 50, 7
 NOTHING_KEPT = f"no exchange has had a finding in the last {MOST_DAYS} days, or toolrepair_last is off"
@@ -37,10 +37,10 @@ class Kept:
     report: Report
     is_stream: bool
     tools: dict[str, Json]  # Their names, with the schemas of those that had a finding.
-    body: bytes  # Of the provider's first response; empty if it was too large.
-    is_masked: bool
-    session: str
-    agent: str  # This is the first word of its User-Agent.
+    body: str  # Of the provider's first response; empty if it was too large.
+    is_masked: bool = False
+    session: str = ""
+    agent: str = ""  # This is the first word of its User-Agent.
 
 
 def clipped(text: str, most: int = _MOST_CHARACTERS) -> str:
@@ -127,8 +127,4 @@ def read_all(after: int = 0) -> Iterator[Kept]:
         with suppress(FileNotFoundError):
             plain = as_dict(loads_or((_folder() / f"{number}.json").read_bytes()))
             if plain.get("version") == _VERSION:
-                where = plain["time"], plain["url"], plain["key_header"]
-                report = from_metadata(plain["report"])
-                body, is_masked = plain["body"].encode(), plain.get("is_masked", False)
-                who = plain.get("session", ""), plain.get("agent", "")
-                yield Kept(number, *where, report, plain["is_stream"], plain["tools"], body, is_masked, *who)
+                yield restored(Kept, plain | {"number": number})

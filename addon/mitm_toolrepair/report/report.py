@@ -1,12 +1,19 @@
 """The report on one exchange, and what is stored on its flow. A key may be added, and none may change."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, is_dataclass, replace
-from urllib.parse import urlsplit
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, get_args, get_origin
 
 from ..common.findings import Asking, Finding, Outcome, Repair, Transcript
 from ..common.jsonio import Json, Object
 from .text import server_name
+
+METADATA_VERSION = 2  # Version 1 has no status, request id or asking.
+REPORT_KEY = "toolrepair"
+ORIGINAL_KEY = "toolrepair_original"  # The provider's first reply, if the agent got another.
+ATTEMPTS_KEY = "toolrepair_attempts"  # Each request and response, if the provider had more than the agent's own.
+# A HAR file keeps no metadata, so this header of the response says that its body is not the provider's.
+CHANGED_HEADER = "x-toolrepair-changed"
+CLIENT_LEFT = ("Client disconnected", "stream reset by client")  # How a flow's error then begins.
 
 
 @dataclass
@@ -31,9 +38,6 @@ class Report:
         return server_name(self.host, self.port)
 
 
-METADATA_VERSION = 2  # Version 1 has no status, request id or asking.
-
-
 class NewerMetadata(ValueError):
     pass
 
@@ -55,62 +59,20 @@ def to_metadata(report: Report) -> Object:
     return {"version": METADATA_VERSION, **_stored(report)}
 
 
-def _known(kind: type, plain: Object) -> Object:
-    """Leaves out the keys that a later release has added."""
-    return {each.name: plain[each.name] for each in fields(kind) if each.name in plain}
+def restored(kind: Any, plain: Json) -> Any:
+    """Reads a dataclass from JSON, without the keys that a later release has added."""
+    if container := get_origin(kind):
+        return plain if container is dict else container(restored(get_args(kind)[0], item) for item in plain)
+    if kind is Outcome:
+        return Outcome(plain)
+    if not (isinstance(kind, type) and is_dataclass(kind)):
+        return plain
+    known = [each for each in fields(kind) if each.name in plain]
+    return kind(**{each.name: restored(each.type, plain[each.name]) for each in known})
 
 
-def _repairs(plain: list[Object]) -> list[Repair]:
-    return [Repair(**_known(Repair, each)) for each in plain]
-
-
-def _finding(plain: Object) -> Finding:
-    finding = Finding(**_known(Finding, plain))
-    return replace(finding, outcome=Outcome(plain["outcome"]), repairs=_repairs(plain["repairs"]))
-
-
-def _transcript(plain: Object) -> Transcript:
-    return Transcript(**_known(Transcript, plain))
-
-
-def from_metadata(plain: Object) -> Report:
-    if plain["version"] > METADATA_VERSION:
+def report_in(metadata: Object) -> Report | None:
+    plain = metadata.get(REPORT_KEY)
+    if plain and plain["version"] > METADATA_VERSION:
         raise NewerMetadata(f"flow metadata of version {plain['version']}, which needs a newer toolrepair")
-    return replace(
-        Report(**_known(Report, plain)),
-        findings=list(map(_finding, plain["findings"])),
-        request_repairs=_repairs(plain["request_repairs"]),
-        answers=[(_transcript(before), _transcript(after)) for before, after in plain["answers"]],
-        asking=Asking(**_known(Asking, plain.get("asking", {}))),
-    )
-
-
-REPORT_KEY = "toolrepair"
-ORIGINAL_KEY = "toolrepair_original"  # The provider's first reply, if the agent got another.
-ATTEMPTS_KEY = "toolrepair_attempts"  # Each request and response, if the provider had more than the agent's own.
-# A HAR file keeps no metadata, so this header of the response says that its body is not the provider's.
-CHANGED_HEADER = "x-toolrepair-changed"
-
-REQUEST_ID_HEADERS = (
-    *("x-request-id", "request-id", "x-generation-id", "apim-request-id", "x-amzn-requestid"),
-    *("x-ds-trace-id", "mistral-correlation-id", "x-log-id", "trace-id", "x-trace-id", "cf-ray"),
-)
-
-_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
-CLIENT_LEFT = ("Client disconnected", "stream reset by client")  # How a flow's error then begins.
-
-
-def bare_url(url: str) -> str:
-    """Takes out the user and the query."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-def key_header_among(names: Iterable[str]) -> str:
-    present = set(map(str.lower, names))
-    return next((name for name in _KEY_HEADERS if name in present), "")
-
-
-def request_id_in(headers: dict[str, str]) -> str:
-    """Takes headers whose names are in lower case."""
-    return next((headers[name] for name in REQUEST_ID_HEADERS if name in headers), "")
+    return restored(Report, plain) if plain else None

@@ -123,7 +123,7 @@ class Markup:
         has_real_call = has_native_call or any(not leak.in_thought for leak in live)
         settled = Settled()
         limits = [channel.limit for channel in self.channels if channel.limit]
-        settled.findings += [Finding(Outcome.GAVE_UP, [Repair("limit", limit)]) for limit in limits]
+        settled.findings += [Finding.of(Outcome.GAVE_UP, "limit", limit) for limit in limits]
         for channel, scanner in scanned:
             removed = [leak for leak in scanner.ledger.leaks if leak.gate is None]
             # Two fields can mirror one reasoning, so only the first gives calls.

@@ -95,7 +95,7 @@ class Turn:
     def note(self, rule: str, hint: str) -> None:
         """Records a repair of the wire format itself."""
         if not any(rule in finding.rules for finding in self._findings):
-            self._findings.append(Finding(Outcome.REPAIRED, [Repair(rule, hint)]))
+            self._findings.append(Finding.of(Outcome.REPAIRED, rule, hint))
 
     def settled_texts(self, sent: Sent) -> Texts:
         """Gives the text of an answer that broke off, without what may be the start of a call."""
@@ -186,7 +186,7 @@ class Turn:
         for call in (*sent, *calls):
             firsts.setdefault(str(call), call)
         hint = f"the reply repeated its calls; {len(firsts)} of {len(sent) + len(calls)} were kept"
-        stripped = Finding(Outcome.STRIPPED, [Repair(StallKind.RUNAWAY.value, hint)])
+        stripped = Finding.of(Outcome.STRIPPED, StallKind.RUNAWAY.value, hint)
         self._findings[:] = [stripped, *self._findings[:1]]
         return list(firsts.values())[len(sent) :]
 

@@ -10,7 +10,7 @@ import brotli
 
 from ..common.limits import Limit
 
-CODINGS = ("", "identity", "gzip", "x-gzip", "deflate", "br", "zstd")
+_CODINGS = ("", "identity", "gzip", "x-gzip", "deflate", "br", "zstd")
 
 # These libraries cannot bound their output, so their input comes in slices that inflate to some megabytes at most.
 _SLICES = {"br": 16, "zstd": 256}
@@ -33,28 +33,43 @@ class Corrupt(Exception):
 
 
 class Inflater:
-    def __init__(self, coding: str) -> None:
+    """Its methods raise Corrupt or LimitExceeded."""
+
+    def __init__(self, coding: str, limit: Limit) -> None:
+        if coding not in _CODINGS:
+            raise Corrupt("the body has an unknown content encoding")
         self._coding = coding
+        self._limit = limit
+        self._size = 0
         self._stream: Any = None
 
     @property
-    def is_finished(self) -> bool:
-        return self._stream is None or bool(self._stream.is_finished() if self._coding == "br" else self._stream.eof)
+    def _is_finished(self) -> bool:
+        if self._stream is None:
+            return True
+        return bool(self._stream.is_finished() if self._coding == "br" else self._stream.eof)
 
-    def feed(self, chunk: bytes) -> Iterator[bytes]:
+    def feed(self, chunk: bytes) -> bytes:
         if self._coding in ("", "identity"):
-            yield chunk
-            return
-        size = _SLICES.get(self._coding, _ZLIB_SLICE)
+            return chunk
+        step, pieces = _SLICES.get(self._coding, _ZLIB_SLICE), []
         try:
-            for start in range(0, len(chunk), size):
-                yield from filter(None, self._inflate(chunk[start : start + size]))
+            for start in range(0, len(chunk), step):
+                for piece in self._inflate(chunk[start : start + step]):
+                    self._size += len(piece)
+                    self._limit.check(self._size)
+                    pieces.append(piece)
         except (zlib.error, brotli.error, _zstd.ZstdError):
             raise Corrupt(f"the body is not valid {self._coding}") from None
+        return b"".join(pieces)
+
+    def close(self) -> None:
+        if not self._is_finished:
+            raise Corrupt(f"the {self._coding} body is cut off")
 
     def _inflate(self, data: bytes) -> Iterator[bytes]:
         while data:
-            if self.is_finished:  # A body may be several streams in a row.
+            if self._is_finished:  # A body may be several streams in a row.
                 self._stream = self._open(data[0])
             if self._coding == "br":
                 yield self._stream.process(data)
@@ -70,15 +85,3 @@ class Inflater:
             return stream.decompressobj() if _zstd.__name__ == "zstandard" else stream
         is_raw = self._coding == "deflate" and first_byte & 0x0F != zlib.DEFLATED
         return zlib.decompressobj(-zlib.MAX_WBITS if is_raw else zlib.MAX_WBITS | 32)
-
-
-def inflate(body: bytes, coding: str, limit: Limit) -> bytes:
-    if coding not in CODINGS:
-        raise Corrupt("the body has an unknown content encoding")
-    inflater, pieces, size = Inflater(coding), [], 0
-    for piece in inflater.feed(body):
-        limit.check(size := size + len(piece))
-        pieces.append(piece)
-    if not inflater.is_finished:
-        raise Corrupt(f"the {coding} body is cut off")
-    return b"".join(pieces)

@@ -121,7 +121,7 @@ class Server:
         patience = _PATIENCE_SECONDS if body else _LISTING_SECONDS
         try:
             with self._opener.open(urllib.request.Request(url, body, headers), timeout=patience) as response:
-                head = Head(response.status, {name.lower(): value for name, value in response.headers.items()})
+                head = Head.of(response.status, response.headers.items())
                 try:
                     content = response.read(_MOST_BYTES)
                 except http.client.IncompleteRead as error:

@@ -13,6 +13,7 @@ from ...proxy import authority
 from ...proxy.hosts import base_urls, is_local_base_url, is_loopback, local_servers
 from ...proxy.option_table import PREFIX
 from ...report.logfile import new_session
+from ...report.report import restored
 from ...report.text import printable
 from ...system import native, open_private, state_folder
 from .. import trust
@@ -118,7 +119,7 @@ def main(arguments: Namespace) -> int:
         _tell("the proxy was started again during the run, so these counts are from then on")
     if any(is_local_base_url(url.path) for url in own_urls):
         advice.append("what it sent to a URL of `toolrepair start` is counted by `toolrepair status`")
-    for line in Tally.from_plain(seen).summary(advice) if seen else ["the proxy ended before the agent did"]:
+    for line in restored(Tally, seen).summary(advice) if seen else ["the proxy ended before the agent did"]:
         _tell(line)
     _tell(f"this was session {session}; the console's log is {console}")
     return native.end_like(status)

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
 
 from ...common.findings import COSTLY_FIXES, FIXED, UNFIXED, Asking, Outcome
 from ...report.report import Report
@@ -53,10 +52,6 @@ class Tally:
     def note(names: list[str], name: str) -> None:
         if len(names) < _MOST_NAMES and printable(name, 100) not in names:
             names.append(printable(name, 100))
-
-    @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Tally":
-        return replace(cls(**plain), asking=Asking(**plain["asking"]))
 
     def summary(self, advice: list[str]) -> Iterator[str]:
         if self.replies or self.errors:
