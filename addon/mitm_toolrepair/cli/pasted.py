@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..common.jsonio import Json, Object, as_dict, as_int, as_list, dicts, dumps, encode, objects_in
+from ..common.jsonio import Json, Object, as_dict, as_int, as_list, dicts, dig, dumps, encode, objects_in
 from ..wire.api import Shape
 from ..wire.formats import APIS
 from ..wire.framing import Lines
@@ -78,7 +78,7 @@ def _joined(pieces: list[_Piece]) -> list[_Piece]:
     has_stopped = False
     for piece in pieces:
         last, choices = joined[-1] if joined else None, dicts(piece.objects[0].get("choices"))
-        begins_anew = has_stopped and any(as_dict(each.get("delta")).get("role") for each in choices)
+        begins_anew = has_stopped and any(dig(each, "delta", "role") for each in choices)
         is_same = last and last.kind is piece.kind is Shape.EVENT and last.api == piece.api and not begins_anew
         if last and is_same and not _ends_a_reply(last.objects[-1]):
             last.objects += piece.objects

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from ..arguments.tools import Toolbox
 from ..common.findings import Outcome
-from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, dumps, encode, only
+from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, dig, dumps, encode, only
 from ..common.settings import Settings
 from ..exchange.attempt import Head
 from ..exchange.exchange import Exchange, drive
@@ -134,7 +134,7 @@ def from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
             saved = Saved(
                 body,
                 api,
-                encode(as_text(as_dict(request.get("postData")).get("text"))) or None,
+                encode(as_text(dig(request, "postData", "text"))) or None,
                 url,
                 as_int(response.get("status")),
                 Head(200, _headers(response)).request_id,

@@ -1,7 +1,6 @@
 """The body of a successful response. It is cut into frames, and each is held back while it is undecided."""
 
 from collections import deque
-from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum, auto
 from itertools import takewhile
@@ -243,16 +242,14 @@ class Answer:
             return self.turn.finish_reason is not None
         return self.stop is not Stop.ERRORED
 
-    def _take_all(self, events: Iterable[Event]) -> None:
-        for event in events:
-            self._take(event)
-
     def break_off(self) -> None:
         """Takes the calls of an answer that has no end, as far as they have come."""
-        self._take_all(self._called())
+        for event in self._called():
+            self._take(event)
 
     def conclude(self) -> Verdict:
-        self._take_all(self._called() if self.stop is Stop.RAN_AWAY else self._reader.close())
+        for event in self._called() if self.stop is Stop.RAN_AWAY else self._reader.close():
+            self._take(event)
         turn = self.turn
         verdict = turn.conclude(self._sent())
         self.has_words = verdict.has_words if isinstance(verdict, Stalled) else bool(joined(verdict.texts).strip())
@@ -281,8 +278,8 @@ class Answer:
         """Gives the held frames, with only what is left of their texts."""
         frames = []
         for frame in self.held:
-            left = [(text, texts[channel].between(start, end)) for text, (channel, start, end) in frame.placed_texts]
-            cuts = {text.path: rest for text, rest in left if rest != text.text}
+            left = [texts[channel].between(start, end) for channel, start, end in frame.spans]
+            cuts = {text.path: rest for text, rest in zip(frame.texts, left, strict=True) if rest != text.text}
             frames.append(replace(frame, cuts=cuts) if cuts else frame)
         return frames
 

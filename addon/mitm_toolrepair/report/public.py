@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..common.findings import Finding, Transcript
-from ..common.jsonio import Json, as_dict, as_list, dumps, encode, loads_or, objects_in, strings_in
+from ..common.jsonio import Json, as_dict, as_list, dig, dumps, encode, loads_or, objects_in, strings_in
 from ..request.causes import BEYOND_MENDING, SAYS_NOTHING, Cause
 from ..request.original import Original
 from ..wire.formats import STREAMED_KEYS
@@ -147,7 +147,7 @@ class Public:
 
     def _mask_error(self, event: Json) -> None:
         error = as_dict(event.get("error"))
-        if isinstance(raw := as_dict(error.get("metadata")).get("raw"), str):  # OpenRouter's, with its backend's words.
+        if isinstance(raw := dig(error, "metadata", "raw"), str):  # OpenRouter's, with its backend's words.
             error["raw"] = raw
             del error["metadata"]
         for container, index, key in _slots(event):

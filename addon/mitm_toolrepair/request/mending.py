@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from ..common.jsonio import as_dict, loads_or
-from ..common.settings import Settings
+from ..common.settings import Settings, any_matches
 from .causes import Cause
 from .diagnosis import Diagnosis
 from .fixes import FIXES
@@ -21,7 +21,8 @@ def allowed(settings: Settings) -> list[Fix]:
 
 
 def edits_ahead(settings: Settings, model: str) -> list[Edit]:
-    return [Edit(fix.name, scope=Scope.AHEAD) for fix in allowed(settings) if fix.is_ahead(settings, model)]
+    ahead = [fix for fix in allowed(settings) if any_matches(fix.ahead_for(settings), model)]
+    return [Edit(fix.name, scope=Scope.AHEAD) for fix in ahead]
 
 
 def named(original: Original, settings: Settings, refused: Recipe, diagnosis: Diagnosis) -> Iterator[Recipe]:

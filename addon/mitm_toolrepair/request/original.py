@@ -1,6 +1,7 @@
 """The agent's own request."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -25,25 +26,19 @@ _CHANGES_EACH_TIME = "x-anthropic-billing-header"  # Claude Code's, at the top o
 class _Past(Past):
     """It reads the body anew for each question, since a parsed history takes several times the memory."""
 
-    def __init__(self, api: Api, body: bytes) -> None:
-        self._api = api
+    def __init__(self, body: bytes, conversation: Callable[[], Conversation]) -> None:
         self._body = body
-
-    def _conversation(self) -> Conversation:
-        return self._api.conversation(as_dict(peek(self._body)))
+        self._conversation = conversation
 
     @cached_property
     def quotations(self) -> Quotations:
-        api, body = self._api, self._body
-        return Quotations(lambda: api.conversation(as_dict(peek(body))).said())
+        conversation = self._conversation  # A hold on `self` would make a cycle round the body.
+        return Quotations(lambda: conversation().said())
 
     @cached_property
-    def _calls(self) -> list[Call]:
+    def calls(self) -> list[Call]:
         parts = self._conversation().parts(PartKind.CALL)
         return [Call(part.name, as_json_text(part.arguments), part.id) for part in parts]
-
-    def calls(self) -> list[Call]:
-        return self._calls
 
     def has_id(self, call_id: str) -> bool:
         is_surely_new = _WRITTEN_AS_IT_IS.fullmatch(call_id) and call_id.encode() not in self._body
@@ -74,8 +69,10 @@ class Original:
         """`flags` is the `anthropic-beta` header."""
         parsed = as_dict(peek(body))
         request, conversation = api.read_request(parsed, path), api.conversation(parsed)
-        request.tools, request.past = request.tools.with_names(settings.aliases), _Past(api, body)
-        request.allowance, request.flags = conversation.allowance, tuple(flags.replace(",", " ").split())
+        request.tools = request.tools.with_names(settings.aliases)
+        request.past = _Past(body, lambda: api.conversation(as_dict(peek(body))))
+        request.must_call, request.allowance = conversation.forced is not None, conversation.allowance
+        request.flags = tuple(flags.replace(",", " ").split())
         if StallKind.LOOP in settings.ask_again and request.tools and not request.server_keeps_history:
             request.loop = find_loop(conversation)
         opening = (part.text for message in conversation.opening() for part in message.parts)
@@ -84,7 +81,6 @@ class Original:
         return cls(api, body, request, key, len(conversation.history), api_of_body(parsed, api))
 
     def conversation(self) -> Conversation:
-        """Reads the body anew, since a parsed history takes several times the memory."""
         return self.api.conversation(as_dict(peek(self.body)))
 
     def note(self, text: str) -> tuple[Note, ...]:

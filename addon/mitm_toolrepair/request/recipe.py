@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..common.findings import Repair
-from ..common.jsonio import Object, as_dict, dumps, loads_or
+from ..common.jsonio import Object, as_dict, dumps, loads_or, without
 from ..turn.model import Renamed
 from ..wire.conversation import Conversation
 from .fixes import BY_NAME, FIXES
@@ -63,14 +63,12 @@ class Built:
 def _snapshot(conversation: Conversation, reach: Reach) -> object:
     """Enough to tell whether a fix has changed anything. Writing a long history out for each would take too long."""
     body = conversation.body
-    if reach is Reach.HEADERS:
-        return tuple(conversation.flags)
     if reach is Reach.JSON:
         conversation.save()
         return dumps(body)
-    outside = {key: value for key, value in body.items() if key != conversation.history_key}
+    outside = without(body, conversation.history_key)
     if reach is Reach.SETTINGS:
-        return dumps([outside, [tool.holder for tool in conversation.declarations()]])
+        return dumps([outside, conversation.flags, [tool.holder for tool in conversation.declarations()]])
     return dumps(outside), [message.state for message in conversation.messages]
 
 

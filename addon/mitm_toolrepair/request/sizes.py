@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from itertools import chain, islice
 
-from ..common.jsonio import as_dict, as_text
+from ..common.jsonio import as_dict, as_text, dig
 from ..wire.conversation import Declaration, PartKind
 from .original import Original
 
@@ -35,8 +35,8 @@ def _fewest_tokens(texts: Iterable[str], enough: int) -> int:
 
 def _descriptions(tools: Iterable[Declaration]) -> Iterator[str]:
     for tool in tools:
-        for node in (tool.holder, *as_dict(as_dict(tool.schema).get("properties")).values()):
-            yield as_text(as_dict(node).get("description"))
+        for node in (tool.holder, *as_dict(dig(tool.schema, "properties")).values()):
+            yield as_text(dig(node, "description"))
 
 
 def what_was_seen(original: Original, count: int) -> Seen:

@@ -11,7 +11,7 @@ from ..arguments.lenient import is_closed, read_all
 from ..arguments.repair import RULE_NAMES, Mended, Mender, has_undeclared
 from ..arguments.tools import Tool, Toolbox
 from ..common.findings import Outcome, Repair
-from ..common.jsonio import Json, as_dict, dumps, loads, loads_or
+from ..common.jsonio import Json, as_dict, dig, dumps, loads, loads_or
 from ..common.limits import LimitExceeded
 from ..common.settings import Settings
 from ..leaks import envelopes, leftovers
@@ -138,7 +138,7 @@ def _repeats_a_key(text: str) -> bool:
 
 
 def _fits(tool: Tool, value: Json) -> bool:
-    names = as_dict(as_dict(tool.parameters).get("properties"))  # This spares building a thousand schemas.
+    names = as_dict(dig(tool.parameters, "properties"))  # This spares building a thousand schemas.
     if not names.keys() >= value.keys():
         return False
     return tool.schema.is_valid(value) and not has_undeclared(tool.schema, value, tool.schema.root)

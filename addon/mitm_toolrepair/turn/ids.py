@@ -11,15 +11,7 @@ _KIMI = re.compile(r"kimi", re.IGNORECASE)
 _MISTRAL = re.compile(r"m(?:i[sx]|agis|inis)tral|devstral|codestral|pixtral", re.IGNORECASE)
 _KIMI_ID = re.compile(r"(?:functions\.)?(?P<name>[^:]+):(?P<number>\d{1,9})")
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
-
-
-def has_own_form(model: str) -> bool:
-    return bool(_KIMI.search(model) or _MISTRAL.search(model))
-
-
-def _name_in(call_id: str) -> str:
-    found = _KIMI_ID.fullmatch(call_id)
-    return found["name"] if found else ""
+WITH_OWN_FORM = (_KIMI, _MISTRAL)
 
 
 class Ids:
@@ -57,5 +49,6 @@ class Ids:
 
     def fits(self, call_id: str, tool: str) -> bool:
         if _KIMI.search(self._model):
-            return _name_in(call_id) == tool
+            found = _KIMI_ID.fullmatch(call_id)
+            return found is not None and found["name"] == tool
         return bool(_MISTRAL_ID.fullmatch(call_id))

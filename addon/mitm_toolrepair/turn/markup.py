@@ -12,7 +12,7 @@ from ..common.settings import Settings
 from ..leaks.envelopes import REHEARSAL_KEY
 from ..leaks.grammars import FENCED
 from ..leaks.intent import Evidence, asks_about_markup
-from ..leaks.ledger import CLOSERS, FAILED_CALLS, Gate, Leak, Residue
+from ..leaks.ledger import CLOSERS, FAILED_CALLS, Gate, Leak, Ledger, Residue
 from ..leaks.markers import OPENS_A_CALL, Role, with_roles
 from ..leaks.scanner import Scanner
 from . import gates
@@ -65,13 +65,12 @@ class Markup:
 
     def channel(self, kind: str) -> Channel:
         if kind not in self._current:
-            reads_fenced = FENCED in self._settings.grammars
             scanner = Scanner(
                 self._request.tools,
                 self._admit,
                 lambda: self._is_about_markup,
                 is_reasoning=kind not in (TEXT, UNPARSED),
-                reads_fenced=reads_fenced,
+                reads_fenced=FENCED in self._settings.grammars,
             )
             self._current[kind] = Channel(kind, None if self._settings.leaks == "off" else scanner)
             self.channels.append(self._current[kind])
@@ -118,12 +117,11 @@ class Markup:
             for leak in scanner.ledger.leaks:
                 if has_native_call and leak.in_thought and REHEARSAL_KEY in leak.block.core:
                     leak.gate = leak.gate or Gate.DRAFT
-                leak.gate = leak.gate or self._last_gate(leak, channel, scanner, finish_reason)
+                leak.gate = leak.gate or self._last_gate(leak, channel, scanner.ledger, finish_reason)
         live = [leak for _, scanner in scanned for leak in scanner.ledger.leaks if leak.gate is None]
         has_real_call = has_native_call or any(not leak.in_thought for leak in live)
         settled = Settled()
-        limits = [channel.limit for channel in self.channels if channel.limit]
-        settled.findings += [Finding.of(Outcome.GAVE_UP, "limit", limit) for limit in limits]
+        settled.findings += [Finding.of(Outcome.GAVE_UP, "limit", each.limit) for each in self.channels if each.limit]
         for channel, scanner in scanned:
             removed = [leak for leak in scanner.ledger.leaks if leak.gate is None]
             # Two fields can mirror one reasoning, so only the first gives calls.
@@ -158,16 +156,14 @@ class Markup:
         shown = (leak for leak in answer.scanner.ledger.leaks if leak.gate and leak.gate not in FAILED_CALLS)
         return answer.scanner.has_words or any(not leak.in_thought for leak in shown)
 
-    def _last_gate(
-        self, leak: Leak, channel: Channel, scanner: Scanner, finish_reason: FinishReason | None
-    ) -> Gate | None:
-        """Gives those that only the end of the reply can show."""
-        is_last = leak.start >= scanner.ledger.prose_end and not self._is_answered(channel)
-        if finish_reason is FinishReason.REFUSED:
+    def _last_gate(self, leak: Leak, channel: Channel, ledger: Ledger, reason: FinishReason | None) -> Gate | None:
+        """Gives a gate that only the end of the reply can show."""
+        is_last = leak.start >= ledger.prose_end and not self._is_answered(channel)
+        if reason is FinishReason.REFUSED:
             return Gate.REFUSED
         if leak.in_thought:
-            return Gate.DRAFT if not is_last or finish_reason is FinishReason.LENGTH else None
-        is_talked_of = not is_last and scanner.ledger.leaks[-1].end < scanner.ledger.prose_end
+            return Gate.DRAFT if not is_last or reason is FinishReason.LENGTH else None
+        is_talked_of = not is_last and ledger.leaks[-1].end < ledger.prose_end
         if is_talked_of and any(map(self._was_made_before, self._candidates[leak])):
             leak.evidence = Evidence.REPEAT
             return Gate.MENTION
@@ -175,7 +171,7 @@ class Markup:
 
     def _was_made_before(self, candidate: Candidate) -> bool:
         call = candidate.call
-        return any(past.name == call.name and past.value == call.value for past in self._request.past.calls())
+        return any(past.name == call.name and past.value == call.value for past in self._request.past.calls)
 
     def _left(self, leak: Leak, gate: Gate) -> Finding:
         name = leak.block.calls[0].name
@@ -220,15 +216,12 @@ class Markup:
         for leak in in_code:
             is_fenced = leak.block.families == [FENCED]
             if is_fenced and not self._is_about_markup:
-                settled.is_only_fenced |= isinstance(self._admit_fenced(leak), list)
+                admitted = gates.admit(leak, self._request, self._settings)
+                settled.is_only_fenced |= admitted is Gate.GRAMMAR_OFF or isinstance(admitted, list)
             settled.findings.append(self._left(leak, Gate.GRAMMAR_OFF if is_fenced else Gate.IN_CODE))
         settled.last_markers = channel.text[ledger.prose_end :].rstrip()
         ending = [leak for leak in ledger.leaks[-1:] if leak.end >= ledger.prose_end]
         settled.shows_markup = any(leak.gate is not Gate.NOT_VALID for leak in ending)
-
-    def _admit_fenced(self, leak: Leak) -> list[Candidate] | Gate:
-        admitted = gates.admit(leak, self._request, self._settings)
-        return [] if admitted is Gate.GRAMMAR_OFF else admitted
 
     def _markup_in_code(self, channel: Channel, scanner: Scanner) -> list[Leak]:
         text = channel.text

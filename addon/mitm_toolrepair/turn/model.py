@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from ..arguments.tools import FREE_TEXT_FIELD, Tool, Toolbox
-from ..common.jsonio import Json, as_dict, dumps, loads_or
+from ..common.jsonio import Json, dig, dumps, loads_or
 from ..leaks.quotations import Quotations
 
 TEXT = "text"  # The channel of the answer. Any other holds reasoning.
@@ -85,11 +85,12 @@ class Past:
     def quotations(self) -> Quotations:
         return Quotations()
 
+    @cached_property
     def calls(self) -> list[Call]:
         return []
 
     def has_id(self, call_id: str) -> bool:
-        return any(call.id == call_id for call in self.calls())
+        return any(call.id == call_id for call in self.calls)
 
     @cached_property
     def latest(self) -> Latest:
@@ -125,5 +126,5 @@ class Request:
         if tool is None:
             return call
         call = replace(call, name=tool.name, namespace=tool.namespace)
-        text = as_dict(call.value).get(FREE_TEXT_FIELD) if tool.is_free_text else None
+        text = dig(call.value, FREE_TEXT_FIELD) if tool.is_free_text else None
         return replace(call, arguments=text, is_free_text=True) if isinstance(text, str) else call

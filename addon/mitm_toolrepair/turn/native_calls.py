@@ -9,10 +9,10 @@ from functools import cached_property
 from ..arguments.judge import CannotJudge
 from ..common.findings import Finding, Outcome, Repair
 from ..common.limits import LimitExceeded
-from ..common.settings import Settings
+from ..common.settings import Settings, any_matches
 from . import long_calls
 from .call_repair import OUTCOMES, Checked, Condition, repair_native
-from .ids import Ids, has_own_form
+from .ids import WITH_OWN_FORM, Ids
 from .model import Call, FinishReason, Request
 
 _NEW_ID = Repair("new-id", "gave a new id to a call whose id was missing or used before")
@@ -53,7 +53,8 @@ class NativeCalls:
     @cached_property
     def _ids(self) -> Ids:
         model = self._request.model
-        counted = self._request.past.calls() if has_own_form(model) else ()  # Any other new id is random.
+        # For any other model a new id is random, so the history need not be read.
+        counted = self._request.past.calls if any_matches(WITH_OWN_FORM, model) else ()
         return Ids(model, (call.id for call in counted), self._id_prefix or "")
 
     def new_id(self, tool: str) -> str:

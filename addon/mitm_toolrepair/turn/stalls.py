@@ -1,7 +1,6 @@
 """Recognises a reply that gives the agent no call that it can use, although the model was not finished."""
 
 import re
-from collections.abc import Callable
 
 from ..leaks.intent import asks_about_markup
 from ..leaks.ledger import Gate
@@ -10,7 +9,7 @@ from ..words.cues import says
 from ..words.meanings import Cue
 from .call_repair import Checked, Condition
 from .markup import Settled
-from .model import FinishReason, Latest, Request
+from .model import FinishReason, Latest, Past, Request
 from .verdict import Stall, StallKind
 
 _MOST_NAMES = 200
@@ -42,25 +41,19 @@ def words_in(text: str) -> str:
 
 
 def find_stall(
-    request: Request,
-    finish_reason: FinishReason | None,
-    natives: list[Checked],
-    markup: Settled,
-    words: str,
-    *,
-    has_worked: bool,
+    request: Request, reason: FinishReason | None, natives: list[Checked], markup: Settled, words: str, has_worked: bool
 ) -> Stall | None:
     """Judges a reply with no usable call. `words` is its answer, without reasoning and failed markup.
 
     `has_worked`: the model has written something, so that its allowance was not simply too small to begin.
     """
-    if finish_reason is FinishReason.REFUSED or request.allowed == frozenset():
+    if reason is FinishReason.REFUSED or request.allowed == frozenset():
         return None
     if broken := _broken_call(request, natives, markup):
         return broken
-    if finish_reason is FinishReason.LENGTH and (words or not has_worked):
+    if reason is FinishReason.LENGTH and (words or not has_worked):
         return None
-    if finish_reason in (FinishReason.TOOLS, FinishReason.MALFORMED):
+    if reason in (FinishReason.TOOLS, FinishReason.MALFORMED):
         return Stall(StallKind.NO_CALL, "The reply was meant to hold a tool call, but none arrived.")
     if not words and is_denied(request.past.latest):
         return None
@@ -72,7 +65,7 @@ def find_stall(
     if not is_data and _ends_in_the_shape_of_a_call(words + markup.last_markers, request):
         return _CALL_SHAPED
     is_free_prose = not (is_data or request.has_stop_sequences)
-    if is_free_prose and announces(words, lambda: request.past.latest):
+    if is_free_prose and announces(words, request.past):
         return Stall(StallKind.ANNOUNCED, "The reply said what comes next, but held no tool call, so nothing was run.")
     return None
 
@@ -133,8 +126,7 @@ def is_denied(latest: Latest) -> bool:
     return says((latest.result or "")[:_START_OF_A_RESULT], Cue.DENIES)
 
 
-def announces(words: str, read_latest: Callable[[], Latest]) -> bool:
-    """The request is read only if the words leave it to decide."""
+def announces(words: str, past: Past) -> bool:
     prose = _CODE.sub("| code", words)[-_LOOK_BACK:].rstrip()
     earlier, _, line = prose.rpartition("\n")
     said = cues.sentences(line)
@@ -147,7 +139,7 @@ def announces(words: str, read_latest: Callable[[], Latest]) -> bool:
     questions = [each for each in said if _PERSON.search(each) or not only_looks] + cues.sentences(earlier)
     if any(map(_QUESTION.search, [*questions, said[-1]])) or says(prose, Cue.WAITS, Cue.ADDRESSES):
         return False
-    latest = read_latest()
+    latest = past.latest  # The history is read only where the words leave it to decide.
     ask = cues.ends_of(latest.ask)
     if says(ask, Cue.HALTS) or is_denied(latest):
         return False

@@ -44,7 +44,7 @@ class Turn:
         self._request = request
         self._settings = settings
         self._markup = Markup(request, settings)
-        self.add_text = self._markup.add
+        self.channels, self.add_text = self._markup.channels, self._markup.add
         self._findings: list[Finding] = []
         self.natives = NativeCalls(request, settings, id_prefix, self._findings)
         self._runaways = Runaways(request, settings)
@@ -53,10 +53,6 @@ class Turn:
     @property
     def findings(self) -> list[Finding]:
         return self._findings[:_MOST_FINDINGS]
-
-    @property
-    def channels(self) -> list[Channel]:
-        return self._markup.channels
 
     def sign(self, kind: str) -> None:
         self._markup.channel(kind).is_signed = True
@@ -186,8 +182,7 @@ class Turn:
         for call in (*sent, *calls):
             firsts.setdefault(str(call), call)
         hint = f"the reply repeated its calls; {len(firsts)} of {len(sent) + len(calls)} were kept"
-        stripped = Finding.of(Outcome.STRIPPED, StallKind.RUNAWAY.value, hint)
-        self._findings[:] = [stripped, *self._findings[:1]]
+        self._findings[:] = [Finding.of(Outcome.STRIPPED, "runaway", hint), *self._findings[:1]]
         return list(firsts.values())[len(sent) :]
 
     def _end_of_loop(self, delivery: Deliver) -> Stalled | None:
@@ -197,9 +192,7 @@ class Turn:
         goes_on = bool(calls) and all(map(loop.holds, calls))
         if loop.is_hopeless:
             ending = Deliver(delivery.texts, changes_calls=True, finish_reason=FinishReason.PLAIN, notice=_LOOPED)
-            if goes_on:
-                return Stalled(stalls.LOOP, ending, delivery.texts, has_words=False)
-            return None
+            return Stalled(stalls.LOOP, ending, delivery.texts, has_words=False) if goes_on else None
         hint = f"the model was told that it had made the same calls {loop.repeats} times, and "
         repair = Repair(StallKind.LOOP.value, hint + ("went on" if goes_on else "stopped"))
         self._findings.append(Finding(Outcome.STALLED if goes_on else Outcome.RESCUED, [repair], loop.next_calls[0][0]))
@@ -237,20 +230,17 @@ class Turn:
 
     def _in_order(self, results: dict[Native, Checked], recovered: list[Candidate]) -> list[Call]:
         """Gives the calls that the agent has not had, in the order in which the model wrote them."""
-        placed = [
-            (native.text_before, call)
-            for native, result in results.items()
-            if native.release is not Release.SENT
-            for call in self.natives.settle(native, result)
-        ]
+        natives, leaks = [], []
+        for native, result in results.items():
+            if native.release is not Release.SENT:
+                natives += [(native.text_before, call) for call in self.natives.settle(native, result)]
         for candidate in recovered:
             call_id = self.natives.new_id(candidate.tool.name)
             call, leak = Call.of(candidate.tool, candidate.arguments, call_id), candidate.leak
             self._findings.append(Finding(Outcome.RECOVERED, candidate.repairs, call.name, leak.block.core, str(call)))
-            placed.append((leak.start + 1, call))
+            leaks.append((leak.start + 1, call))
         # Sorting is stable, so a leak stands before a native call only if it began earlier.
-        leaks_first = placed[len(placed) - len(recovered) :] + placed[: len(placed) - len(recovered)]
-        return [call for _, call in sorted(leaks_first, key=lambda pair: pair[0])]
+        return [call for _, call in sorted(leaks + natives, key=lambda pair: pair[0])]
 
     def _stop_beside(self, results: dict[Native, Checked], *, has_recovered: bool) -> FinishReason | None:
         is_whole = any(isinstance(call.value, dict) for result in results.values() for call in result.calls)
@@ -268,8 +258,8 @@ class Turn:
         if self.finish_reason is not FinishReason.TOOLS and not looks_finished:
             return delivery
         retries = self._settings.empty_tool_stop == "retry"
-        repair = Repair("empty-tool-stop", "the model stopped for tool use, but there is no call")
-        self._findings.append(Finding(Outcome.FAILED if retries else Outcome.REPAIRED, [repair]))
+        hint = "the model stopped for tool use, but there is no call"
+        self._findings.append(Finding.of(Outcome.FAILED if retries else Outcome.REPAIRED, "empty-tool-stop", hint))
         if retries:
             return Fail(delivery.texts, delivery.notice)
         return replace(delivery, finish_reason=FinishReason.PLAIN)
@@ -289,7 +279,7 @@ class Turn:
 
     def _texts(self, markup: Settled, failed: list[Range] | None = None) -> Texts:
         texts = {}
-        for channel in self._markup.channels:
+        for channel in self.channels:
             cuts = markup.cuts.get(channel, [])
             if channel in self._runaways.found:
                 start, end = self._runaways.found[channel]
@@ -311,10 +301,7 @@ class Turn:
 
     def transcript(self) -> Transcript:
         """Gives the answer as it came."""
-        channels = self._markup.channels
-        return Transcript(
-            "".join(channel.text for channel in channels if channel.kind != TEXT),
-            "".join(channel.text for channel in channels if channel.kind == TEXT),
-            [str(native.call) for native in self.natives.by_key.values() if native.call],
-            str(self.finish_reason or ""),
-        )
+        reasoning = "".join(channel.text for channel in self.channels if channel.kind != TEXT)
+        text = "".join(channel.text for channel in self.channels if channel.kind == TEXT)
+        calls = [str(native.call) for native in self.natives.by_key.values() if native.call]
+        return Transcript(reasoning, text, calls, str(self.finish_reason or ""))

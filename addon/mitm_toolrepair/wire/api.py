@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import ClassVar, NamedTuple
 
 from ..arguments.tools import Tool, Toolbox
-from ..common.jsonio import Json, Object, as_dict, as_text, dicts, dumps
+from ..common.jsonio import Json, Object, as_text, dicts, dig, dumps
 from ..turn.model import Call, FinishReason, Request
 from .conversation import Conversation, Declaration
 from .events import Event, Usage
@@ -80,7 +80,7 @@ class Ending:
     def add_usage(self, usage: Json, *token_keys: str) -> bool:
         """Says whether anything changed. Input tokens are not summed, since agents compact their history by them."""
         amounts = dict.fromkeys(token_keys, self.others.output_tokens) | {"cost": self.others.cost}
-        present = [key for key in amounts if amounts[key] and isinstance(as_dict(usage).get(key), int | float)]
+        present = [key for key in amounts if amounts[key] and isinstance(dig(usage, key), int | float)]
         for key in present:
             usage[key] = round(usage[key] + amounts[key], 12)
         return bool(present)
@@ -141,13 +141,13 @@ class BodyWriter(Writer):
         self._earlier: list[Object] = []
 
     @abstractmethod
-    def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]: ...
+    def prose_of(self, body: Object) -> list[Object]: ...
 
     @abstractmethod
     def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None: ...
 
     def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
-        self._earlier += [item for frame in frames for item in self.prose_of(frame.edited(), dropped_parts)]
+        self._earlier += [item for frame in frames for item in self.prose_of(frame.edited())]
         return ()
 
     def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
@@ -243,8 +243,16 @@ def toolbox(declarations: Iterable[Declaration], others: Iterable[Tool] = ()) ->
 
 
 def asks_for_json(output_format: Json) -> bool:
-    return as_text(as_dict(output_format).get("type")).startswith("json")
+    return as_text(dig(output_format, "type")).startswith("json")
 
 
-def has_mcp_server(tools: Json) -> bool:
-    return any(tool.get("type") == "mcp" for tool in dicts(tools))
+def openai_request(conversation: Conversation, other_tools: Iterable[Tool] = ()) -> Request:
+    """Reads what Chat Completions and Responses say in the same way."""
+    body = conversation.body
+    return Request(
+        model=as_text(body.get("model")),
+        tools=toolbox(conversation.declarations(), other_tools),
+        allows_parallel_calls=body.get("parallel_tool_calls") is not False,
+        is_stream=bool(body.get("stream")),
+        server_runs_tools=any(tool.get("type") == "mcp" for tool in dicts(body.get("tools"))),
+    )

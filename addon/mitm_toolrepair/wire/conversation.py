@@ -193,10 +193,16 @@ class Conversation(ABC):
     @property
     def forced(self) -> str | None:
         """Gives the tool that must be called: empty for any, and None if the model may choose."""
-        return None
+        choice = self.body.get("tool_choice")
+        return "" if choice in ("required", "any") else name_of(as_dict(choice)) or None
 
-    def force(self, name: str | None) -> None:  # noqa: B027
-        """Sets what `forced` gives."""
+    def force(self, name: str | None) -> None:
+        """Sets what `forced` gives. A tool that is named must have been forced before."""
+        choice = as_dict(self.body.get("tool_choice"))
+        if name:
+            as_dict(choice.get("function") or choice.get("custom") or choice)["name"] = name
+        else:
+            self.body["tool_choice"] = "auto" if name is None else "required"
 
     def answer_by(self, schema: Object) -> None:
         """Has the server keep the answer to a schema. Only for a format that `takes_json_schema`."""
@@ -215,15 +221,15 @@ class Conversation(ABC):
     def drop_tools(self, names: Container[str]) -> None:
         """A group that loses all its tools goes with them."""
 
-        def without(tools: Json) -> list[Object]:
+        def remaining(tools: Json) -> list[Object]:
             kept = []
             for tool in dicts(tools):
-                members = {key: without(tool[key]) for key in _GROUP_KEYS if key in tool}
+                members = {key: remaining(tool[key]) for key in _GROUP_KEYS if key in tool}
                 if all(members.values()) and (members or name_of(tool) not in names):
                     kept.append(tool | members)
             return kept
 
-        self.body["tools"] = without(self.body.get("tools"))
+        self.body["tools"] = remaining(self.body.get("tools"))
 
     def stop_thinking(self) -> None:  # noqa: B027
         """Turns thinking off for this request."""

@@ -7,9 +7,9 @@ from enum import IntEnum, auto
 from types import UnionType
 from typing import Protocol
 
-from ..common.jsonio import Json, Object, dumps, loads_or
+from ..common.jsonio import Json, Object, as_dict, dumps, loads_or
 from ..turn.channel import Span
-from .events import Called, CallPiece, Closed, Continued, Event, Opened, Path, Text
+from .events import Called, CallPiece, Closed, Continued, Ended, Errored, Event, Opened, Path, Text
 
 BOM = b"\xef\xbb\xbf"
 
@@ -49,9 +49,8 @@ class Frame:
     cuts: Mapping[Path, str] | None = None  # The texts that the agent gets in place of the provider's.
 
     @property
-    def event(self) -> Object | None:
-        event = loads_or(self.data) if self.data else None
-        return event if isinstance(event, dict) else None
+    def event(self) -> Object:
+        return as_dict(loads_or(self.data)) if self.data else {}
 
     @property
     def calls(self) -> set[int]:
@@ -73,10 +72,6 @@ class Frame:
         return self.calls | {event.part for event in self.events if isinstance(event, Opened | Continued | Closed)}
 
     @property
-    def placed_texts(self) -> Iterable[tuple[Text, Span]]:
-        return zip(self.texts, self.spans, strict=True)
-
-    @property
     def has_held_text(self) -> bool:
         return any(channel.held_from is not None and end > channel.held_from for channel, _, end in self.spans)
 
@@ -88,7 +83,7 @@ class Frame:
 
     def edited(self) -> Object:
         """Gives its object with the cuts made. It is parsed anew, since its bytes take far less memory to hold."""
-        event = self.event or {}
+        event = self.event
         for (*steps, key), text in (self.cuts or {}).items():
             holder: Json = event
             for step in steps:
@@ -102,6 +97,12 @@ class Frame:
 
 def calls_in(frames: Iterable[Frame]) -> set[int]:
     return {part for frame in frames for part in frame.calls}
+
+
+def split_at_end(frames: Sequence[Frame]) -> tuple[Sequence[Frame], Sequence[Frame]]:
+    """Parts the frames before the closing event, or an error, from the rest."""
+    end = next((n for n, frame in enumerate(frames) if frame.has(Ended | Errored)), len(frames))
+    return frames[:end], frames[end:]
 
 
 def sse(event: Object, *, is_named: bool = False) -> Frame:

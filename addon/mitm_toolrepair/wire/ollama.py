@@ -3,26 +3,22 @@
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import ClassVar
 
-from ..common.jsonio import Json, Object, as_dict, as_text, dicts, dumps
+from ..common.jsonio import Json, Object, as_dict, as_text, dicts, dumps, only, without
 from ..turn.model import TEXT, Call, FinishReason, Request
-from .api import MOST_TOKENS, Api, BodyWriter, Ending, Reader, Sample, Shape, Writer, toolbox
+from .api import MOST_TOKENS, Api, BodyWriter, Ending, Reader, Sample, Shape, Writer, openai_request
 from .chat.request import ChatConversation, messages_of
-from .chat.writer import joined_messages, without_calls
+from .chat.writer import joined_messages
 from .events import Called, Ended, Errored, Event, Finished, Text, finish_reason_named, usage_in
 from .framing import CALL, Frame, Lines, Whole
 
 
 def read_request(body: Object, _path: str) -> Request:
-    conversation = OllamaConversation(body)
-    return Request(
-        model=as_text(body.get("model")),
-        tools=toolbox(conversation.declarations()),
-        wants_json=bool(body.get("format")),
-        is_stream=body.get("stream") is not False,
-    )
+    request = openai_request(OllamaConversation(body))
+    return replace(request, wants_json=bool(body.get("format")), is_stream=body.get("stream") is not False)
 
 
 class OllamaConversation(ChatConversation):
@@ -105,8 +101,8 @@ def _has_content(message: Object) -> bool:
 
 
 class OllamaBodyWriter(BodyWriter):
-    def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
-        return [without_calls(body.get("message"))]
+    def prose_of(self, body: Object) -> list[Object]:
+        return [without(body.get("message"), "tool_calls")]
 
     def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None:
         body["message"] = joined_messages(*earlier, as_dict(body.get("message")))
@@ -125,7 +121,7 @@ class StreamWriter(Writer):
 
     def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
         events = [frame.edited() for frame in frames if frame.has(Text)]
-        lines = [(event, without_calls(event["message"])) for event in events]
+        lines = [(event, without(event["message"], "tool_calls")) for event in events]
         return [self._line(event, message) for event, message in lines if _has_content(message)]
 
     def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
@@ -148,7 +144,7 @@ class StreamWriter(Writer):
             yield frame.with_event(event)
 
     def _line(self, like: Object, message: Object) -> Frame:
-        head = {"model": self.request.model} | {key: like[key] for key in ("model", "created_at") if key in like}
+        head = {"model": self.request.model} | only(like, "model", "created_at")
         return Frame(dumps(head | {"message": message, "done": False}).encode() + b"\n")
 
     def keep_alive(self, held: Frame | None) -> bytes:

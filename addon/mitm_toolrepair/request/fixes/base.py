@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, Flag, auto
+from functools import partial
 from typing import Any
 
-from ...common.settings import Settings
+from ...common.settings import Patterns, Settings
 from ...turn.model import Request
 from ...wire.conversation import Conversation
 from ..causes import Cause
@@ -15,8 +16,6 @@ from ..diagnosis import Diagnosis
 
 @dataclass(frozen=True)
 class Case:
-    """A fix is given this."""
-
     conversation: Conversation  # The fix edits it in place.
     request: Request  # This is as the agent sent it.
     target: Any = None  # For a fix that changes only what an error has pointed to.
@@ -31,11 +30,10 @@ class Cost(Enum):
 class Reach(Enum):
     """Says what a fix may change."""
 
-    SETTINGS = auto()  # Tools and parameters.
+    SETTINGS = auto()  # Tools, parameters and headers.
     HISTORY = auto()
     BOTH = auto()
     JSON = auto()  # Any part, in the format's own terms.
-    HEADERS = auto()
 
 
 class Scope(Enum):
@@ -47,7 +45,7 @@ class Scope(Enum):
     AHEAD = auto()  # The settings ask for it, so there is nothing to learn.
 
 
-class Guess(Enum):
+class Guess(Flag):
     """Guesses go in rounds. Providers that demand reasoning are lax about fields, and the others are strict."""
 
     HARMLESS = auto()
@@ -55,24 +53,25 @@ class Guess(Enum):
     LAX = auto()
 
 
-LOSSY_ROUNDS = (Guess.STRICT, Guess.LAX)
-EVERY_ROUND = tuple(Guess)
+Apply = Callable[[Case], None]
+LOSSY_ROUNDS = Guess.STRICT | Guess.LAX
+EVERY_ROUND = Guess.HARMLESS | LOSSY_ROUNDS
 
 
 @dataclass(frozen=True)
 class Fix:
     name: str
-    apply: Callable[[Case], None]
-    answers: tuple[Cause, ...] = ()
-    cost: Cost = Cost.HARMLESS
-    reach: Reach = Reach.SETTINGS
+    apply: Apply
+    answers: tuple[Cause, ...]
+    cost: Cost
+    reach: Reach
     widest_scope: Scope = Scope.MODEL
-    aim: Callable[[Diagnosis, Case], Iterable[Hashable]] | None = None  # Finds the targets of one that takes them.
+    aim: Callable[[Diagnosis, Case], Iterable[Hashable]] | None = None  # It finds the targets.
     rivals: tuple[str, ...] = ()  # It takes their place.
-    guessed_in: tuple[Guess, ...] = ()
+    guessed_in: Guess | None = None
     guessed_for: str = ""  # A pattern for the models; empty for all.
     guessed_at: Callable[[Case], Iterable[Hashable]] = lambda _: [None]
-    is_ahead: Callable[[Settings, str], bool] = lambda _settings, _model: False
+    ahead_for: Callable[[Settings], Patterns] = lambda _: ()  # These models get it unasked.
     suits: Callable[[Settings], bool] = lambda _: True
     logged_as: str = ""
 
@@ -90,15 +89,21 @@ class Fix:
         return self.widest_scope
 
     def is_guessed(self, guess: Guess, model: str) -> bool:
-        return guess in self.guessed_in and bool(re.search(self.guessed_for, model, re.IGNORECASE))
+        return bool(self.guessed_in and guess in self.guessed_in and re.search(self.guessed_for, model, re.I))
 
 
-def _declaring(cost: Cost) -> Callable[..., Callable[[Callable[[Case], None]], Fix]]:
-    def declare(name: str, *answers: Cause, **others: Any) -> Callable[[Callable[[Case], None]], Fix]:
-        return lambda apply: Fix(name, apply, answers, cost, **others)
+class Fixes(list[Fix]):
+    """Holds one module's fixes in their order. Its decorators take a name, causes and other fields."""
 
-    return declare
+    def __init__(self, reach: Reach) -> None:
+        self._reach = reach
+        self.harmless = partial(self._declare, Cost.HARMLESS)
+        self.lossy = partial(self._declare, Cost.LOSSY)
+        self.last_resort = partial(self._declare, Cost.LAST_RESORT)
 
+    def _declare(self, cost: Cost, name: str, *answers: Cause, **others: Any) -> Callable[[Apply], Apply]:
+        def add(apply: Apply) -> Apply:
+            self.append(Fix(name, apply, answers, cost, others.pop("reach", self._reach), **others))
+            return apply
 
-# Each makes a `Fix` of a function. They take its name, the causes that it answers, and its other fields.
-harmless, lossy, last_resort = _declaring(Cost.HARMLESS), _declaring(Cost.LOSSY), _declaring(Cost.LAST_RESORT)
+        return add

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ...common.jsonio import Json, Object, as_dict, as_list, as_text, dicts, dumps
+from ...common.jsonio import Json, Object, as_dict, as_list, as_text, dicts, dig, dumps, only, without
 from ..causes import ONLY_TEXT, Cause
 from ..diagnosis import Diagnosis, place_in
-from .base import EVERY_ROUND, Case, Reach, harmless, lossy
+from .base import EVERY_ROUND, Case, Fixes, Reach
 from .fields import complaint_of
 from .history import TOOL_IS_AVAILABLE
 
@@ -28,6 +28,7 @@ _URL = re.compile(r"\burls?\b", re.IGNORECASE)
 _IN_A_RESULT = re.compile(r"(?<!\.)\btool.(?:result|message|output)|\brole\W+tool", re.IGNORECASE)
 _TYPE = re.compile(r"\bimage/[\w+-]+")
 _SIZE = re.compile(r"exceed|large|big|dimension|size", re.IGNORECASE)
+fixes = Fixes(Reach.JSON)
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,11 @@ class _Part:
     @property
     def written(self) -> str:
         """Gives its JSON without the cache mark, which moves from turn to turn."""
-        return dumps({key: value for key, value in as_dict(self.item).items() if key != "cache_control"} or self.item)
+        return dumps(without(self.item, "cache_control") or self.item)
 
     @property
     def kind(self) -> str:
-        return as_text(as_dict(self.item).get("type"))
+        return as_text(dig(self.item, "type"))
 
     @property
     def is_image(self) -> bool:
@@ -57,7 +58,7 @@ def _parts_in(holder: Object, indexes: tuple[int, ...]) -> Iterator[_Part]:
     for key in _LISTS:
         for index, item in enumerate(as_list(holder.get(key))):
             yield _Part(holder, key, item, (*indexes, index))
-            if as_dict(item).get("type") == "tool_result" and len(indexes) == 1:
+            if dig(item, "type") == "tool_result" and len(indexes) == 1:
                 yield from _parts_in(item, (*indexes, index))
 
 
@@ -76,7 +77,7 @@ def _write_as_text(case: Case, parts: list[_Part], text_of: Callable[[_Part], st
             part.holder[part.key].remove(part.item)
             part.holder["content"] = f"{as_text(part.holder.get('content'))}\n{text_of(part)}".lstrip()
         else:
-            mark = {key: value for key, value in part.item.items() if key == "cache_control" and part.kind != "text"}
+            mark = {} if part.kind == "text" else only(part.item, "cache_control")
             part.holder[part.key][part.indexes[-1]] = case.conversation.text_item | {"text": text_of(part)} | mark
     for part in parts:  # Some servers take nothing but a string.
         items = dicts(part.holder[part.key])
@@ -117,23 +118,11 @@ def refused(diagnosis: Diagnosis, case: Case) -> list[int]:
     return [hash(image.written) for image in named[-1:]]
 
 
-@lossy("images", Cause.IMAGES, reach=Reach.JSON)
-def leave_out_all(case: Case) -> None:
-    """Replaces each image with a line which says that it was left out."""
-    _write_as_text(case, _images(case), lambda _: _BLIND)
-
-
-@lossy("image-refused", Cause.ONE_IMAGE, reach=Reach.JSON, aim=refused)
-def leave_out_refused(case: Case) -> None:
-    """Replaces an image that the provider refused with a line which says that it was left out."""
-    _write_as_text(case, [each for each in _images(case) if hash(each.written) == case.target], lambda _: _REFUSED)
-
-
 def names_references(diagnosis: Diagnosis, case: Case) -> list[None]:
     return [None] if "tool_reference" in unknown_kinds(diagnosis, case) else []
 
 
-@harmless("tool-reference", *_OF_CONTENT, reach=Reach.JSON, aim=names_references, guessed_in=EVERY_ROUND)
+@fixes.harmless("tool-reference", *_OF_CONTENT, aim=names_references, guessed_in=EVERY_ROUND)
 def write_references(case: Case) -> None:
     """Writes references to tools as text, and declares the tools that were deferred."""
     references = [part for part in _parts(case) if part.kind == "tool_reference"]
@@ -162,7 +151,7 @@ def _words_in(value: Json) -> Iterator[str]:
         yield from (words for inner in item.values() if isinstance(inner, dict | list) for words in _words_in(inner))
 
 
-@lossy("content-parts", *_OF_CONTENT, reach=Reach.JSON, aim=unknown_kinds)
+@fixes.lossy("content-parts", *_OF_CONTENT, aim=unknown_kinds)
 def write_parts(case: Case) -> None:
     """Writes a kind of content that the provider does not know as text, or as a line which says that it went."""
 
@@ -172,3 +161,15 @@ def write_parts(case: Case) -> None:
         return "\n".join(_words_in(part.item)) or _UNKNOWN.format(part.kind)
 
     _write_as_text(case, [part for part in _parts(case) if part.kind == case.target], text_of)
+
+
+@fixes.lossy("images", Cause.IMAGES)
+def leave_out_all(case: Case) -> None:
+    """Replaces each image with a line which says that it was left out."""
+    _write_as_text(case, _images(case), lambda _: _BLIND)
+
+
+@fixes.lossy("image-refused", Cause.ONE_IMAGE, aim=refused)
+def leave_out_refused(case: Case) -> None:
+    """Replaces an image that the provider refused with a line which says that it was left out."""
+    _write_as_text(case, [each for each in _images(case) if hash(each.written) == case.target], lambda _: _REFUSED)

@@ -9,7 +9,7 @@ from ...arguments.aliases import spelling
 from ...common.jsonio import Json, Object, dumps
 from ..causes import ONLY_ONE_OF, TOO_MANY, UNKNOWN_KEY, Cause
 from ..diagnosis import Diagnosis, place_in
-from .base import Case, Guess, Reach, harmless, lossy
+from .base import Case, Fixes, Guess, Reach
 
 Keys = tuple[str, ...]  # A path with no indexes, so that it holds for every message.
 
@@ -18,6 +18,7 @@ _LABELS = ("id", "name")  # A message can do without them.
 # What these hold is the agent's or the model's, whatever its keys are called.
 _OPAQUE = frozenset({"parameters", "input_schema", "parametersJsonSchema", "schema", "arguments", "args", "response"})
 _BLANKS: tuple[Json, ...] = (None, "", [], {})
+_OF_A_FIELD = (Cause.FIELD, Cause.PLACE)
 _DEEPEST = 8
 _ADVICE = re.compile(
     r"""(?:(?<![\w'"`.])(?:expected|use|instead|when|while|with|supported (?:values|parameters))\b|, value:)[^;\n]*""",
@@ -28,6 +29,7 @@ _NAMED = re.compile(
     r"""|(?:parameter|field|argument|property|key)s?:?(?= (\w+))|(\w+)(?= parameter)|^(\w+)(?::| is)""",
     re.MULTILINE,
 )
+fixes = Fixes(Reach.JSON)
 
 
 class Field(NamedTuple):
@@ -170,15 +172,7 @@ def _marked(case: Case, key: str) -> list[Object]:
     return [holder for _, holder in _holders(case.conversation.body) if isinstance(holder.get(key), dict)]
 
 
-@lossy(
-    "stray-fields",
-    Cause.FIELD,
-    Cause.PLACE,
-    reach=Reach.JSON,
-    aim=refused_fields,
-    guessed_in=(Guess.STRICT,),
-    guessed_at=optional_fields,
-)
+@fixes.lossy("stray-fields", *_OF_A_FIELD, aim=refused_fields, guessed_in=Guess.STRICT, guessed_at=optional_fields)
 def drop_field(case: Case) -> None:
     """Leaves out, shortens or renames a field that the provider does not take."""
     conversation, (keys, value, most) = case.conversation, case.target
@@ -200,7 +194,7 @@ def blank_fields(diagnosis: Diagnosis, case: Case) -> list[Field]:
     return [field for field in refused_fields(diagnosis, case) if field.value in [*map(dumps, _BLANKS)]]
 
 
-@harmless("empty-fields", Cause.FIELD, Cause.PLACE, reach=Reach.JSON, aim=blank_fields)
+@fixes.harmless("empty-fields", *_OF_A_FIELD, aim=blank_fields)
 def drop_blank_field(case: Case) -> None:
     """Leaves out a field wherever it is null or empty."""
-    drop_field.apply(case)
+    drop_field(case)

@@ -6,18 +6,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ...arguments.lenient import read_one
-from ...common.jsonio import dicts, dumps, encode, loads
-from ...turn.ids import Ids, has_own_form
+from ...common.jsonio import dicts, dumps, encode, loads, only
+from ...turn.ids import WITH_OWN_FORM, Ids
 from ...wire.conversation import ASSISTANT, TOOL, USER, Message, Part, PartKind
 from ...wire.events import is_object
 from ..causes import Cause
-from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, Reach, Scope, harmless, lossy
+from ..diagnosis import Diagnosis
+from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, Fixes, Reach, Scope
 
 NO_RESULT = "No result was recorded for this call. It may not have run."
 TOOL_IS_AVAILABLE = "The tool {} is available."
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
+fixes = Fixes(Reach.HISTORY)
 
 
 @dataclass(eq=False)
@@ -78,7 +80,7 @@ def _in_a_users_message(attachment: Part) -> Part:
 
 def result_as_text(result: Part, label: str) -> list[Part]:
     text = f"Error: {result.text}" if result.is_error else result.text
-    mark = {key: value for key, value in result.raw.items() if key == "cache_control"}
+    mark = only(result.raw, "cache_control")
     said = Part(PartKind.TEXT, label.replace("{text}", text), raw={"type": "text"} | mark if mark else {})
     return [said, *map(_in_a_users_message, result.attachments)]
 
@@ -108,9 +110,7 @@ def _hash_ids_unless(form: re.Pattern[str], case: Case) -> None:
     _map_ids(case, new_id)
 
 
-@harmless(
-    "past-arguments", Cause.PAST_ARGUMENTS, reach=Reach.HISTORY, widest_scope=Scope.CONVERSATION, guessed_in=EVERY_ROUND
-)
+@fixes.harmless("past-arguments", Cause.PAST_ARGUMENTS, widest_scope=Scope.CONVERSATION, guessed_in=EVERY_ROUND)
 def mend_arguments(case: Case) -> None:
     """Makes the arguments of past calls JSON objects."""
     conversation = case.conversation
@@ -128,9 +128,7 @@ def mend_arguments(case: Case) -> None:
             message.parts = [mended(part) if part.kind is PartKind.CALL else part for part in message.parts]
 
 
-@harmless(
-    "call-unanswered", Cause.PAIRING, reach=Reach.HISTORY, widest_scope=Scope.CONVERSATION, guessed_in=EVERY_ROUND
-)
+@fixes.harmless("call-unanswered", Cause.PAIRING, widest_scope=Scope.CONVERSATION, guessed_in=EVERY_ROUND)
 def answer_calls(case: Case) -> None:
     """Puts each result after its call, and says so where none was recorded."""
     messages = case.conversation.messages
@@ -150,7 +148,7 @@ def answer_calls(case: Case) -> None:
     case.conversation.messages = ordered
 
 
-@lossy("result-orphaned", Cause.PAIRING, reach=Reach.HISTORY, guessed_in=LOSSY_ROUNDS)
+@fixes.lossy("result-orphaned", Cause.PAIRING, guessed_in=LOSSY_ROUNDS)
 def quote_orphans(case: Case) -> None:
     """Turns results that have no call into marked text."""
     for orphan in pair_up(case.conversation.messages).orphans:
@@ -158,7 +156,7 @@ def quote_orphans(case: Case) -> None:
         orphan.role, orphan.parts, orphan.raw = USER, parts, {}
 
 
-@harmless("ids", reach=Reach.HISTORY, is_ahead=lambda _settings, model: has_own_form(model), logged_as="history-ids")
+@fixes.harmless("ids", ahead_for=lambda _: WITH_OWN_FORM, logged_as="history-ids")
 def trained_ids(case: Case) -> None:
     """Gives the call ids in the history the model's own form."""
     ids = Ids(case.request.model)
@@ -170,21 +168,19 @@ def trained_ids(case: Case) -> None:
     _map_ids(case, new_id)
 
 
-@harmless(
-    "call-id", Cause.CALL_ID, reach=Reach.HISTORY, rivals=("ids",), guessed_in=EVERY_ROUND, guessed_for="^(?!.*kimi)"
-)
+@fixes.harmless("call-id", Cause.CALL_ID, rivals=("ids",), guessed_in=EVERY_ROUND, guessed_for="^(?!.*kimi)")
 def plain_ids(case: Case) -> None:
     """Replaces call ids that were long, repeated or had unusual characters."""
     _hash_ids_unless(_PLAIN_ID, case)
 
 
-@lossy("call-id-short", Cause.CALL_ID_LENGTH, reach=Reach.HISTORY, rivals=("ids",))
+@fixes.lossy("call-id-short", Cause.CALL_ID_LENGTH, rivals=("ids",))
 def short_ids(case: Case) -> None:
     """Gives every call an id of nine letters and digits."""
     _hash_ids_unless(_SHORT_ID, case)
 
 
-@harmless("stored-response", reach=Reach.JSON)
+@fixes.harmless("stored-response", reach=Reach.JSON)
 def go_on_from_stored(case: Case) -> None:
     """Goes on from the response that the server has stored, and sends the calls that it does not have."""
     # A server takes a result only for a call that it has stored, or that comes before the result.
@@ -195,3 +191,21 @@ def go_on_from_stored(case: Case) -> None:
     given = {item.get("call_id") for item in items if "output" not in item}
     if missing := [call for call in map(loads, stored.calls) if call["call_id"] in answered - given]:
         body["input"] = missing + items
+
+
+def named_items(diagnosis: Diagnosis, _case: Case) -> list[str]:
+    return re.findall(r"[Ii]tem (?:with id )?['\"`]([\w-]+)['\"`]", diagnosis.message)[:1]
+
+
+@fixes.lossy("loose-item", Cause.LOOSE_ITEM, reach=Reach.JSON, aim=named_items)
+def loosen_item(case: Case) -> None:
+    """Leaves out an item, or the id of one, that the server does not have or that has lost its partner."""
+    # An item that is given whole needs no id. One that is only referred to, or that is reasoning, goes.
+    if case.request.server_keeps_history:
+        return
+    body, key = case.conversation.body, case.conversation.history_key
+    for item in [item for item in dicts(body.get(key)) if item.get("id") == case.target]:
+        if item.get("type") in ("reasoning", "item_reference"):
+            body[key].remove(item)
+        else:
+            del item["id"]

@@ -2,10 +2,10 @@
 
 from ...arguments.tools import FREE_TEXT_SCHEMA
 from ...common.jsonio import as_text, dumps_spaced, loads_or
-from ...common.settings import Settings, any_matches
+from ...common.settings import Settings
 from ...wire.conversation import SYSTEM, TOOL, USER, Declaration, Message, Part, PartKind
 from ..causes import Cause
-from .base import Case, Reach, lossy
+from .base import Case, Fixes, Reach
 from .history import result_as_text
 
 # This is the grammar of Hermes, which more open models know than any other.
@@ -21,6 +21,7 @@ To call a tool, write its name and arguments as JSON between these tags, and the
 </tool_call>
 The result comes in the next message, between <tool_response> tags. \
 Once you have what you need, answer the user in plain text."""
+fixes = Fixes(Reach.HISTORY)
 
 
 def can_be_read(settings: Settings) -> bool:
@@ -57,13 +58,7 @@ def history_as_text(messages: list[Message]) -> list[Message]:
     return written
 
 
-@lossy(
-    "tools-in-prompt",
-    Cause.TOOLS,
-    reach=Reach.HISTORY,
-    is_ahead=lambda settings, model: any_matches(settings.prompt_tools_models, model),
-    suits=can_be_read,
-)
+@fixes.lossy("tools-in-prompt", Cause.TOOLS, ahead_for=lambda given: given.prompt_tools_models, suits=can_be_read)
 def tools_in_prompt(case: Case) -> None:
     """Writes the tools into the system prompt, and past calls and results as text."""
     conversation = case.conversation

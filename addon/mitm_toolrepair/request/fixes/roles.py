@@ -5,11 +5,12 @@ from itertools import takewhile
 
 from ...wire.conversation import ASSISTANT, DEVELOPER, SYSTEM, TOOL, USER, Message, Part, PartKind, said
 from ..causes import Cause
-from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, Reach, harmless, last_resort, lossy
+from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, Fixes, Reach
 
 _INSTRUCTS = (SYSTEM, DEVELOPER)
 _FILLERS = {USER: "Continue.", ASSISTANT: "OK."}
 _NOTHING = "(empty)"
+fixes = Fixes(Reach.HISTORY)
 
 
 def _is_blank(part: Part) -> bool:
@@ -18,7 +19,7 @@ def _is_blank(part: Part) -> bool:
     return part.kind is PartKind.TEXT and not part.text.strip() and not part.signature
 
 
-@harmless("empty-content", Cause.EMPTY_CONTENT, reach=Reach.HISTORY, guessed_in=EVERY_ROUND)
+@fixes.harmless("empty-content", Cause.EMPTY_CONTENT, guessed_in=EVERY_ROUND)
 def drop_empty(case: Case) -> None:
     """Leaves out empty messages and blocks."""
     kept = []
@@ -34,7 +35,7 @@ def drop_empty(case: Case) -> None:
     case.conversation.messages = kept
 
 
-@harmless("role-developer", Cause.DEVELOPER_ROLE, reach=Reach.HISTORY, guessed_in=EVERY_ROUND)
+@fixes.harmless("role-developer", Cause.DEVELOPER_ROLE, guessed_in=EVERY_ROUND)
 def developer_as_system(case: Case) -> None:
     """Renames the developer role to system."""
     for message in case.conversation.messages:
@@ -42,7 +43,7 @@ def developer_as_system(case: Case) -> None:
             message.role = SYSTEM
 
 
-@lossy("role-system", Cause.SYSTEM_PLACE, reach=Reach.HISTORY, guessed_in=LOSSY_ROUNDS)
+@fixes.lossy("role-system", Cause.SYSTEM_PLACE, guessed_in=LOSSY_ROUNDS)
 def one_system_message(case: Case) -> None:
     """Joins the leading system messages, and makes later ones the user's."""
     # A late one stays where it is: at the top, each new one would change the whole prefix.
@@ -57,11 +58,11 @@ def one_system_message(case: Case) -> None:
     case.conversation.messages = merged + [message for message in rest if message.parts or message.role != USER]
 
 
-@last_resort("system-as-user", Cause.SYSTEM_ROLE, reach=Reach.HISTORY)
+@fixes.last_resort("system-as-user", Cause.SYSTEM_ROLE)
 def system_as_user(case: Case) -> None:
     """Puts the system prompt before the user's first words."""
     conversation = case.conversation
-    one_system_message.apply(case)
+    one_system_message(case)
     if not conversation.messages or conversation.messages[0].role != SYSTEM:
         return
     system, *rest = conversation.messages
@@ -75,7 +76,7 @@ def system_as_user(case: Case) -> None:
         conversation.body.pop(key, None)
 
 
-@lossy("role-order", Cause.ROLE_ORDER, reach=Reach.HISTORY, guessed_in=LOSSY_ROUNDS)
+@fixes.lossy("role-order", Cause.ROLE_ORDER, guessed_in=LOSSY_ROUNDS)
 def alternate(case: Case) -> None:
     """Adds short messages, so that the user and the model take turns."""
     # A user speaks first, and the model between any two turns of a user or a tool.

@@ -6,18 +6,19 @@ from copy import deepcopy
 
 from ...arguments.judge import TYPE_NAMES
 from ...arguments.schema import resolve
-from ...common.jsonio import Json, Object, as_dict, as_list, as_text, dicts, dumps
-from ...common.settings import any_matches
+from ...common.jsonio import Json, Object, as_dict, as_list, as_text, dicts, dig, dumps, without
 from ..causes import Cause
 from ..walk import DEFINITIONS, UNIONS, nodes
-from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, harmless, last_resort, lossy
+from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, Fixes, Reach
 
 _MOST_INLINED = 200  # References in one schema. Each may hold more, so without a bound the size could explode.
 _CORE = frozenset({"type", "description", "properties", "required", "items", "enum", "anyOf"})
 _SAYS_NOTHING = frozenset({"$schema", "$id", "$comment", "title", *DEFINITIONS})
 _OPENAPI = _CORE | {"format", "title", "nullable", "default", "example", "pattern", "minimum", "maximum"}
 _OPENAPI |= {"minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties", "propertyOrdering"}
+_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]?|.", re.DOTALL)
 _EXOTIC_PATTERN = re.compile(r"\(\?[=!<]|\\[pPb1-9]")
+fixes = Fixes(Reach.SETTINGS)
 
 
 def _roots(case: Case) -> list[Object]:
@@ -79,7 +80,7 @@ def _inline_references(root: Object, *, everywhere: bool) -> None:
 def standalone(root: Object) -> Object:
     """Writes out every reference, so that the schema can stand inside another."""
     _inline_references(root, everywhere=True)
-    return {key: value for key, value in root.items() if key not in _SAYS_NOTHING}
+    return without(root, *_SAYS_NOTHING)
 
 
 def _flatten(node: Object, root: Object, depth: int = 0) -> None:
@@ -120,7 +121,7 @@ def _usual_properties(node: Object) -> None:
     for name, field in properties.items():
         if isinstance(field, bool):
             properties[name] = {} if field else {"description": "Do not give this field."}
-        elif as_dict(field).get("required") is True and name not in as_list(node.get("required")):
+        elif dig(field, "required") is True and name not in as_list(node.get("required")):
             node["required"] = [*as_list(node.get("required")), name]
     for key in UNIONS:
         if isinstance(node.get(key), list):
@@ -132,7 +133,31 @@ def _is_openapi(node: Object) -> bool:
     return all(isinstance(value, str) for value in values) and node.keys() <= _OPENAPI
 
 
-@harmless("schema-json", Cause.SCHEMA_DIALECT, guessed_in=EVERY_ROUND)
+def unanchored(pattern: str) -> str | None:
+    """Gives the pattern without its anchors, or None if it means too much else without them."""
+    pieces = _PIECE.findall(pattern)
+    inner = pieces[1:] if pieces[:1] == ["^"] else pieces
+    inner = inner[:-1] if inner[-1:] == ["$"] else inner
+    if "^" in inner or "$" in inner:
+        return None
+    if len(inner) < len(pieces) and ("|" in inner or not inner):
+        return None
+    return "".join(inner)
+
+
+@fixes.harmless("anchors", ahead_for=lambda given: given.anchor_models, logged_as="schema-anchors")
+def remove_anchors(case: Case) -> None:
+    """Removes regex anchors from the request's schemas."""
+    conversation = case.conversation
+    for schema in (*(tool.schema for tool in conversation.declarations()), *conversation.output_schemas()):
+        for node in nodes(schema):
+            if isinstance(node.get("pattern"), str):
+                node["pattern"] = unanchored(node["pattern"])
+                if node["pattern"] is None:
+                    del node["pattern"]
+
+
+@fixes.harmless("schema-json", Cause.SCHEMA_DIALECT, guessed_in=EVERY_ROUND)
 def full_json_schema(case: Case) -> None:
     """Sends schemas in the field that takes all of JSON Schema."""
     key = case.conversation.full_schema_key
@@ -146,7 +171,7 @@ def full_json_schema(case: Case) -> None:
                     node["type"] = node["type"].lower()
 
 
-@harmless("schema-root", Cause.SCHEMA_ROOT, guessed_in=EVERY_ROUND)
+@fixes.harmless("schema-root", Cause.SCHEMA_ROOT, guessed_in=EVERY_ROUND)
 def plain_roots(case: Case) -> None:
     """Makes each schema one plain object."""
     for tool in case.conversation.declarations():
@@ -160,14 +185,14 @@ def plain_roots(case: Case) -> None:
             root |= {"type": "object", "properties": as_dict(root.get("properties"))}
 
 
-@harmless("schema-refs", Cause.SCHEMA_REFERENCE, guessed_in=EVERY_ROUND)
+@fixes.harmless("schema-refs", Cause.SCHEMA_REFERENCE, guessed_in=EVERY_ROUND)
 def inline_references(case: Case) -> None:
     """Writes out references."""
     for root in _roots(case):
         _inline_references(root, everywhere=False)
 
 
-@harmless("schema-unions", Cause.SCHEMA_UNION, guessed_in=EVERY_ROUND, guessed_for="^(?!.*gemini)")
+@fixes.harmless("schema-unions", Cause.SCHEMA_UNION, guessed_in=EVERY_ROUND, guessed_for="^(?!.*gemini)")
 def types_into_branches(case: Case) -> None:
     """Moves types into the branches of anyOf."""
     for root in _roots(case):
@@ -179,7 +204,7 @@ def types_into_branches(case: Case) -> None:
                         branch.setdefault("type", kind)
 
 
-@harmless("schema-forms", Cause.SCHEMA_FORM, guessed_in=EVERY_ROUND)
+@fixes.harmless("schema-forms", Cause.SCHEMA_FORM, guessed_in=EVERY_ROUND)
 def usual_forms(case: Case) -> None:
     """Writes schemas in the forms that every server reads."""
     keeps_case = bool(case.conversation.full_schema_key)
@@ -197,7 +222,7 @@ def usual_forms(case: Case) -> None:
         _usual_properties(node)
 
 
-@lossy("schema-patterns", Cause.SCHEMA_PATTERN, rivals=("anchors",), guessed_in=LOSSY_ROUNDS)
+@fixes.lossy("schema-patterns", Cause.SCHEMA_PATTERN, rivals=("anchors",), guessed_in=LOSSY_ROUNDS)
 def describe_patterns(case: Case) -> None:
     """Moves patterns that a server cannot compile into descriptions."""
     for node in _all_nodes(case):
@@ -206,7 +231,7 @@ def describe_patterns(case: Case) -> None:
             _move_to_description(node, "pattern")
 
 
-@lossy("schema-enums", Cause.SCHEMA_ENUM, guessed_in=LOSSY_ROUNDS)
+@fixes.lossy("schema-enums", Cause.SCHEMA_ENUM, guessed_in=LOSSY_ROUNDS)
 def describe_enums(case: Case) -> None:
     """Moves enums with a slash or a blank into descriptions."""
     for node in _all_nodes(case):
@@ -214,7 +239,7 @@ def describe_enums(case: Case) -> None:
             _move_to_description(node, "enum")
 
 
-@lossy("schema-required", Cause.SCHEMA_REQUIRED, guessed_in=LOSSY_ROUNDS)
+@fixes.lossy("schema-required", Cause.SCHEMA_REQUIRED, guessed_in=LOSSY_ROUNDS)
 def describe_required(case: Case) -> None:
     """Moves required fields that a schema does not define into its description."""
     for node in _all_nodes(case):
@@ -224,7 +249,7 @@ def describe_required(case: Case) -> None:
             _describe(node, f"(required: {dumps(undefined)})")
 
 
-@lossy("schema-strict", Cause.STRICT_MODE, guessed_in=LOSSY_ROUNDS)
+@fixes.lossy("schema-strict", Cause.STRICT_MODE, guessed_in=LOSSY_ROUNDS)
 def not_strict(case: Case) -> None:
     """Turns strict mode off."""
     for tool in case.conversation.declarations():
@@ -232,7 +257,7 @@ def not_strict(case: Case) -> None:
             tool.holder["strict"] = False
 
 
-@last_resort("schema-keywords", Cause.SCHEMA_KEYWORD)
+@fixes.last_resort("schema-keywords", Cause.SCHEMA_KEYWORD)
 def core_keywords(case: Case) -> None:
     """Moves all but the core keywords of schemas into descriptions."""
     for root in _roots(case):
@@ -250,32 +275,3 @@ def core_keywords(case: Case) -> None:
                     del node[key]
                 elif key not in _CORE or (key == "enum" and not all(isinstance(v, str) for v in as_list(node[key]))):
                     _move_to_description(node, key)
-
-
-_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]?|.", re.DOTALL)
-
-
-def unanchored(pattern: str) -> str | None:
-    """Gives the pattern without its anchors, or None if it means too much else without them."""
-    pieces = _PIECE.findall(pattern)
-    inner = pieces[1:] if pieces[:1] == ["^"] else pieces
-    inner = inner[:-1] if inner[-1:] == ["$"] else inner
-    if "^" in inner or "$" in inner:
-        return None
-    if len(inner) < len(pieces) and ("|" in inner or not inner):
-        return None
-    return "".join(inner)
-
-
-@harmless(
-    "anchors", is_ahead=lambda settings, model: any_matches(settings.anchor_models, model), logged_as="schema-anchors"
-)
-def remove_anchors(case: Case) -> None:
-    """Removes regex anchors from the request's schemas."""
-    conversation = case.conversation
-    for schema in (*(tool.schema for tool in conversation.declarations()), *conversation.output_schemas()):
-        for node in nodes(schema):
-            if isinstance(node.get("pattern"), str):
-                node["pattern"] = unanchored(node["pattern"])
-                if node["pattern"] is None:
-                    del node["pattern"]

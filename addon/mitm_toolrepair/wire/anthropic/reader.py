@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...common.jsonio import Json, Object, as_dict, as_text, dumps, numbered
+from ...common.jsonio import Json, Object, as_dict, as_text, dig, dumps, numbered
 from ...turn.model import TEXT, Call
 from .. import events as wire
 from ..api import Reader
@@ -115,7 +115,7 @@ class StreamReader(Reader):
         self._is_in_message = "message_start" in self._seen and "message_delta" not in self._seen
         match kind:
             case "message_start":
-                usage = as_dict(event.get("message")).get("usage")
+                usage = dig(event, "message", "usage")
                 return [MISPLACED] if is_repeat else _stop_and_usage({}, self._with_earlier(usage))
             case "message_delta":
                 return _stop_and_usage(as_dict(event.get("delta")), self._with_earlier(event.get("usage")))

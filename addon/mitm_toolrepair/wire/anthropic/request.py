@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...arguments.tools import Tool
-from ...common.jsonio import Json, Object, as_dict, as_int, as_text, dicts
+from ...common.jsonio import Json, Object, as_dict, as_int, as_text, dicts, dig, without
 from ...turn.model import Request
 from ..api import CALL_ID, MOST_TOKENS, Sample, asks_for_json, toolbox
 from ..content import (
@@ -49,7 +49,7 @@ def _offered(body: Object) -> list[Object]:
 
 
 def read_request(body: Object, path: str) -> Request:
-    conversation, vertex = AnthropicConversation(body), VERTEX_PATH.search(path)
+    vertex = VERTEX_PATH.search(path)
     choice = as_dict(body.get("tool_choice"))
     allowed = {"none": frozenset[str](), "tool": frozenset([as_text(choice.get("name"))])}
     offered = _offered(body)
@@ -58,7 +58,6 @@ def read_request(body: Object, path: str) -> Request:
         model=as_text(body.get("model")) or (vertex["model"] if vertex else ""),
         tools=toolbox((Declaration(tool, "input_schema") for tool in offered if _is_custom(tool)), built_in),
         allowed=allowed.get(as_text(choice.get("type"))),
-        must_call=conversation.forced is not None,
         allows_parallel_calls=not choice.get("disable_parallel_tool_use"),
         wants_json=asks_for_json(_output_format(body)),
         is_stream=bool(body.get("stream")),
@@ -69,7 +68,7 @@ def read_request(body: Object, path: str) -> Request:
 
 
 def _output_format(body: Object) -> Object:
-    return as_dict(as_dict(body.get("output_config")).get("format") or body.get("output_format"))
+    return as_dict(dig(body, "output_config", "format") or body.get("output_format"))
 
 
 def _part(block: Object) -> Part:
@@ -161,7 +160,7 @@ class AnthropicConversation(Conversation):
         return as_text(choice.get("name")) if choice.get("type") in ("any", "tool") else None
 
     def force(self, name: str | None) -> None:
-        others = {key: value for key, value in as_dict(self.body.get("tool_choice")).items() if key != "name"}
+        others = without(self.body.get("tool_choice"), "name")
         choice = {"type": "tool", "name": name} if name else {"type": "auto" if name is None else "any"}
         self.body["tool_choice"] = others | choice
 

@@ -3,13 +3,14 @@
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...common.jsonio import Json, Object, as_dict, as_text, numbered
+from ...common.jsonio import Json, Object, as_dict, as_text, dicts
 from ...turn.model import Call, FinishReason, Request
 from ..api import BodyWriter, Ending, Writer
 from ..events import Closed, OfAPart, Opened, Text
-from ..framing import Frame, calls_in, join, sse
+from ..framing import Frame, calls_in, join, split_at_end, sse
 from .reader import PROSE, REASONING, is_call
 
+_OWN_PART = -1  # It stands for a block that toolrepair has made.
 _REASONS = {FinishReason.TOOLS: "tool_use", FinishReason.PLAIN: "end_turn"}
 
 
@@ -28,12 +29,11 @@ def _event(kind: str, **fields: Json) -> Frame:
 
 
 class AnthropicBodyWriter(BodyWriter):
-    def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
-        return [block for block in self._blocks(body, dropped_parts) if not is_call(block)]
+    def prose_of(self, body: Object) -> list[Object]:
+        return [block for block in self._blocks(body) if not is_call(block)]
 
     def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None:
-        own = self._blocks(body, ending.dropped_parts)
-        kept = [block for block in own if ending.calls is None or not is_call(block)]
+        kept = self._blocks(body) if ending.calls is None else self.prose_of(body)
         calls = [_tool_use(call, call.value if call.arguments else {}) for call in ending.calls or []]
         blocks = [*earlier, *kept, {"type": "text", "text": ending.notice}, *calls]
         body["content"] = [block for block in blocks if not _is_empty(block)]
@@ -41,9 +41,9 @@ class AnthropicBodyWriter(BodyWriter):
             body["stop_reason"] = _REASONS[ending.finish_reason]
         ending.add_usage(body.get("usage"), "output_tokens")
 
-    def _blocks(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
-        blocks = [block for part, block in numbered(body.get("content")) if part not in dropped_parts]
-        return [block for block in blocks if not (self.omits_signed_reasoning and block.get("type") in REASONING)]
+    def _blocks(self, body: Object) -> list[Object]:
+        omitted = REASONING if self.omits_signed_reasoning else ()
+        return [block for block in dicts(body.get("content")) if block.get("type") not in omitted]
 
 
 class StreamWriter(Writer):
@@ -64,22 +64,18 @@ class StreamWriter(Writer):
 
     def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
         dropped = dropped_parts | calls_in(frames)
-        inner = [frame for frame in frames if frame.edited().get("type") not in ("message_stop", "error")]
+        inner, _ = split_at_end(frames)
         written = [each for frame in inner for each in self._write(frame, dropped)] + self._stop_block()
         self._starts, self._deltas = {}, []
         return written
 
     def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
         dropped = ending.dropped_parts if ending.calls is None else ending.dropped_parts | calls_in(frames)
-        kinds = [frame.edited().get("type") for frame in frames]
-        end = kinds.index("message_stop") if "message_stop" in kinds else len(frames)
-        written = [each for frame in frames[:end] for each in self._write(frame, dropped)]
-        written += self._stop_block()
-        written += self._additions(ending)
-        written += self._message_deltas(ending)
-        if end == len(frames):
-            return [*written, _event("message_stop")]
-        return [*written, _named(frames[end], "message_stop"), *(frame for frame in frames[end + 1 :])]
+        inner, last = split_at_end(frames)
+        written = [each for frame in inner for each in self._write(frame, dropped)]
+        written += (*self._additions(ending), *self._stop_block(), *self._message_deltas(ending))
+        written.append(_named(last[0], "message_stop") if last else _event("message_stop"))
+        return [*written, *last[1:]]
 
     def _write(self, frame: Frame, dropped: frozenset[int]) -> list[Frame]:
         event = frame.edited()
@@ -135,19 +131,19 @@ class StreamWriter(Writer):
         self._open_part, self._index = None, self._index + 1
         return [_event("content_block_stop", index=self._index - 1)]
 
+    def _own_block(self, start: Object) -> list[Frame]:
+        written = [*self._missing_start(), *self._stop_block()]
+        self._open_part = _OWN_PART
+        return [*written, _event("content_block_start", index=self._index, content_block=start)]
+
+    def _delta(self, kind: str, **fields: str) -> Frame:
+        return _event("content_block_delta", index=self._index, delta={"type": kind, **fields})
+
     def _additions(self, ending: Ending) -> Iterator[Frame]:
         if ending.notice:
-            yield from self._whole_block({"type": "text", "text": ""}, [{"type": "text_delta", "text": ending.notice}])
-        for call in ending.calls or []:
-            delta = {"type": "input_json_delta", "partial_json": call.arguments}
-            yield from self._whole_block(_tool_use(call, {}), [delta])
-
-    def _whole_block(self, start: Object, deltas: list[Object]) -> Iterator[Frame]:
-        yield from self._missing_start()
-        yield _event("content_block_start", index=self._index, content_block=start)
-        yield from (_event("content_block_delta", index=self._index, delta=delta) for delta in deltas)
-        yield _event("content_block_stop", index=self._index)
-        self._index += 1
+            yield from self._own_block({"type": "text", "text": ""})
+            yield self._delta("text_delta", text=ending.notice)
+        yield from (Frame(self.grow_call(call, None)) for call in ending.calls or [])
 
     def _message_deltas(self, ending: Ending) -> Iterator[Frame]:
         stop = {"stop_reason": _REASONS[ending.finish_reason]} if ending.finish_reason else {}
@@ -160,16 +156,11 @@ class StreamWriter(Writer):
             yield _event("message_delta", delta=stop | {"stop_sequence": None}, usage=usage)
 
     def grow_call(self, call: Call, had: str | None) -> bytes:
-        written = []
-        if had is None:
-            written = [*self._missing_start(), *self._stop_block()]
-            written.append(_event("content_block_start", index=self._index, content_block=_tool_use(call, {})))
-        delta = {"type": "input_json_delta", "partial_json": call.arguments[len(had or "") :]}
-        return join([*written, _event("content_block_delta", index=self._index, delta=delta)])
+        start = self._own_block(_tool_use(call, {})) if had is None else []
+        return join([*start, self._delta("input_json_delta", partial_json=call.arguments[len(had or "") :])])
 
     def end_call(self, call: Call) -> bytes:
-        self._index += 1
-        return _event("content_block_stop", index=self._index - 1).raw
+        return join(self._stop_block())
 
     def keep_alive(self, held: Frame | None) -> bytes:
         return _event("ping").raw

@@ -4,26 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
-from ...common.jsonio import Json, Object, as_dict, as_int, as_text, dicts, loads_or, numbered
+from ...common.jsonio import Json, Object, as_dict, as_int, as_text, dicts, dig, loads_or, numbered
 from ...turn.model import TEXT, Call, FinishReason
 from .. import events as wire
 from ..api import Reader
-from ..events import (
-    NORMAL_FORM,
-    CallPiece,
-    Event,
-    Irregular,
-    Path,
-    Text,
-    as_json_text,
-    finish_reason_named,
-    is_object,
-    join_arguments,
-    text_at,
-    usage_in,
-)
+from ..events import CallPiece, Event, Path, Text, as_json_text, text_at
 
-SCRAMBLED = Irregular("call-deltas", "put malformed tool-call deltas back together")
+SCRAMBLED = wire.Irregular("call-deltas", "put malformed tool-call deltas back together")
 
 
 @dataclass(eq=False)
@@ -38,11 +25,11 @@ class PartialCall:
 
     @property
     def arguments(self) -> str:
-        return join_arguments(self.fragments)
+        return wire.join_arguments(self.fragments)
 
     @property
     def is_complete(self) -> bool:
-        return bool(self.fragments) and self.fragments[-1].rstrip()[-1:] in "}" and is_object(self.arguments)
+        return bool(self.fragments) and self.fragments[-1].rstrip()[-1:] in "}" and wire.is_object(self.arguments)
 
     @property
     def call(self) -> Call:
@@ -73,7 +60,7 @@ class Assembler:
             elif name or call_id or not self._is_at(index, call):
                 yield SCRAMBLED
             elif entry.get("id") is not None:
-                yield NORMAL_FORM
+                yield wire.NORMAL_FORM
             if call in touched or not isinstance(given, str | None):
                 yield SCRAMBLED
             touched.append(call)
@@ -123,7 +110,7 @@ _OTHER_OUTPUT = ("refusal", "audio", "images", "executed_tools")
 
 
 def finish_reason_of(reason: Json) -> FinishReason:
-    return finish_reason_named(as_text(reason), "tool_calls")
+    return wire.finish_reason_named(as_text(reason), "tool_calls")
 
 
 def _is_signed(value: Json) -> bool:
@@ -148,7 +135,7 @@ def _read_message(message: Object, at: Path) -> Iterator[Event]:
 
 
 def _usage(event: Object) -> list[Event]:
-    return usage_in(event.get("usage"), ["prompt_tokens"], ["completion_tokens"])
+    return wire.usage_in(event.get("usage"), ["prompt_tokens"], ["completion_tokens"])
 
 
 def _only_text(event: Object) -> Text | None:
@@ -217,7 +204,7 @@ class StreamReader(Reader):
         entries = dicts(delta.get("tool_calls"))
         is_late = as_int(entry.get("index")) in self._finishes
         # Some servers put calls only in a closing copy of the message.
-        misplaced = [] if entries or self._assembler.calls else dicts(as_dict(entry.get("message")).get("tool_calls"))
+        misplaced = [] if entries or self._assembler.calls else dicts(dig(entry, "message", "tool_calls"))
         if entries or misplaced:
             yield from self._assembler.add(entries or misplaced)
             if misplaced or is_late:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
-from ...common.jsonio import Json, Object, as_dict, as_int, as_list, as_text, dicts, dumps
+from ...common.jsonio import Json, Object, as_dict, as_int, as_list, as_text, dicts, dig, dumps, without
 from ...turn.model import Request
-from ..api import CALL_ID, MOST_TOKENS, Sample, asks_for_json, has_mcp_server, toolbox
+from ..api import CALL_ID, MOST_TOKENS, Sample, asks_for_json, openai_request
 from ..content import content_of, content_parts, lay_over, result_part, with_result_text
 from ..conversation import TOOL, Conversation, Declaration, Message, Part, PartKind, name_of
 
@@ -15,24 +15,17 @@ _DETAILS = "reasoning_details"  # OpenRouter's form, which holds the signatures.
 def _allowed(choice: Json) -> frozenset[str] | None:
     if not isinstance(choice, dict):
         return frozenset() if choice == "none" else None
-    names = set(map(name_of, dicts(as_dict(choice.get("allowed_tools")).get("tools")) or [choice])) - {""}
+    names = set(map(name_of, dicts(dig(choice, "allowed_tools", "tools")) or [choice])) - {""}
     return frozenset(names) if names or choice.get("type") == "none" else None
 
 
 def read_request(body: Object, _path: str) -> Request:
-    conversation = ChatConversation(body)
-    return Request(
-        model=as_text(body.get("model")),
-        tools=toolbox(conversation.declarations()),
-        allowed=_allowed(body.get("tool_choice")),
-        must_call=conversation.forced is not None,
-        allows_parallel_calls=body.get("parallel_tool_calls") is not False,
-        choices=as_int(body.get("n"), 1),
-        wants_json=asks_for_json(body.get("response_format")),
-        is_stream=bool(body.get("stream")),
-        has_stop_sequences=bool(body.get("stop")),
-        server_runs_tools=has_mcp_server(body.get("tools")),
-    )
+    request = openai_request(ChatConversation(body))
+    request.allowed = _allowed(body.get("tool_choice"))
+    request.choices = as_int(body.get("n"), 1)
+    request.wants_json = asks_for_json(body.get("response_format"))
+    request.has_stop_sequences = bool(body.get("stop"))
+    return request
 
 
 def _is_flat(tool: Object) -> bool:
@@ -45,7 +38,7 @@ def _detail(raw: Object) -> Part:
 
 
 def _signature(call: Object) -> str:
-    return as_text(as_dict(as_dict(call.get("extra_content")).get("google")).get("thought_signature"))
+    return as_text(dig(call, "extra_content", "google", "thought_signature"))
 
 
 class ChatConversation(Conversation):
@@ -133,17 +126,6 @@ class ChatConversation(Conversation):
     def answer_by(self, schema: Object) -> None:
         self.body["response_format"] = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema}}
 
-    @property
-    def forced(self) -> str | None:
-        choice = self.body.get("tool_choice")
-        return "" if choice in ("required", "any") else name_of(as_dict(choice)) or None
-
-    def force(self, name: str | None) -> None:
-        if name:
-            self.body["tool_choice"] = {"type": "function", "function": {"name": name}}
-        else:
-            self.body["tool_choice"] = "auto" if name is None else "required"
-
     def thoughts_to_return(self, reasoning: str, signed: Sequence[Object]) -> list[Part]:
         """Some providers demand it and some refuse it, so the agent's own habit decides."""
         if all(part.raw for part in self.parts(PartKind.THOUGHT)):
@@ -156,9 +138,7 @@ class ChatConversation(Conversation):
 
 
 def _set_or_remove(raw: Object, key: str, value: Json) -> Object:
-    if value:
-        return raw | {key: value}
-    return {name: item for name, item in raw.items() if name != key}
+    return raw | {key: value} if value else without(raw, key)
 
 
 def _call(part: Part) -> Object:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...common.jsonio import Json, Object, as_dict, as_text, dicts
+from ...common.jsonio import Json, Object, as_dict, as_text, dicts, only, without
 from ...turn.model import Call, FinishReason, Request
 from ..api import BodyWriter, Ending, Writer
 from ..events import CallPiece, Ended, Finished, Text
@@ -15,7 +15,7 @@ _TOKEN_KEYS = ("completion_tokens", "total_tokens")
 
 
 def _entry(call: Call) -> Object:
-    original = {key: value for key, value in as_dict(call.original).items() if key != "custom"}
+    original = without(call.original, "custom")
     if call.is_free_text:
         original.pop("function", None)
         return original | {"id": call.id, "type": "custom", "custom": {"name": call.name, "input": call.arguments}}
@@ -41,10 +41,6 @@ def joined_messages(*messages: Object) -> Object:
     return joined
 
 
-def without_calls(message: Json) -> Object:
-    return {key: value for key, value in as_dict(message).items() if key != "tool_calls"}
-
-
 def _remove_signatures(message: Object) -> bool:
     """Says whether it had any. Google's belongs to a call and not to the reasoning, and the call needs it."""
     removed = [message.pop(key, None) for key in SIGNATURES]
@@ -54,8 +50,8 @@ def _remove_signatures(message: Object) -> bool:
 
 
 class ChatBodyWriter(BodyWriter):
-    def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
-        return [without_calls(entry.get("message")) for entry in dicts(body.get("choices"))]
+    def prose_of(self, body: Object) -> list[Object]:
+        return [without(entry.get("message"), "tool_calls") for entry in dicts(body.get("choices"))]
 
     def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None:
         entries = dicts(body.get("choices"))
@@ -71,7 +67,7 @@ class ChatBodyWriter(BodyWriter):
             return
         caller = next((entry for entry in entries if entry["message"].get("tool_calls")), entries[0])
         for entry in entries:
-            entry["message"] = without_calls(entry["message"])
+            entry["message"] = without(entry["message"], "tool_calls")
         message = caller["message"] = joined_messages(caller["message"], {"content": ending.notice})
         calls = list(map(_entry, ending.calls))
         if any("index" in call for call in calls):
@@ -98,7 +94,7 @@ class StreamWriter(Writer):
         """Clients refuse a second id, and add a second role to the first. Says whether the chunk had to change."""
         entries = dicts(event.get("choices"))
         if entries and not self._head:
-            self._head = {"object": "chat.completion.chunk"} | {key: event[key] for key in _HEAD_KEYS if key in event}
+            self._head = {"object": "chat.completion.chunk"} | only(event, *_HEAD_KEYS)
         if not self._began_elsewhere:
             return False
         deltas = [as_dict(entry.get("delta")) for entry in entries]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...common.jsonio import Object, as_dict, as_text, dicts, dumps, numbered
+from ...common.jsonio import Object, as_dict, as_text, dicts, dig, dumps, numbered
 from ...turn.model import TEXT, UNPARSED, Call, FinishReason, Request
 from .. import events as wire
 from ..api import BodyWriter, Ending, Reader, Writer
@@ -16,8 +16,8 @@ _UNPARSED = re.compile(r"(?is)(?:malformed function call|unexpected tool call):\
 
 def unwrapped(event: Object) -> tuple[Object, Path]:
     if isinstance(event.get("response"), dict):
-        return (event["response"], ("response",))
-    return (event, ())
+        return event["response"], ("response",)
+    return event, ()
 
 
 def whole_call(part: Object) -> Object:
@@ -37,10 +37,10 @@ class GeminiReader(Reader):
         reply, root = unwrapped(event)
         output_keys = ["candidatesTokenCount", "thoughtsTokenCount"]
         events = usage_in(reply.get("usageMetadata"), ["promptTokenCount"], output_keys)
-        if as_dict(reply.get("promptFeedback")).get("blockReason"):
+        if dig(reply, "promptFeedback", "blockReason"):
             events.append(wire.Finished(FinishReason.REFUSED))
         for place, candidate in numbered(reply.get("candidates")):
-            for position, part in numbered(as_dict(candidate.get("content")).get("parts")):
+            for position, part in numbered(dig(candidate, "content", "parts")):
                 events += self._read_part(part, (*root, "candidates", place, "content", "parts", position, "text"))
             events += self._read_finish(candidate, (*root, "candidates", place, "finishMessage"))
         return events
@@ -81,7 +81,7 @@ def _candidates(event: Object) -> list[Object]:
 
 
 def _parts(candidate: Object) -> list[Object]:
-    return dicts(as_dict(candidate.get("content")).get("parts"))
+    return dicts(dig(candidate, "content", "parts"))
 
 
 def _prose(event: Object) -> list[Object]:
@@ -103,7 +103,7 @@ def _edit(event: Object, ending: Ending, earlier: Sequence[Object] = (), *, is_l
 
 
 class GeminiBodyWriter(BodyWriter):
-    def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
+    def prose_of(self, body: Object) -> list[Object]:
         return _prose(body)
 
     def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None:
@@ -138,7 +138,7 @@ class StreamWriter(Writer):
             return [self._framed(frame)]
         event = frame.edited()
         _edit(event, ending, is_last=is_last)
-        if event == (frame.event or {}):
+        if event == frame.event:
             return [self._framed(frame)]
         candidates = _candidates(event)
         if candidates and all(_parts(each) == _NOTHING and each.keys() <= {"index", "content"} for each in candidates):

@@ -41,7 +41,6 @@ def read_request(wrapper: Object, path: str) -> Request:
         model=(found and found["model"]) or as_text(wrapper.get("model")),
         tools=toolbox(conversation.declarations()),
         allowed=frozenset() if as_text(calling.get("mode")).upper() == "NONE" else names,
-        must_call=conversation.forced is not None,
         choices=as_int(_get(body, "generationConfig", "candidateCount"), 1),
         wants_json=_get(body, "generationConfig", "responseMimeType") == "application/json",
         has_stop_sequences=bool(_get(body, "generationConfig", "stopSequences")),
@@ -88,16 +87,9 @@ def _raw(part: Part) -> Object:
 class GeminiConversation(Conversation):
     history_key = "contents"
     essential_fields = Conversation.essential_fields.union(
-        (
-            "parts",
-            "systemInstruction",
-            "functionDeclarations",
-            "functionCall",
-            "functionResponse",
-            "parameters",
-            "args",
-        ),
-        ("response", "inlineData", "data", "generationConfig", "responseSchema", "responseJsonSchema", "toolConfig"),
+        ("parts", "systemInstruction", "inlineData", "data", "toolConfig"),
+        ("functionDeclarations", "parameters", "functionCall", "args", "functionResponse", "response"),
+        ("generationConfig", "responseSchema", "responseJsonSchema"),
     )
     user_limits = Conversation.user_limits | {"safetySettings", "safety_settings"}
     history_pointers = ("cachedContent", "cached_content")

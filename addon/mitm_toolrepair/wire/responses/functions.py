@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...arguments.tools import FREE_TEXT_FIELD, FREE_TEXT_SCHEMA
-from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dumps
+from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dig, dumps, only, without
 from ..conversation import name_of
 from .items import SEARCH_NAMESPACE, SEARCH_TOOL, TOOL_LISTS, is_run_by_agent
 
@@ -29,9 +29,9 @@ def _members(tools: Json, namespace: str = "") -> Iterator[tuple[str, Object]]:
 
 
 def _function(name: str, tool: Object) -> Object:
-    kept = {key: value for key, value in tool.items() if key in ("description", "parameters", "strict")}
+    kept = only(tool, "description", "parameters", "strict")
     if tool.get("type") == "custom":
-        grammar = as_text(as_dict(tool.get("format")).get("definition"))
+        grammar = as_text(dig(tool, "format", "definition"))
         about = f"{as_text(tool.get('description'))}\nGive the whole raw text as the string `{FREE_TEXT_FIELD}`."
         about += f" It must follow this grammar:\n{grammar}" if grammar else ""
         kept = {"description": about.strip(), "parameters": dict(FREE_TEXT_SCHEMA)}
@@ -43,7 +43,7 @@ def _item(item: Object) -> Object:
     result = call | {"type": "function_call_output"}
     name = _flat_name(item.get("namespace"), item.get("name"))
     if kind == "function_call":
-        return {key: value for key, value in item.items() if key != "namespace"} | {"name": name}
+        return without(item, "namespace") | {"name": name}
     if kind == "custom_tool_call":
         return call | {"name": name, "arguments": dumps({FREE_TEXT_FIELD: item.get("input")})}
     if kind == "custom_tool_call_output":

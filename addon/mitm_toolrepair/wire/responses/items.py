@@ -3,9 +3,8 @@
 import secrets
 from collections.abc import Iterator
 
-from ...common.jsonio import Object, as_dict, as_text, dicts
+from ...common.jsonio import Object, as_text, dicts, without
 from ...turn.model import Call
-from ..api import Ending
 
 ADDED, DONE = "response.output_item.added", "response.output_item.done"
 ENDS = ("response.completed", "response.incomplete", "response.done")
@@ -53,20 +52,13 @@ def call_item(call: Call) -> Object:
         about = {"type": "tool_search_call", "id": new_id("tsc"), "execution": "client", "status": "completed"}
         return about | {"call_id": call.id, "arguments": call.value}
     kind = "custom_tool_call" if call.is_free_text else "function_call"
-    item = {key: value for key, value in as_dict(call.original).items() if key not in (*CALLS.values(), "namespace")}
+    item = without(call.original, *CALLS.values(), "namespace")
     if item.get("type") != kind or not item.get("id"):
         item["id"] = new_id("ctc" if call.is_free_text else "fc")
     if item.get("status") != "incomplete":
         item["status"] = "completed"
     item |= {"type": kind, "call_id": call.id, "name": call.name, CALLS[kind]: call.arguments}
     return item | {"namespace": call.namespace} if call.namespace else item
-
-
-def new_items(ending: Ending) -> Iterator[Object]:
-    if ending.notice:
-        content = [text_part("message", ("content", 0), ending.notice)]
-        yield {"type": "message", "id": new_id("msg"), "role": "assistant", "status": "completed", "content": content}
-    yield from map(call_item, ending.calls or [])
 
 
 def events_of(body: Object, index: int) -> Iterator[tuple[str, Object]]:

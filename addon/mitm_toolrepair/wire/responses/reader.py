@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...common.jsonio import Object, as_dict, as_text, numbered
+from ...common.jsonio import Object, as_dict, as_text, dig, numbered
 from ...turn.model import TEXT, Call, FinishReason
 from .. import events as wire
 from ..api import Reader
@@ -19,11 +19,12 @@ _CALL_OWNERS = {subject: kind for kind, subject in ARGUMENT_EVENTS.items()}
 class _Item:
     part: int
     body: Object  # All that the provider has said of it.
-    kind: str
-    id: str
     fragments: list[str] = field(default_factory=list)
     texts: set[TextKey] = field(default_factory=set)  # Those that have been read.
     is_done: bool = False
+
+    def __post_init__(self) -> None:
+        self.kind, self.id = as_text(self.body.get("type")), as_text(self.body.get("id"))
 
     def learn(self, body: Object) -> None:
         """A later form may blank what an earlier one gave, and a call keeps its first id."""
@@ -59,14 +60,10 @@ class _Item:
                     yield self.text((name, place), part["text"], (*at, name, place, "text"))
 
 
-def _new_item(part: int, body: Object) -> _Item:
-    return _Item(part, dict(body), as_text(body.get("type")), as_text(body.get("id")))
-
-
 def _ending(response: Object, items: list[_Item]) -> list[Event]:
     status = as_text(response.get("status"))
     if status == "incomplete":
-        reason = finish_reason_named(as_text(as_dict(response.get("incomplete_details")).get("reason")))
+        reason = finish_reason_named(as_text(dig(response, "incomplete_details", "reason")))
         stop = FinishReason.REFUSED if reason is FinishReason.REFUSED else FinishReason.LENGTH
     else:
         stop = finish_reason_named(status)
@@ -90,14 +87,13 @@ class BodyReader(Reader):
         events: list[Event] = []
         items = []
         for place, body in numbered(event.get("output")):
-            items.append(item := _new_item(place, body))
-            item.is_done = True
+            items.append(item := _Item(place, body, is_done=True))
             if item.kind not in CALLS:
                 events += item.read_whole(body, ("output", place))
-            elif isinstance(body.get(CALLS[item.kind]), str):
-                events.append(wire.CallPiece(place))
-            else:
-                events += [wire.CallPiece(place), wire.MISSHAPEN_CALL]
+                continue
+            events.append(wire.CallPiece(place))
+            if not isinstance(body.get(CALLS[item.kind]), str):
+                events.append(wire.MISSHAPEN_CALL)
         return events + _last_forms(items) + _ending(event, items)
 
 
@@ -136,7 +132,7 @@ class StreamReader(Reader):
 
     def _read_step(self, event: Object) -> Iterator[Event]:
         body, (subject, _) = as_dict(event.get("item")), subject_of(event)
-        subject = as_text(as_dict(event.get("part")).get("type")) or subject
+        subject = as_text(dig(event, "part", "type")) or subject
         kind = as_text(body.get("type")) or _OWNERS.get(subject) or _CALL_OWNERS.get(subject, "")
         index = event["output_index"] if isinstance(event.get("output_index"), int) else None
         item_id = as_text(event.get("item_id") or body.get("id"))
@@ -181,7 +177,7 @@ class StreamReader(Reader):
         return None
 
     def _add(self, body: Object) -> _Item:
-        self._items.append(item := _new_item(len(self._items), body))
+        self._items.append(item := _Item(len(self._items), dict(body)))
         if item.id:
             self._by_id[item.id] = item
         return item
@@ -201,10 +197,11 @@ class StreamReader(Reader):
 
     def _read_call(self, item: _Item, event: Object) -> Iterator[Event]:
         yield wire.CallPiece(item.part)
-        key, is_split = CALLS[item.kind], list(self._by_id.values()).count(item) > 1 if "delta" not in event else False
         if subject_of(event)[1] == "delta":
             item.fragments.append(as_json_text(event.get("delta")))
-        elif event["type"] == DONE:
+            return
+        key, is_split = CALLS[item.kind], list(self._by_id.values()).count(item) > 1
+        if event["type"] == DONE:
             body, announced = as_dict(event.get("item")), item.called.call
             if is_split and not "".join(item.fragments).endswith(as_json_text(body.get(key))):
                 item.fragments.append(as_json_text(body.get(key)))
@@ -232,6 +229,8 @@ class StreamReader(Reader):
             if item is None and (body.get("call_id") or as_text(body.get("type")) not in streamed):
                 item = self._add(body)
                 yield wire.Opened(item.part, body, is_prose=False)
+                if item.kind in CALLS:
+                    yield wire.CallPiece(item.part)
             if item and item not in matched:
                 matched.add(item)
                 yield from self._read_last_form(item, body, ("response", "output", place))

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import ClassVar
 
 from ...arguments.tools import FREE_TEXT_FIELD, Tool
-from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dumps, strings_in
+from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dig, dumps, strings_in, without
 from ...turn.model import Request
-from ..api import CALL_ID, MOST_TOKENS, Sample, asks_for_json, has_mcp_server, toolbox
+from ..api import CALL_ID, MOST_TOKENS, Sample, asks_for_json, openai_request
 from ..content import content_of, content_parts, lay_over, result_part, with_result_text
 from ..conversation import ASSISTANT, SYSTEM, TOOL, USER, Conversation, Declaration, Message, Part, PartKind, name_of
 from .functions import flatten
@@ -45,25 +45,18 @@ def _role(item: Object) -> str:
 
 
 def read_request(body: Object, _path: str) -> Request:
-    conversation = ResponsesConversation(body)
     searches = [
         Tool(SEARCH_TOOL, tool.get("parameters"), SEARCH_NAMESPACE)
         for tool in dicts(body.get("tools"))
         if tool.get("type") == SEARCH_TOOL and is_run_by_agent(tool)
     ]
-    return Request(
-        model=as_text(body.get("model")),
-        tools=toolbox(conversation.declarations(), searches),
-        allowed=_allowed(body.get("tool_choice")),
-        must_call=conversation.forced is not None,
-        allows_parallel_calls=body.get("parallel_tool_calls") is not False,
-        wants_json=asks_for_json(as_dict(body.get("text")).get("format")),
-        is_stream=bool(body.get("stream")),
-        server_keeps_history=bool(body.get("previous_response_id") or body.get("conversation")),
-        server_stores_reply=body.get("store") is not False,
-        previous_response=as_text(body.get("previous_response_id")),
-        server_runs_tools=has_mcp_server(body.get("tools")),
-    )
+    request = openai_request(ResponsesConversation(body), searches)
+    request.allowed = _allowed(body.get("tool_choice"))
+    request.wants_json = asks_for_json(dig(body, "text", "format"))
+    request.previous_response = as_text(body.get("previous_response_id"))
+    request.server_keeps_history = bool(request.previous_response or body.get("conversation"))
+    request.server_stores_reply = body.get("store") is not False
+    return request
 
 
 def _model_part(item: Object) -> Part:
@@ -165,22 +158,11 @@ class ResponsesConversation(Conversation):
         return strings_in([self.body.get("instructions"), as_text(given), items])
 
     def output_schemas(self) -> list[Json]:
-        return [as_dict(as_dict(self.body.get("text")).get("format")).get("schema")]
+        return [dig(self.body, "text", "format", "schema")]
 
     def answer_by(self, schema: Object) -> None:
         output = {"type": "json_schema", "name": "call", "schema": schema, "strict": False}
         self.body["text"] = as_dict(self.body.get("text")) | {"format": output}
-
-    @property
-    def forced(self) -> str | None:
-        choice = self.body.get("tool_choice")
-        return "" if choice == "required" else name_of(as_dict(choice)) or None
-
-    def force(self, name: str | None) -> None:
-        if name:
-            self.body["tool_choice"] = {"type": "function"} | as_dict(self.body.get("tool_choice")) | {"name": name}
-        else:
-            self.body["tool_choice"] = "auto" if name is None else "required"
 
     def use_only_functions(self) -> None:
         self.renamed |= flatten(self.body)
@@ -193,7 +175,7 @@ class ResponsesConversation(Conversation):
         self.body["reasoning"] = {"effort": "none"}
 
     def without_reasoning_links(self, parts: list[Part]) -> list[Part]:
-        return [replace(part, raw={key: value for key, value in part.raw.items() if key != "id"}) for part in parts]
+        return [replace(part, raw=without(part.raw, "id")) for part in parts]
 
     def remove_tools(self) -> None:
         super().remove_tools()

@@ -4,23 +4,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dumps, numbered, peek
+from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dig, dumps, numbered, peek, without
 from ...turn.model import Call, Request
 from ..api import BodyWriter, Ending, Stored, Writer
 from ..events import Closed, OfAPart, Opened, Text
-from ..framing import Frame, calls_in, join, sse
+from ..framing import Frame, calls_in, join, split_at_end, sse
 from .items import (
     ADDED,
     CALLS,
     DONE,
-    ENDS,
-    ERRORS,
     PROSE,
     TextKey,
     call_item,
     events_of,
     new_id,
-    new_items,
     subject_of,
     text_key,
     text_part,
@@ -39,9 +36,20 @@ def _end_response(response: Object, ending: Ending) -> None:
         response["output_text"] = "".join(as_text(part.get("text")) for part in parts)
 
 
+def _is_call(item: Object) -> bool:
+    return as_text(item.get("type")) in CALLS
+
+
 def _is_empty(item: Object) -> bool:
     parts = dicts(item.get("content"))
     return item.get("type") == "message" and all("text" in part and not as_text(part["text"]).strip() for part in parts)
+
+
+def _new_items(ending: Ending) -> Iterator[Object]:
+    if ending.notice:
+        content = [text_part("message", ("content", 0), ending.notice)]
+        yield {"type": "message", "id": new_id("msg"), "role": "assistant", "status": "completed", "content": content}
+    yield from map(call_item, ending.calls or [])
 
 
 def _with_free_ids(items: Iterable[Object], earlier: Iterable[Object]) -> list[Object]:
@@ -63,22 +71,22 @@ def _loose_ids(kept: Sequence[Object], added: Sequence[Object], ending: Ending) 
 
 
 def _stored(agents_id: Json, servers_id: Json, ending: Ending) -> Stored | None:
-    made = [call for call in ending.calls or [] if as_dict(call.original).get("call_id") != call.id]
+    made = [call for call in ending.calls or [] if dig(call.original, "call_id") != call.id]
     if agents_id == servers_id and not made:
         return None
-    items = ({key: value for key, value in call_item(call).items() if key != "id"} for call in made)
+    items = (without(call_item(call), "id") for call in made)
     return Stored(as_text(agents_id), as_text(servers_id), tuple(map(dumps, items)))
 
 
 class ResponsesBodyWriter(BodyWriter):
-    def prose_of(self, body: Object, dropped_parts: frozenset[int]) -> list[Object]:
+    def prose_of(self, body: Object) -> list[Object]:
         kept = [item for item in dicts(body.get("output")) if not (_is_call(item) or _is_empty(item))]
         return kept[: len(kept) - len(_last_reasoning(kept))]
 
     def edit(self, body: Object, earlier: list[Object], ending: Ending) -> None:
         own = [item for item in dicts(body.get("output")) if ending.calls is None or not _is_call(item)]
         kept = [*earlier, *_with_free_ids((item for item in own if not _is_empty(item)), earlier)]
-        added = _with_free_ids(new_items(ending), kept)
+        added = _with_free_ids(_new_items(ending), kept)
         self.loose_ids += _loose_ids(kept, added, ending)
         self.stored = _stored(body.get("id"), body.get("id"), ending)
         body["output"] = kept + added
@@ -157,11 +165,9 @@ class StreamWriter(Writer):
         return True
 
     def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
-        dropped = dropped_parts | _calls_in(frames)
-        end = next((frame for frame in frames if frame.edited().get("type") in ENDS), Frame(b""))
-        inner = [frame for frame in frames if frame is not end and frame.edited().get("type") not in ERRORS]
+        dropped, (inner, last) = dropped_parts | calls_in(frames), split_at_end(frames)
         written = [each for frame in inner for each in self._write(frame, dropped)]
-        written += self._finish_items(end, dropped, is_left_open=False)
+        written += self._finish_items(last[0] if last else Frame(b""), dropped, is_left_open=False)
         self.loose_ids += [item["id"] for item in _last_reasoning(self._bodies)]
         self._by_part, self._is_changed, self._is_continued = {}, True, self._response is not None
         return written
@@ -169,14 +175,11 @@ class StreamWriter(Writer):
     def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
         dropped = ending.dropped_parts
         if ending.calls is not None:
-            dropped |= _calls_in(frames) - self._by_part.keys()
-        written: list[Frame] = []
-        for frame in frames:
-            is_end = frame.edited().get("type") in ENDS
-            written += self._write_end(frame, ending, dropped) if is_end else self._write(frame, dropped)
-        if not any(frame.edited().get("type") in ENDS for frame in frames):
-            written += self._write_end(self._own_end(), ending, dropped)
-        return written
+            dropped |= calls_in(frames) - self._by_part.keys()
+        inner, last = split_at_end(frames)
+        written = [each for frame in inner for each in self._write(frame, dropped)]
+        written += self._write_end(last[0] if last else self._own_end(), ending, dropped)
+        return [*written, *(each for frame in last[1:] for each in self._write(frame, dropped))]
 
     def _own_end(self) -> Frame:
         response = (self._response or {}) | {"status": "completed"}
@@ -292,7 +295,7 @@ class StreamWriter(Writer):
         response = as_dict(event.get("response"))
         is_left_open = response.get("status") == "incomplete" and ending.is_empty
         yield from self._finish_items(frame, dropped, is_left_open=is_left_open)
-        added = _with_free_ids(new_items(ending), self._bodies)
+        added = _with_free_ids(_new_items(ending), self._bodies)
         self.loose_ids += _loose_ids(self._bodies, added, ending)
         for body in added:
             yield from self._write_whole(body)
@@ -340,12 +343,3 @@ class StreamWriter(Writer):
         response = self._response or {"id": new_id("resp"), "object": "response", "model": self.request.model}
         opening = [] if self._response else [self._new("created", {"response": response | {"output": []}})]
         return join([*opening, self._new("failed", {"response": response | failure})])
-
-
-def _is_call(body: Object) -> bool:
-    return as_text(body.get("type")) in CALLS
-
-
-def _calls_in(frames: Sequence[Frame]) -> set[int]:
-    opened = (each for frame in frames for each in frame.events if isinstance(each, Opened))
-    return calls_in(frames) | {each.part for each in opened if _is_call(each.body)}
