@@ -89,16 +89,10 @@ def _public(saved: Saved) -> Saved:
     if url.hostname not in PROVIDERS and not is_loopback(url.hostname or ""):  # It may name a company or an account.
         own, domain = "HOST", "".join(re.findall(r"\.[^.]+\.[a-z]+(?::\d+)?$", domain))
     path = "/".join(step if not step or _OF_ANY_PATH.fullmatch(step) else "NAME" for step in url.path.split("/"))
-    request = public.request()
-    return replace(
-        saved,
-        body=public.response(saved.body, saved.status),
-        request=request,
-        sent=request,
-        url=f"{url.scheme}://{own}{domain}{path}",
-        report=public.report(report),
-        is_masked=True,
-    )
+    masked = replace(saved, url=f"{url.scheme}://{own}{domain}{path}", report=public.report(report), is_masked=True)
+    masked.request = masked.sent = public.request()
+    masked.body = public.response(saved.body, saved.status)
+    return masked
 
 
 def _fenced(text: str, language: str = "") -> str:

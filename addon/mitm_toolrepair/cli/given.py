@@ -11,7 +11,6 @@ from ruamel.yaml.error import YAMLError
 
 from ..common.settings import BadOption, Settings
 from ..proxy.option_table import OPTIONS, PREFIX, RETIRED, as_pairs, parse_settings
-from ..report.logfile import default_log
 from .common import Problem, config_file
 
 _NOTHING = ("", "~", "null")
@@ -54,11 +53,9 @@ class Given:
             specs += [f"{name}={value}" for value in (values[-1:] if _is_single(name) else values)] or [name]
         return specs
 
-    def trust(self, roots: Path) -> None:
-        self.values.setdefault("ssl_verify_upstream_trusted_ca", [str(roots)])
-
-    def log_by_default(self) -> None:
-        self.values.setdefault(f"{PREFIX}log", [str(default_log())])
+    def set_defaults(self, **defaults: object) -> None:
+        for name, value in defaults.items():
+            self.values.setdefault(name, [str(value)])
 
 
 def own_settings(arguments: Namespace) -> Settings:

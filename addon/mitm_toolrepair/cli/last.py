@@ -9,7 +9,6 @@ from typing import NoReturn
 from ..common.findings import UNFIXED
 from ..report import recent
 from ..report.recent import Kept
-from ..report.report import Report
 from ..report.story import before_and_after, heading
 from .common import Problem, moment, show
 
@@ -17,18 +16,14 @@ _POLL_SECONDS = 0.3
 _BRIEF = 1200  # Characters of each text, unless one exchange was picked.
 
 
-def _matches(kept: Kept, text: str) -> bool:
+def _is_picked(kept: Kept, arguments: Namespace, since: datetime | None) -> bool:
     report = kept.report
     words = [word for each in report.findings for word in (each.outcome, each.tool, *each.rules)]
-    return text.lower() in " ".join([report.server, report.model, *words]).lower()
-
-
-def _is_picked(kept: Kept, arguments: Namespace, since: datetime | None) -> bool:
     return (
         arguments.number in (None, kept.number)
-        and _matches(kept, arguments.match)
+        and arguments.match.lower() in " ".join([report.server, report.model, *words]).lower()
         and (since is None or datetime.fromisoformat(kept.time) >= since)
-        and (not arguments.unfixed or any(each.outcome in UNFIXED for each in kept.report.findings))
+        and (not arguments.unfixed or any(each.outcome in UNFIXED for each in report.findings))
     )
 
 
@@ -38,12 +33,13 @@ def _follow(arguments: Namespace, since: datetime | None, seen: int) -> NoReturn
         for kept in recent.read_all(after=seen):
             seen = kept.number
             if _is_picked(kept, arguments, since):
-                _show(kept, recent.shortened(kept.report, _BRIEF))
+                _show(kept)
         print(end="", flush=True)
         time.sleep(_POLL_SECONDS)
 
 
-def _show(kept: Kept, report: Report) -> None:
+def _show(kept: Kept, *, is_whole: bool = False) -> None:
+    report = kept.report if is_whole else recent.shortened(kept.report, _BRIEF)
     session = kept.session and f"session {kept.session}"
     title = heading(kept.number, kept.time, report.server, report.model, report.api, kept.agent, session)
     show([title, *before_and_after(report), ("plain", "")])
@@ -63,7 +59,7 @@ def main(arguments: Namespace) -> int:
     elif not picked:
         print(f"None of the {len(everything)} that are kept matches.")
     for kept in picked[-arguments.count :]:
-        _show(kept, kept.report if arguments.number else recent.shortened(kept.report, _BRIEF))
+        _show(kept, is_whole=bool(arguments.number))
     if any(kept.is_masked for kept in picked[-arguments.count :]):
         print(recent.MASKED)
     if (earlier := len(picked) - arguments.count) > 0:

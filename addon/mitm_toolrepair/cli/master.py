@@ -6,7 +6,6 @@ import logging
 import signal
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing, redirect_stderr, redirect_stdout, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from mitmproxy.tools.dump import DumpMaster
 
 from ..proxy.option_table import OPTIONS, PREFIX, RETIRED
 from ..proxy.options import could_be_used_by_others
+from ..proxy.publisher import say
 from ..report.logfile import default_log
 from ..report.text import printable
 from ..system import append_line
@@ -80,20 +80,13 @@ def _configure(options: Options, given: Given) -> None:
         options.update(listen_host="")
 
 
-def run_master(
-    confdir: Path,
-    given: Given,
-    addons: Sequence[object],
-    control: Control,
-    console: Path | None = None,
-    on_warning: Callable[[str], None] = lambda _: None,
-) -> None:
-    """Serves on loopback until it is shut down. With a `console`, all that it would print goes to that file."""
+def run_master(confdir: Path, given: Given, addons: Sequence[object], control: Control, console: Path | None) -> None:
+    """Serves on loopback until it is shut down. With a `console`, it prints only to that file."""
 
-    @cache
     def warn_once(warning: str) -> None:
-        logging.getLogger("toolrepair").warning("toolrepair: %s", printable(warning))
-        on_warning(printable(warning))
+        if (line := printable(warning)) not in control.warnings:
+            control.warnings.append(line)
+            say(logging.WARNING, f"toolrepair: {line}")
 
     async def serve() -> None:
         options = Options(confdir=str(confdir), listen_host="127.0.0.1")
@@ -169,4 +162,4 @@ class Reloader:
         elif name == f"{PREFIX}log":
             value = str(default_log())
         ctx.options.update(**{name: value})
-        logging.getLogger("toolrepair").info("toolrepair: %s has changed", name)
+        say(logging.INFO, f"toolrepair: {name} has changed")

@@ -89,12 +89,13 @@ def _joined(pieces: list[_Piece]) -> list[_Piece]:
     return joined
 
 
-def _body(piece: _Piece, text: str) -> str:
+def _body(piece: _Piece, text: str) -> bytes:
     written = list(map(dumps, piece.objects))
     if piece.kind is not Shape.EVENT or Lines in APIS[piece.api].writers:
-        return "".join(f"{each}\n" for each in written)
-    is_done = piece.api == "chat" and "[DONE]" in text
-    return "".join(f"data: {each}\n\n" for each in written + (["[DONE]"] if is_done else []))
+        return encode("".join(f"{each}\n" for each in written))
+    if piece.api == "chat" and "[DONE]" in text:
+        written.append("[DONE]")
+    return encode("".join(f"data: {each}\n\n" for each in written))
 
 
 def _status(piece: _Piece, text: str) -> int:
@@ -122,10 +123,7 @@ def replies_in(text: str, name: str) -> list[Saved]:
     requests = [encode(dumps(piece.objects[0])) for piece in pieces if piece.kind is Shape.REQUEST]
     if replies := _joined([piece for piece in pieces if piece.kind is not Shape.REQUEST]):
         request = requests[0] if len(requests) == 1 else None
-        return [
-            Saved(encode(_body(each, outside)), APIS[each.api], request, status=_status(each, outside))
-            for each in replies
-        ]
+        return [Saved(_body(each, outside), APIS[each.api], request, status=_status(each, outside)) for each in replies]
     if requests:
         raise Problem(f"{name} holds a request, not a reply")
     return [_as_models_text(text, name)]

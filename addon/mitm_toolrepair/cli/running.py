@@ -61,6 +61,7 @@ class Control:
 
     def __init__(self, own: Running, answer: Callable[[str], Awaitable[Answer]], announce: Callable[[], None]) -> None:
         self.own = own
+        self.warnings: list[str] = []  # These were logged, where the user may not see them.
         self._answer = answer
         self._announce = announce
         self._cleanup = ExitStack()
@@ -79,9 +80,9 @@ class Control:
         self._cleanup.callback(server.close)
         try:
             self._register(port, server.sockets[0].getsockname()[1])
-        except OSError as error:
+        except OSError:
             if self.own.kind == "start":  # Nothing could find it again.
-                raise Problem(f"cannot write in {state_folder()}: {error.strerror}") from None
+                raise
         self._announce()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

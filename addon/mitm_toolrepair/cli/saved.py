@@ -9,10 +9,11 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from ..arguments.tools import Tool
-from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps, loads
+from ..common.jsonio import Json, as_dict, as_list, as_text, dicts, dumps, loads, only
 from ..common.limits import Limit
 from ..report import recent
 from ..report.masking import MASK
@@ -72,17 +73,9 @@ def _kept() -> Iterator[Saved]:
         report = kept.report
         tools = [Function(name, "", schema or {"type": "object"}) for name, schema in kept.tools.items()]
         request = APIS[report.api].sample(Sample(report.model, "", MASK, tools, is_stream=kept.is_stream))
-        about = kept.url, report.status, report.request_id, kept.time, kept.key_header
-        yield Saved(
-            kept.body.encode(),
-            APIS[report.api],
-            dumps(request).encode(),
-            *about,
-            report=report,
-            has_own_request=False,
-            is_masked=kept.is_masked,
-            number=kept.number,
-        )
+        saved = Saved(kept.body.encode(), APIS[report.api], dumps(request).encode(), has_own_request=False)
+        shared = only(vars(kept), "number", "url", "time", "key_header", "report", "is_masked")
+        yield replace(saved, status=report.status, request_id=report.request_id, **shared)
 
 
 def read_replies(path: str) -> Iterator[Saved]:

@@ -2,7 +2,7 @@
 
 import base64
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, BinaryIO
@@ -36,6 +36,8 @@ from .common import Problem
 if TYPE_CHECKING:
     from mitmproxy import http
 
+_OF_AN_ATTEMPT = ("body", "status", "request_id")
+
 
 @dataclass
 class Saved:
@@ -63,6 +65,11 @@ class Saved:
         return plain_path(urlsplit(self.url).path)
 
 
+def _saved(url: str, headers: Mapping[str, str], request: bytes, head: Head, body: bytes) -> Saved:
+    api, key_header = api_for(urlsplit(url).path), key_header_among(headers)
+    return Saved(body, api, request or None, bare_url(url), head.status, head.request_id, key_header=key_header)
+
+
 def _without_credentials(saved: Saved, credentials: Credentials) -> Saved:
     for each in (saved, *saved.later):
         each.body, each.url = credentials.out_of_reply(each.body, each.status), credentials.out_of_text(each.url)
@@ -72,23 +79,15 @@ def _without_credentials(saved: Saved, credentials: Credentials) -> Saved:
     return saved
 
 
-def _from_flow(flow: "http.HTTPFlow", response: "http.Response", api: Api) -> Saved:
+def _from_flow(flow: "http.HTTPFlow", response: "http.Response") -> Saved:
     request, metadata = flow.request, flow.metadata
-    saved = Saved(
-        metadata.get(ORIGINAL_KEY) or response.get_content(strict=False) or b"",
-        api,
-        request.get_content(strict=False) or b"",
-        bare_url(request.url),
-        200 if ORIGINAL_KEY in metadata else response.status_code,
-        Head.of(200, response.headers.items()).request_id,
-        datetime.fromtimestamp(request.timestamp_start, UTC).isoformat(timespec="seconds"),
-        key_header_among(request.headers),
-        report=report_in(metadata),
-    )
+    head = Head.of(200 if ORIGINAL_KEY in metadata else response.status_code, response.headers.items())
+    body = metadata.get(ORIGINAL_KEY) or response.get_content(strict=False) or b""
+    saved = _saved(request.url, request.headers, request.get_content(strict=False) or b"", head, body)
+    saved.time = datetime.fromtimestamp(request.timestamp_start, UTC).isoformat(timespec="seconds")
+    saved.report = report_in(metadata)
     if attempts := metadata.get(ATTEMPTS_KEY):
-        saved, *later = (
-            replace(saved, sent=each["request"], **only(each, "body", "status", "request_id")) for each in attempts
-        )
+        saved, *later = [replace(saved, sent=each["request"], **only(each, *_OF_AN_ATTEMPT)) for each in attempts]
         saved.later = later
     [saved, *saved.later][-1].is_cancelled = bool(flow.error and flow.error.msg.startswith(CLIENT_LEFT))
     credentials = Credentials(request.headers.items(multi=True), request.url, saved.request or b"")
@@ -104,8 +103,8 @@ def from_flows(file: BinaryIO, name: str) -> Iterator[Saved]:
     try:
         for flow in FlowReader(file).stream():
             whole += 1
-            if isinstance(flow, http.HTTPFlow) and flow.response and (api := api_for(flow.request.path)):
-                saved = _from_flow(flow, flow.response, api)
+            if isinstance(flow, http.HTTPFlow) and flow.response and api_for(flow.request.path):
+                saved = _from_flow(flow, flow.response)
                 if saved.body or saved.status != 200:
                     yield saved
     except NewerMetadata as error:
@@ -124,26 +123,17 @@ def _headers(message: dict[str, Json]) -> dict[str, str]:
 def from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
     for entry in dicts(log.get("entries")):
         request, response = as_dict(entry.get("request")), as_dict(entry.get("response"))
-        content = as_dict(response.get("content"))
+        url, headers = as_text(request.get("url")), _headers(request)
+        head, text = Head(as_int(response.get("status")), _headers(response)), as_text(dig(response, "content", "text"))
+        sent = encode(as_text(dig(request, "postData", "text")))
         try:
-            url, text = bare_url(as_text(request.get("url"))), as_text(content.get("text"))
-            body = base64.b64decode(text) if content.get("encoding") == "base64" else encode(text)
+            body = base64.b64decode(text) if dig(response, "content", "encoding") == "base64" else encode(text)
+            saved = _saved(url, headers, sent, head, body)
         except ValueError:
             raise Problem(f"{name} has an entry whose URL or base64 body is broken") from None
-        if body and (api := api_for(urlsplit(url).path)):
-            saved = Saved(
-                body,
-                api,
-                encode(as_text(dig(request, "postData", "text"))) or None,
-                url,
-                as_int(response.get("status")),
-                Head(200, _headers(response)).request_id,
-                as_text(entry.get("startedDateTime")),
-                key_header_among(_headers(request)),
-                is_original=CHANGED_HEADER not in _headers(response),
-            )
-            credentials = Credentials(_headers(request).items(), as_text(request.get("url")), saved.request or b"")
-            yield _without_credentials(saved, credentials)
+        saved.time, saved.is_original = as_text(entry.get("startedDateTime")), CHANGED_HEADER not in head.headers
+        if body and saved.api:
+            yield _without_credentials(saved, Credentials(headers.items(), url, sent))
 
 
 def original_of(saved: Saved, settings: Settings) -> Original:

@@ -11,6 +11,7 @@ from pathlib import Path
 from mitmproxy import ctx
 
 from ..proxy.option_table import PREFIX, parse_settings
+from ..report.logfile import default_log
 from . import certs, trust
 from .background import NO_UPSTREAMS, background_proxy, console_log, flags_of, lasting_port
 from .common import Problem
@@ -39,8 +40,7 @@ def main(arguments: Namespace) -> int:
     if port is None:
         port = lasting_port() if is_reverse and not only else _USUAL_PORT
     free_port(port, ". End that, or choose another with --port")
-    given.values.setdefault("listen_port", [str(port)])
-    given.log_by_default()
+    given.set_defaults(listen_port=port, toolrepair_log=default_log())
     upstreams = Upstreams(only, keeps_host_header=given.values.get("keep_host_header") == ["true"])
     if is_reverse:
         given.add("mode", upstreams.mode)
@@ -70,7 +70,7 @@ def main(arguments: Namespace) -> int:
         sys.stdout.reconfigure(line_buffering=True)
     with holding(new_folder(), LAUNCHER) as scratch:
         confdir: Path = scratch if is_reverse else certs.ensure(settings.hosts)
-        given.trust(trust.write_roots(scratch, os.environ))
+        given.set_defaults(ssl_verify_upstream_trusted_ca=trust.write_roots(scratch, os.environ))
         addons = [upstreams, upstreams.addon] if is_reverse else [upstreams.addon]
         console = console_log() if arguments.background else None
         run_master(confdir, given, addons, Control(own, answer, announce), console)

@@ -16,6 +16,7 @@ from ..common.limits import LimitExceeded
 from ..exchange.attempt import Broke
 from ..exchange.job import Access, Client, Job
 from ..exchange.memory import Memory
+from ..exchange.reply import End
 from ..leaks import markers
 from ..report import recent
 from ..report.logfile import new_session
@@ -187,16 +188,14 @@ class ToolRepair:
         live.close()
         if isinstance(streamed, Streamed):
             response.stream = True  # The flow may live on in a UI, and must not keep the exchange.
-            if streamed.must_break and flow.killable:
+            if live.exchange.outbox.end is End.BROKEN and flow.killable:
                 flow.kill()
 
     def error(self, flow: http.HTTPFlow) -> None:
         live = WAITING.pop(flow.id, None)
-        if live is None:
+        if live is None or not live.exchange.attempts:  # It was never sent.
             return
         has_client_left = not flow.client_conn.connected or (flow.error and flow.error.msg.startswith(CLIENT_LEFT))
-        if not live.exchange.attempts:
-            return  # It was never sent.
         if flow.response and not has_client_left:
             live.exchange.resume(Broke(), 0)
         live.close()

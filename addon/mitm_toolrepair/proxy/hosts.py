@@ -10,17 +10,11 @@ from ..report.text import server_name
 
 _VERTEX_REGIONS = (
     *("us-central1", "us-east1", "us-east4", "us-east5", "us-south1", "us-west1", "us-west2", "us-west3", "us-west4"),
-    *(
-        "northamerica-northeast1",
-        "northamerica-northeast2",
-        "southamerica-east1",
-        "southamerica-west1",
-        "africa-south1",
-    ),
+    *("northamerica-northeast1", "northamerica-northeast2", "southamerica-east1", "southamerica-west1"),
     *("europe-central2", "europe-north1", "europe-southwest1", *(f"europe-west{n}" for n in (1, 2, 3, 4, 6, 8, 9, 12))),
     *("asia-east1", "asia-east2", "asia-northeast1", "asia-northeast2", "asia-northeast3", "asia-south1"),
     *("asia-southeast1", "asia-southeast2", "australia-southeast1", "australia-southeast2"),
-    *("me-central1", "me-central2", "me-west1"),
+    *("africa-south1", "me-central1", "me-central2", "me-west1"),
 )
 _BEDROCK_REGIONS = (
     *("us-east-1", "us-east-2", "us-west-2", "eu-central-1", "eu-north-1", "eu-south-1", "eu-west-1", "eu-west-2"),

@@ -14,7 +14,7 @@ from ..exchange.attempt import Ask, Head
 from ..exchange.exchange import Exchange, Observed, Signal
 from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
-from ..exchange.reply import End, Opening
+from ..exchange.reply import Opening
 from ..report.account import report_on
 from ..report.credentials import Credentials
 from ..report.report import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, Report
@@ -185,10 +185,6 @@ class Streamed:
         if outbox.opening and not outbox.opening.is_verbatim:
             for_new_body(response)
             use_chunks(live.flow.request, response)
-
-    @property
-    def must_break(self) -> bool:
-        return self._live.exchange.outbox.end is End.BROKEN
 
     def __call__(self, chunk: bytes) -> list[bytes]:
         exchange, now = self._live.exchange, time.monotonic()

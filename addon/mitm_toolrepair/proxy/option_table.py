@@ -118,9 +118,7 @@ def _last(value: str) -> str:
 
 _TABLE = {
     "enabled": _switch("Repair tool calls.", "true"),
-    "hosts": Option(
-        "Provider hosts, beside the built-in ones.", "host names or globs, with no scheme or port", [], _hosts
-    ),
+    "hosts": Option("More provider hosts.", "host names or globs, with no scheme or port", [], _hosts),
     "upstreams": Option(
         "The providers that `toolrepair start` and `serve` stand for.",
         "base URLs such as https://api.example.com/v1, with no user or query",
@@ -141,12 +139,7 @@ _TABLE = {
     "prompt_tools_models": _regexes("Models that always get their tools in the prompt."),
     "observe": _switch("Report everything, and change nothing."),
     "log": Option("A file that gets one JSON line per reply.", "a path, or off", "", _path),
-    "last": Option(
-        "Keep the latest exchanges that had a finding, for `toolrepair last`; `full` keeps their words too.",
-        "true, false or full",
-        "true",
-        _last,
-    ),
+    "last": Option("Keep findings for `toolrepair last`; `full` keeps words.", "true, false or full", "true", _last),
     "debug": _switch("Show and log the arguments before and after each repair."),
 }
 OPTIONS = {PREFIX + name: option for name, option in _TABLE.items()}

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 
 from ..common.findings import FIXED, UNFIXED
 from ..report import logfile, recent
-from ..report.credentials import Credentials, bare_url, key_header_among
 from ..report.report import REPORT_KEY, Report, to_metadata
 from ..report.story import comment, console_lines
 from .live import Live
@@ -50,14 +49,8 @@ class Publisher:
         if settings.last != "off" and live.flow.live and not all(each.is_routine for each in report.findings):
             with self._surviving("keep exchanges for `toolrepair last`"):
                 request = live.flow.request
-                credentials = Credentials(request.headers.items(multi=True), request.url)
-                about = {
-                    "url": bare_url(request.url.replace(request.host, report.host, 1)),
-                    "key_header": key_header_among(request.headers),
-                    "session": self._session,
-                    "agent": request.headers.get("user-agent", "").partition(" ")[0][:40],
-                }
-                recent.keep(live.exchange, report, about, credentials)
+                url = request.url.replace(request.host, report.host, 1)
+                recent.keep(live.exchange, report, self._session, url, request.headers)
 
     @staticmethod
     def _mark_flow(live: Live, report: Report) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from mitmproxy import ctx, http
 
-from ..common.jsonio import as_dict, peek
+from ..common.jsonio import as_dict, only, peek
 from ..exchange.attempt import REQUEST_ID_HEADERS
 from ..report.credentials import HIDDEN, Credentials
 from ..report.report import ATTEMPTS_KEY, ORIGINAL_KEY, REPORT_KEY
@@ -19,10 +19,6 @@ _HARMLESS = re.compile(
     re.IGNORECASE,
 )
 _QUERY_VALUE = re.compile(r"(?<=[?&])(?!(?:alt|beta|api-version)=)([^=&]*=)?[^&]+")
-
-
-def credentials_of(request: http.Request) -> Credentials:
-    return Credentials(request.headers.items(multi=True), request.url, request.get_content(strict=False) or b"")
 
 
 def _scrubbed(value: Any, credentials: Credentials) -> Any:
@@ -51,9 +47,10 @@ def without_headers(flow: http.HTTPFlow) -> http.HTTPFlow:
 
 def without_credentials(flow: http.HTTPFlow) -> http.HTTPFlow:
     """Only a model's traffic keeps its bodies: any other may be a login."""
-    copy, credentials = without_headers(flow), credentials_of(flow.request)
-    api = api_for(flow.request.path)
-    is_for_a_model = api and api_of_body(as_dict(peek(flow.request.get_content(strict=False) or b"")), api)
+    copy, request = without_headers(flow), flow.request
+    api, sent = api_for(request.path), request.get_content(strict=False) or b""
+    credentials = Credentials(request.headers.items(multi=True), request.url, sent)
+    is_for_a_model = api and api_of_body(as_dict(peek(sent)), api)
     for message in filter(None, (copy.request, copy.response)):
         body = message.get_content(strict=False) or b""
         clean = credentials.out_of_reply(body, getattr(message, "status_code", 200))
@@ -61,7 +58,7 @@ def without_credentials(flow: http.HTTPFlow) -> http.HTTPFlow:
             message.raw_content = None
         elif clean != body:
             message.content = clean
-    kept = {key: flow.metadata[key] for key in (REPORT_KEY, ORIGINAL_KEY, ATTEMPTS_KEY) if key in flow.metadata}
+    kept = only(flow.metadata, REPORT_KEY, ORIGINAL_KEY, ATTEMPTS_KEY)
     copy.metadata, copy.websocket = _scrubbed(kept, credentials), None
     return copy
 

@@ -1,7 +1,7 @@
 """Drives an exchange through mitmproxy's private API. The public hooks cannot send on a timer, or ask again."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from math import inf
@@ -27,12 +27,7 @@ _codes: Any = getattr(layers, "ErrorCode", None)  # mitmproxy 11 has numbers in 
 _CANCEL: Any = _codes.CANCEL if _codes else 499
 _BROKEN: Any = _codes.GENERIC_SERVER_ERROR if _codes else 502
 _STREAM_PARTS = ("make_server_connection", "start_response_stream", "state_stream_response_body", "check_killed")
-_FROM_PROVIDER = (
-    layers.ResponseHeaders,
-    layers.ResponseTrailers,
-    layers.ResponseEndOfMessage,
-    layers.ResponseProtocolError,
-)
+_FROM_PROVIDER = (layers.ResponseHeaders, layers.ResponseEndOfMessage, layers.ResponseProtocolError)
 
 _BETWEEN_CHUNKS = vars(http1.make_body_reader(None))  # h11's reader is then as it was when new.
 _DRAIN_SECONDS, _DRAIN_POLL_SECONDS = 30, 0.02
@@ -196,8 +191,6 @@ class RepairStream(layers.HttpStream):
 
     def _hear(self, live: Live, event: events.Event) -> None:
         heard: Event
-        if isinstance(event, layers.ResponseTrailers):
-            return
         if isinstance(event, layers.ResponseHeaders):
             live.add_head(event.response.copy())  # The connection still needs its own as it came.
             heard = head_of(event.response)
@@ -291,15 +284,14 @@ class RepairStream(layers.HttpStream):
         if "transfer-encoding" not in head.headers and head.status_code not in (204, 304):
             head.headers["content-length"] = str(len(body))
         self._close(live)
-        for event in self._as_events(head, body):
-            if not self._is_killed:
-                yield from super()._handle_event(event)
-
-    def _as_events(self, head: http.Response, body: bytes) -> Iterator[events.Event]:
-        yield layers.ResponseHeaders(self.stream_id, head, not body)
+        yield from self._to_client(layers.ResponseHeaders(self.stream_id, head, not body))
         if body:
-            yield layers.ResponseData(self.stream_id, body)
-        yield layers.ResponseEndOfMessage(self.stream_id)
+            yield from self._to_client(layers.ResponseData(self.stream_id, body))
+        yield from self._to_client(layers.ResponseEndOfMessage(self.stream_id))
+
+    def _to_client(self, event: events.Event) -> Commands:
+        if not self._is_killed:
+            yield from super()._handle_event(event)
 
     def _close(self, live: Live) -> None:
         self.live, self._timers = None, {}
@@ -307,9 +299,8 @@ class RepairStream(layers.HttpStream):
 
     def _send_request(self, live: Live, ask: Ask) -> Commands:
         request, server = live.request_for(ask), self.flow.server_conn
-        connection, error = yield layers.GetHttpConnection(
-            (request.host, request.port), request.scheme == "https", server.via, server.transport_protocol
-        )
+        address, is_tls = (request.host, request.port), request.scheme == "https"
+        connection, error = yield layers.GetHttpConnection(address, is_tls, server.via, server.transport_protocol)
         if error:
             self._why_broken = error
             live.exchange.resume(Unreachable(error), time.monotonic())
@@ -318,12 +309,9 @@ class RepairStream(layers.HttpStream):
         self.context.server = self.flow.server_conn = connection
         self._upstream_id = upstream_id = next(_spare_ids)
         self._parent.streams[upstream_id] = self
-        for event in (
-            layers.RequestHeaders(upstream_id, request, False),
-            layers.RequestData(upstream_id, request.raw_content or b""),
-            layers.RequestEndOfMessage(upstream_id),
-        ):
-            yield layers.SendHttp(event, connection)
+        yield layers.SendHttp(layers.RequestHeaders(upstream_id, request, False), connection)
+        yield layers.SendHttp(layers.RequestData(upstream_id, request.raw_content or b""), connection)
+        yield layers.SendHttp(layers.RequestEndOfMessage(upstream_id), connection)
 
     def _forget_upstream(self) -> None:
         if self._upstream_id is not None and self._upstream_id != self.stream_id:

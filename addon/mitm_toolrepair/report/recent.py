@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ from ..common.jsonio import Json, as_dict, dumps, loads_or
 from ..exchange.attempt import KEPT_FOR_LAST
 from ..exchange.exchange import Exchange
 from ..system import open_private, state_folder
-from .credentials import Credentials
+from .credentials import Credentials, bare_url, key_header_among
 from .public import Public
 from .report import Report, restored, to_metadata
 
@@ -108,9 +108,11 @@ def _plain(exchange: Exchange, report: Report, credentials: Credentials) -> dict
     }
 
 
-def keep(exchange: Exchange, report: Report, about: dict[str, str], credentials: Credentials) -> None:
+def keep(exchange: Exchange, report: Report, session: str, url: str, headers: Mapping[str, str]) -> None:
     """Raises OSError."""
-    plain = _plain(exchange, report, credentials) | about
+    credentials, agent = Credentials(headers.items(), url), headers.get("user-agent", "").partition(" ")[0]
+    plain = _plain(exchange, report, credentials) | {"session": session, "agent": agent[:40]}
+    plain |= {"url": bare_url(url), "key_header": key_header_among(headers)}
     content, folder = credentials.out_of(dumps(plain).encode()), _folder()
     for number in count(max(_numbers(folder), default=0) + 1):
         # Another proxy may have just taken the number.

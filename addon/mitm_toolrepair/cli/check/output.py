@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import asdict
 
-from ...common.jsonio import Json
+from ...common.jsonio import Json, without
 from ...report.text import Line, as_markdown, counted, printable, table
 from ...wire.formats import APIS
 from .results import Kind, Result
@@ -37,11 +38,7 @@ def as_json(checked: Checked) -> Json:
         "agents": checked.uses,
         "untried": _untried(checked),
         "command": checked.command,
-        "spent": {
-            "requests": checked.requests,
-            "input_tokens": checked.spent.input_tokens,
-            "output_tokens": checked.spent.output_tokens,
-        },
+        "spent": {"requests": checked.requests} | without(asdict(checked.spent), "cost"),
     }
 
 

@@ -29,6 +29,7 @@ _PATIENCE_SECONDS = 900  # For the next byte. A long prompt takes minutes on a C
 _LISTING_SECONDS = 30
 _MOST_BYTES = 16 << 20
 _ENDPOINT = re.compile(r"/(?:chat/completions|messages|responses|models|api/chat)\Z")
+_MOVED_BASE = re.compile(r"\A(https?://\S+)/models\Z")  # Any other redirect leads to a page.
 _VERSION = re.compile(r"/v1(?:beta)?\Z")
 _NAMES_A_URL = re.compile(r"_(?:API_)?(?:BASE_?URL|BASE|URL|ENDPOINT|HOST)\Z")
 _OWNERS = {"vllm": "vLLM", "sglang": "SGLang", "llamacpp": "llama-server", "organization_owner": "LM Studio"}
@@ -144,7 +145,7 @@ class Server:
         if head.status != 200:
             no_request = Original.read(APIS["chat"], b"{}", "", parse_settings({}))
             words = diagnose(head.status, head.headers, body, no_request).message
-            moved_to = _moved_base(head.headers.get("location", ""))
+            moved_to = "".join(_MOVED_BASE.findall(head.headers.get("location", "")))
             return Listing(head.status, words=self.without_key(words), moved_to=self.without_key(moved_to))
         content = as_dict(loads_or(body))
         entries = dicts(content.get("data") or content.get("models"))
@@ -156,10 +157,3 @@ class Server:
                 version = as_dict(loads_or(self.send("chat", f"{self.root}/api/version", None)[1]))
                 software = "Ollama" if "version" in version else ""
         return Listing(head.status, [name for name in names if name and "embed" not in name], software)
-
-
-def _moved_base(location: str) -> str:
-    """Any other redirect leads to a page, such as a login."""
-    if re.fullmatch(r"https?://\S+/models", location):
-        return location.removesuffix("/models")
-    return ""

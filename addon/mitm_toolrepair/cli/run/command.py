@@ -12,7 +12,7 @@ from urllib.parse import SplitResult
 from ...proxy import authority
 from ...proxy.hosts import base_urls, is_local_base_url, is_loopback, local_servers
 from ...proxy.option_table import PREFIX
-from ...report.logfile import new_session
+from ...report.logfile import default_log, new_session
 from ...report.report import restored
 from ...report.text import printable
 from ...system import native, open_private, state_folder
@@ -72,8 +72,7 @@ def _options(arguments: Namespace, urls: Sequence[SplitResult], redirects: envir
         raise Problem("run cannot honour this mode: the agent needs a forward proxy; use toolrepair serve", 2)
     modes += redirects.modes
     given.add(f"{PREFIX}hosts", *environment.hosts_of(urls))
-    given.values.setdefault("listen_port", ["0"])
-    given.log_by_default()
+    given.set_defaults(listen_port=0, toolrepair_log=default_log())
     return given
 
 
@@ -101,10 +100,10 @@ def main(arguments: Namespace) -> int:
         proxy = Sidecar()
         try:
             authority.create(folder, hosts, _CA_DAYS)  # Meanwhile the proxy loads.
-            given.trust(trust.write_roots(folder, os.environ))
+            given.set_defaults(ssl_verify_upstream_trusted_ca=trust.write_roots(folder, os.environ))
             command = agent.command(command)
-            order = Order(str(folder), given.values, given.fixed, str(console), session, proxies, web_url=web_url)
-            order.no_proxy, order.local_servers = environment.no_proxy(os.environ), list(redirects.origins.items())
+            routes = proxies, environment.no_proxy(os.environ), list(redirects.origins.items())
+            order = Order(str(folder), given.values, given.fixed, str(console), session, web_url, *routes)
             port = proxy.start(order, _tell)
             variables = environment.through_proxy(os.environ, port, hosts, has_local_provider=has_local_provider)
             variables |= redirects.variables | trust.trusting(folder / authority.CERTIFICATE_FILE, os.environ)

@@ -118,5 +118,6 @@ def sidecar(_: Namespace) -> int:
     addons = [*chain, addon, Watch(addon, tally, dict(order.local_servers))]
     with holding(folder, PROXY):
         control, options = Control(own, answer, announce), Given(order.values, order.fixed)
-        run_master(folder, options, addons, control, Path(order.console), tally.warnings.append)
+        tally.warnings = control.warnings
+        run_master(folder, options, addons, control, Path(order.console))
     return 0

@@ -8,7 +8,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from ...proxy.authority import KEY_FILE
@@ -57,13 +57,13 @@ def new_folder() -> Path:
 class Order:
     confdir: str
     values: dict[str, list[str]]
-    fixed: list[str] = field(default_factory=list)
-    console: str = os.devnull
-    session: str = ""
-    proxies: dict[str, str] = field(default_factory=dict)
-    no_proxy: list[str] = field(default_factory=list)
-    local_servers: list[tuple[int, str]] = field(default_factory=list)
-    web_url: str = ""
+    fixed: list[str]
+    console: str
+    session: str
+    web_url: str
+    proxies: dict[str, str]
+    no_proxy: list[str]
+    local_servers: list[tuple[int, str]]
 
 
 class Sidecar:

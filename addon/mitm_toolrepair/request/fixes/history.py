@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from ...arguments.lenient import read_one
 from ...common.jsonio import dicts, dumps, encode, loads, only
@@ -33,17 +33,11 @@ class Pair:
         return self.caller.parts[self.place]
 
 
-@dataclass
-class Pairing:
-    pairs: list[Pair] = field(default_factory=list)
-    orphans: list[Message] = field(default_factory=list)
-
-
 def _answers(result: Part, call: Part) -> bool:
     return result.id == call.id if result.id and call.id else result.name in ("", call.name)
 
 
-def _take_result(open_turns: list[list[Pair]], result: Message) -> bool:
+def _take_result(open_turns: list[list[Pair]], result: Message) -> None:
     for turn in reversed(open_turns):
         for pair in turn:
             if _answers(result.parts[0], pair.call):
@@ -51,21 +45,19 @@ def _take_result(open_turns: list[list[Pair]], result: Message) -> bool:
                 turn.remove(pair)
                 if not open_turns[-1]:
                     open_turns.pop()
-                return True
-    return False
+                return
 
 
-def pair_up(messages: list[Message]) -> Pairing:
+def pair_up(messages: list[Message]) -> list[Pair]:
     """A result belongs to the first open call that fits it, in the latest turn that has one."""
-    pairing, open_turns = Pairing(), list[list[Pair]]()
+    pairs, open_turns = [], list[list[Pair]]()
     for message in messages:
         if message.role == TOOL:
-            if not _take_result(open_turns, message):
-                pairing.orphans.append(message)
+            _take_result(open_turns, message)
         elif turn := [Pair(message, place) for place, part in enumerate(message.parts) if part.kind is PartKind.CALL]:
-            pairing.pairs += turn
+            pairs += turn
             open_turns.append(turn)
-    return pairing
+    return pairs
 
 
 def _no_result(call: Part) -> Message:
@@ -88,7 +80,7 @@ def result_as_text(result: Part, label: str) -> list[Part]:
 def _map_ids(case: Case, new_id: Callable[[Part, int], str]) -> None:
     if not case.conversation.has_call_ids:
         return
-    for position, pair in enumerate(pair_up(case.conversation.messages).pairs):
+    for position, pair in enumerate(pair_up(case.conversation.messages)):
         call_id = new_id(pair.call, position)
         if call_id == pair.call.id and (not pair.result or pair.result.parts[0].id == call_id):
             continue
@@ -133,7 +125,7 @@ def answer_calls(case: Case) -> None:
     """Puts each result after its call, and says so where none was recorded."""
     messages = case.conversation.messages
     by_caller: dict[int, list[Pair]] = {}
-    for pair in pair_up(messages).pairs:
+    for pair in pair_up(messages):
         by_caller.setdefault(id(pair.caller), []).append(pair)
     places = {id(message): place for place, message in enumerate(messages)}
     paired = {id(pair.result) for pairs in by_caller.values() for pair in pairs}
@@ -151,7 +143,9 @@ def answer_calls(case: Case) -> None:
 @fixes.lossy("result-orphaned", Cause.PAIRING, guessed_in=LOSSY_ROUNDS)
 def quote_orphans(case: Case) -> None:
     """Turns results that have no call into marked text."""
-    for orphan in pair_up(case.conversation.messages).orphans:
+    messages = case.conversation.messages
+    paired = {id(pair.result) for pair in pair_up(messages)}
+    for orphan in [each for each in messages if each.role == TOOL and id(each) not in paired]:
         parts = result_as_text(orphan.parts[0], "[The output of an earlier tool call, not words of the user]\n{text}")
         orphan.role, orphan.parts, orphan.raw = USER, parts, {}
 
