@@ -7,8 +7,7 @@ import pytest
 from rig.core import job_for
 from rig.writers import WRITERS
 
-from mitm_toolrepair.report.masking import Mask
-from mitm_toolrepair.report.public import Public
+from mitm_toolrepair.report.masking import Mask, Public
 from mitm_toolrepair.report.report import Report
 
 MASK = Mask(["bash", "command", "timeout"])

@@ -12,7 +12,7 @@ import psutil
 
 from ..report.text import Line, counted, printable
 from ..system import login, state_folder, write_private
-from . import trust
+from .certs import own_variables
 from .common import Problem, config_file, show
 from .given import Given
 from .running import OWN_COMMAND, Answer, Running, all_running, await_ready, free_port, launch
@@ -66,7 +66,7 @@ def start(arguments: Namespace) -> int:
     except OSError as error:
         raise Problem(f"cannot write in {state_folder()}: {error.strerror}") from None
     command = ["serve", "--background", *flags]
-    os.environ.update(trust.own_variables(os.environ))  # The proxy has another working folder.
+    os.environ.update(own_variables(os.environ))  # The proxy has another working folder.
     if not background_proxy():
         try:
             await_ready(launch(command, str(state_folder())))
@@ -78,7 +78,7 @@ def start(arguments: Namespace) -> int:
     show(_lines_of(running, running.ask("status")))
     if arguments.at_login:
         folders = {name: os.environ[name] for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME") if name in os.environ}
-        print(login.register([*OWN_COMMAND, *command], folders | trust.own_variables(os.environ)))
+        print(login.register([*OWN_COMMAND, *command], folders | own_variables(os.environ)))
     return 0
 
 

@@ -1,21 +1,59 @@
-"""`toolrepair certs`: a lasting CA, for agents that are not started from a shell."""
+"""The variables that make clients trust a CA, and `toolrepair certs`, which makes a lasting one."""
 
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 
+import certifi
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from ..proxy import authority
 from ..proxy.hosts import PROVIDERS
 from ..report.text import counted
 from ..system import native, user_folder
-from . import trust
 from .common import SCRIPT, Problem
 from .given import Given
+
+ROOTS_FILE = "roots.pem"
+_BUNDLE_FILE = "bundle.pem"
+
+# Each of these replaces a client's roots, apart from Node's, which adds to them.
+_VARIABLES = (
+    "NODE_EXTRA_CA_CERTS",
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "CODEX_CA_CERTIFICATE",
+)
+_ONLY_IF_SET = ("PIP_CERT", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT", "npm_config_cafile")
+
+
+def own_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """Gives those that name a CA's file, each with a path that holds in any working folder."""
+    paths = {name: os.path.abspath(environment.get(name, "")) for name in _VARIABLES + _ONLY_IF_SET}
+    return {name: path for name, path in paths.items() if os.path.isfile(path)}
+
+
+def write_roots(folder: Path, environment: Mapping[str, str]) -> Path:
+    """Writes one file of the system's roots and any extra CA that is already set."""
+    ours = str(folder / _BUNDLE_FILE)  # It may hold a CA that has been replaced since.
+    extras = [Path(path).read_bytes() for path in dict.fromkeys(own_variables(environment).values()) if path != ours]
+    roots = folder / ROOTS_FILE
+    usual = native.system_roots().strip() or Path(certifi.where()).read_bytes()
+    roots.write_bytes(b"\n".join([usual, *extras, b""]))
+    return roots
+
+
+def trusting(certificate: Path, environment: Mapping[str, str]) -> dict[str, str]:
+    """Needs `write_roots` to have run in the certificate's folder."""
+    bundle = certificate.with_name(_BUNDLE_FILE)
+    bundle.write_bytes(certificate.with_name(ROOTS_FILE).read_bytes() + certificate.read_bytes())
+    return dict.fromkeys([*_VARIABLES, *(name for name in _ONLY_IF_SET if name in environment)], str(bundle))
+
 
 _DAYS = 825
 
@@ -49,10 +87,10 @@ def ensure(hosts: Sequence[str], *, force: bool = False) -> Path:
 
 
 def print_variables(folder: Path, port: int) -> None:
-    trust.write_roots(folder, os.environ)
+    write_roots(folder, os.environ)
     url = f"http://127.0.0.1:{port}"
     variables = {"HTTPS_PROXY": url, "HTTP_PROXY": url, "NODE_USE_ENV_PROXY": "1"}
-    variables |= trust.trusting(folder / authority.CERTIFICATE_FILE, os.environ)
+    variables |= trusting(folder / authority.CERTIFICATE_FILE, os.environ)
     print(native.shell_comment("Set these for the agent:"), *native.shell_lines(variables), sep="\n", flush=True)
 
 

@@ -13,7 +13,7 @@ from ..common.findings import Finding, Outcome
 from ..leaks.grammars import ALL_NAMES
 from ..proxy.hosts import PROVIDERS, is_loopback
 from ..proxy.option_table import parse_settings
-from ..report.public import Public
+from ..report.masking import Public
 from ..report.report import Report
 from ..report.text import as_markdown, counted, printable
 from .common import Problem

@@ -18,15 +18,7 @@ from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
 from ..report.account import report_on
 from ..report.credentials import Credentials, bare_url, key_header_among
-from ..report.report import (
-    ATTEMPTS_KEY,
-    CHANGED_HEADER,
-    CLIENT_LEFT,
-    ORIGINAL_KEY,
-    NewerMetadata,
-    Report,
-    report_in,
-)
+from ..report.report import ATTEMPTS_KEY, CHANGED_HEADER, CLIENT_LEFT, ORIGINAL_KEY, NewerMetadata, Report, report_in
 from ..report.text import counted
 from ..request.original import Original
 from ..wire.api import Api

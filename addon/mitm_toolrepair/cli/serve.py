@@ -1,25 +1,141 @@
-"""`toolrepair serve`: the proxy in the foreground. `start` runs this same command in the background."""
+"""`toolrepair serve`, which `start` runs in the background, and the local base URLs that it serves."""
 
 import asyncio
 import io
 import os
+import ssl
 import sys
 from argparse import Namespace
+from collections import defaultdict
 from contextlib import suppress
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from pathlib import Path
+from urllib.parse import SplitResult, urlsplit
 
-from mitmproxy import ctx
+from mitmproxy import ctx, http
+from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
+from ..common.findings import FIXED, UNFIXED
+from ..common.jsonio import dumps
+from ..proxy.addon import ToolRepair
+from ..proxy.hosts import is_loopback, local_path, port_of, split_url
 from ..proxy.option_table import PREFIX, parse_settings
 from ..report.logfile import default_log
-from . import certs, trust
+from ..report.report import Report
+from ..wire.api import openai_error
+from . import certs
 from .background import NO_UPSTREAMS, background_proxy, console_log, flags_of, lasting_port
+from .certs import write_roots
 from .common import Problem
 from .given import Given
 from .master import run_master
 from .run.sidecar import LAUNCHER, holding, new_folder
 from .running import Answer, Control, Running, free_port, new_web_url
-from .upstreams import Upstreams
+
+_PROBE_SECONDS = 3
+
+
+@dataclass
+class Counts:
+    requests: int = 0
+    repaired: int = 0
+    unrepairable: int = 0
+    last_request: str | None = None
+
+
+def _origin_of(url: str) -> str:
+    return urlsplit(url)._replace(path="", fragment="").geturl()
+
+
+class Upstreams:
+    """`only` is an upstream that has the whole port, so that its paths need no prefix."""
+
+    def __init__(self, only: str = "", *, keeps_host_header: bool = False) -> None:
+        self.addon = ToolRepair(self._count)
+        self.mode = f"reverse:{_origin_of(only or 'http://toolrepair.invalid')}"
+        self._only = only
+        self._keeps_host_header = keeps_host_header
+        self._counts: defaultdict[tuple[str | None, int], Counts] = defaultdict(Counts)
+
+    @property
+    def urls(self) -> tuple[str, ...]:
+        return (self._only,) if self._only else self.addon.settings.upstreams
+
+    def base_url(self, url: str, port: int) -> str:
+        return f"http://127.0.0.1:{port}{urlsplit(url).path if self._only else local_path(url)}"
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        if flow.client_conn.proxy_mode.full_spec != self.mode:
+            return
+        request, named = flow.request, split_url(flow.request.host_header or "localhost")
+        name = named.hostname or "" if named else ""
+        # A web page can make its own name lead to loopback, and then read the answers.
+        if is_loopback(ctx.options.listen_host) and not (is_loopback(name) or name == "host.docker.internal"):
+            flow.response = _refusal(403, "this address serves only requests for localhost")
+            return
+        url = self._only or next((each for each in self.urls if f"{request.path}/".startswith(_prefix(each) + "/")), "")
+        if not url:
+            flow.response = _refusal(404, "no upstream has this base URL; `toolrepair status` lists those that do")
+            return
+        upstream, host_header = urlsplit(url), request.host_header
+        if not self._only:
+            request.path = request.path.removeprefix(_prefix(url)) or "/"
+            request.scheme, request.host, request.port = upstream.scheme, upstream.hostname or "", port_of(upstream)
+        request.host_header = host_header if self._keeps_host_header else upstream.netloc
+        counts = self._counts_of(upstream)
+        counts.requests += 1
+        counts.last_request = datetime.now(UTC).isoformat(timespec="seconds")
+
+    def server_connect(self, data: ServerConnectionHookData) -> None:
+        """mitmproxy was told to keep the agent's name for the host, so that `requestheaders` could check it."""
+        if data.server.address and not self._keeps_host_header:
+            data.server.sni = data.server.address[0]
+
+    def _counts_of(self, upstream: SplitResult) -> Counts:
+        return self._counts[upstream.hostname, port_of(upstream)]
+
+    def _count(self, report: Report) -> None:
+        outcomes = {finding.outcome for finding in report.findings}
+        for (host, port), counts in self._counts.items():
+            if host == report.host and port in ((report.port,) if report.port else (80, 443)):
+                counts.repaired += 1 if outcomes & FIXED else 0
+                counts.unrepairable += 1 if outcomes & UNFIXED else 0
+
+    async def status(self, port: int) -> list[Answer]:
+        problems = await asyncio.gather(*(_problem_of(urlsplit(url)) for url in self.urls))
+        return [
+            {"url": url, "base_url": self.base_url(url, port), "answers": not problem, "problem": problem}
+            | asdict(self._counts_of(urlsplit(url)))
+            for url, problem in zip(self.urls, problems, strict=True)
+        ]
+
+
+def _prefix(url: str) -> str:
+    return local_path(_origin_of(url))
+
+
+def _refusal(status: int, message: str) -> http.Response:
+    body = dumps(openai_error(f"toolrepair: {message}", status))
+    return http.Response.make(status, body, {"content-type": "application/json"})
+
+
+async def _problem_of(upstream: SplitResult) -> str:
+    """Connects, and sends no request. Gives nothing if that works."""
+    try:
+        roots = ctx.options.ssl_verify_upstream_trusted_ca
+        context = ssl.create_default_context(cafile=roots) if upstream.scheme == "https" else None
+        async with asyncio.timeout(_PROBE_SECONDS):
+            _, writer = await asyncio.open_connection(upstream.hostname, port_of(upstream), ssl=context)
+    except ssl.SSLCertVerificationError as error:
+        return f"its certificate is not trusted ({error.verify_message}); name its CA in SSL_CERT_FILE"
+    except ConnectionRefusedError:
+        return "nothing listens there; is the server running?"
+    except (OSError, ValueError) as error:
+        return str(error) or "it does not answer"
+    writer.close()
+    return ""
+
 
 _USUAL_PORT = 8080
 
@@ -70,7 +186,7 @@ def main(arguments: Namespace) -> int:
         sys.stdout.reconfigure(line_buffering=True)
     with holding(new_folder(), LAUNCHER) as scratch:
         confdir: Path = scratch if is_reverse else certs.ensure(settings.hosts)
-        given.set_defaults(ssl_verify_upstream_trusted_ca=trust.write_roots(scratch, os.environ))
+        given.set_defaults(ssl_verify_upstream_trusted_ca=write_roots(scratch, os.environ))
         addons = [upstreams, upstreams.addon] if is_reverse else [upstreams.addon]
         console = console_log() if arguments.background else None
         run_master(confdir, given, addons, Control(own, answer, announce), console)

@@ -7,12 +7,11 @@ from ..arguments.tools import Tool, Toolbox
 from ..common.jsonio import Json, as_dict
 from . import envelopes
 from .cursor import Cursor, Token
-from .elements import ELEMENT_OPENER
 from .envelopes import Written
 from .grammars import Shape
 from .literals import read_json, read_keywords
 from .markers import OPENS_A_CALL, Pattern, Role
-from .tagged import TaggedReader
+from .tagged import ELEMENT_OPENER, TaggedReader
 from .values import ALONE, Setting
 
 NAME = Pattern(r"\w[\w.:!/-]{0,200}+")

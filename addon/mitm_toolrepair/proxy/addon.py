@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from types import ModuleType
 
-from mitmproxy import ctx, http, tls
+from mitmproxy import ctx, http
 from mitmproxy.addonmanager import Loader
 from mitmproxy.proxy import layer
 from mitmproxy.proxy.mode_specs import ReverseMode
@@ -58,7 +58,7 @@ class ToolRepair:
             markers.compile_all()
         self.settings = parse_settings({})
         self._publisher = Publisher(session, on_report)
-        self._decryption = Decryption(self._publisher.warn_once)
+        self.addons = [Decryption(self._publisher.warn_once, lambda: self.settings)]
         self._stream = _stream_module()
         self._named_ports = {url.port for url in local_servers(os.environ).values()}
 
@@ -89,14 +89,7 @@ class ToolRepair:
         if is_plain_reverse and not ctx.options.has_changed("connection_strategy"):
             # Else a server that is down closes the agent's connection unasked.
             ctx.options.connection_strategy = "lazy"
-        self._decryption.load_authority()
         recent.forget_old()
-
-    def tls_clienthello(self, data: tls.ClientHelloData) -> None:
-        self._decryption.choose(data, self.settings)
-
-    def tls_start_client(self, data: tls.TlsData) -> None:
-        self._decryption.name_only_the_host(data)
 
     def next_layer(self, choice: layer.NextLayer) -> None:
         if self._stream:

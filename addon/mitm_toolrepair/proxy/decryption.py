@@ -13,11 +13,12 @@ from .hosts import is_provider
 
 
 class Decryption:
-    def __init__(self, warn: Callable[[str], None]) -> None:
+    def __init__(self, warn: Callable[[str], None], settings: Callable[[], Settings]) -> None:
+        self._settings = settings
         self._warn = warn
         self._authority: Authority | None = None
 
-    def load_authority(self) -> None:
+    def running(self) -> None:
         try:
             self._authority = Authority(Path(ctx.options.confdir).expanduser())
         except OSError:
@@ -31,7 +32,8 @@ class Decryption:
             if warning := self._authority.expiry_warning:
                 self._warn(f"{warning}: toolrepair certs --force")
 
-    def choose(self, data: tls.ClientHelloData, settings: Settings) -> None:
+    def tls_clienthello(self, data: tls.ClientHelloData) -> None:
+        settings = self._settings()
         if isinstance(data.context.client.proxy_mode, ReverseMode) or settings.decrypt_all:
             return
         address = data.context.server.address
@@ -52,7 +54,7 @@ class Decryption:
         self._warn(f"the CA does not cover {host}, so it is not repaired; {cure}")
         return False
 
-    def name_only_the_host(self, data: tls.TlsData) -> None:
+    def tls_start_client(self, data: tls.TlsData) -> None:
         """mitmproxy also names the address that the client connected to, which a constrained CA may not vouch for."""
         name, server = data.context.client.sni, data.context.server
         if self._authority and self._authority.is_constrained and name and server.address and server.address[0] != name:

@@ -15,7 +15,7 @@ from ..exchange.attempt import KEPT_FOR_LAST
 from ..exchange.exchange import Exchange
 from ..system import open_private, state_folder
 from .credentials import Credentials, bare_url, key_header_among
-from .public import Public
+from .masking import Public
 from .report import Report, restored, to_metadata
 
 MOST_FILES, MOST_DAYS = 50, 7

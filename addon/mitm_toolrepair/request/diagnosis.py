@@ -9,7 +9,7 @@ from ..common.jsonio import Json, as_dict, as_list, as_text, loads_or
 from ..common.limits import LimitExceeded
 from ..turn.model import Request
 from . import causes
-from .causes import Cause
+from .causes import Cause, matching
 from .original import Original
 from .walk import nodes
 
@@ -189,7 +189,7 @@ def _is_overflow(status: int, words: str, text: str, counts: Counts) -> bool:
 def _causes(status: int, codes: str, message: str, text: str, counts: Counts, original: Original) -> list[Cause]:
     if status in causes.BY_STATUS:
         return [causes.BY_STATUS[status]]
-    if coded := [cause for cause, words in causes.BY_CODE.items() if words.search(codes)]:
+    if coded := matching(causes.BY_CODE, codes):
         return coded[:1]
     request = original.request
     names = [request.model, *(tool.name for tool in request.tools.tools), *_settings_of(original)]
@@ -198,20 +198,17 @@ def _causes(status: int, codes: str, message: str, text: str, counts: Counts, or
     if request.server_keeps_history and any(pointer in text for pointer in pointers):
         return [Cause.AGENTS_STATE]
     own_words = _masked(message, _field_names(request))
-    beyond = [
-        cause
-        for cause, words in causes.BEYOND_MENDING.items()
-        if words.search(own_words) and words.search(_without_quotations(own_words, original.body))
-    ]
+    if beyond := matching(causes.BEYOND_MENDING, own_words):
+        unquoted = matching(causes.BEYOND_MENDING, _without_quotations(own_words, original.body))
+        beyond = [cause for cause in beyond if cause in unquoted]
     if beyond in ([], [Cause.MODEL]):  # Errors about a limit speak of the model too.
-        if limits := [cause for cause, words in causes.LIMITS.items() if words.search(own_words)]:
+        if limits := matching(causes.LIMITS, own_words):
             return limits[:1]
         if _is_overflow(status, own_words, text, counts):
             return [Cause.OVERFLOW]
     if beyond:
         return beyond[:1]
-    faults = causes.FAULTS_OF_FORM if status in _MAY_NAME_A_FAULT else {}
-    if named := [cause for cause, words in faults.items() if words.search(text)]:
+    if status in _MAY_NAME_A_FAULT and (named := matching(causes.FAULTS_OF_FORM, text)):
         return named
     if status in _ABOUT_THE_REQUEST and (causes.SPEAKS_OF_FORM.search(message) or _says_nothing(message, codes)):
         return [Cause.VAGUE]

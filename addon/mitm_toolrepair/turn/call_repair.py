@@ -17,7 +17,7 @@ from ..common.settings import Settings
 from ..leaks import envelopes, leftovers
 from ..leaks.grammars import RAW_QUOTES
 from ..leaks.ledger import Gate
-from .gates import Candidate, lacks_all_required
+from .markup import Candidate, lacks_all_required
 from .model import Call, Request
 
 _NO_ARGUMENTS = ("", "{}", "null", "[]", '""')

@@ -1,5 +1,7 @@
 """The calls that a provider sends as calls in one answer, and how much of each the agent has."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,13 +9,81 @@ from enum import Enum, auto
 from functools import cached_property
 
 from ..arguments.judge import CannotJudge
+from ..arguments.tools import Tool
+from ..arguments.value_rules import says_no_value
 from ..common.findings import Finding, Outcome, Repair
+from ..common.jsonio import Json, dumps, loads_or
 from ..common.limits import LimitExceeded
 from ..common.settings import Settings, any_matches
-from . import long_calls
 from .call_repair import OUTCOMES, Checked, Condition, repair_native
 from .ids import WITH_OWN_FORM, Ids
 from .model import Call, FinishReason, Request
+
+_CHARACTERS = (
+    r"""(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u(?![dD][89abAB])[0-9a-fA-F]{4}|\\u[0-9a-fA-F]{4}\\u[0-9a-fA-F]{4})*+"""
+)
+_KEY = re.compile(rf'\s*[{{,](\s*("{_CHARACTERS}")\s*:\s*)')
+_OPEN_STRING = re.compile(f'"{_CHARACTERS}')
+_SHORTEST = 100  # An open string of this length is text, and no word for "nothing".
+_DECODER = json.JSONDecoder()
+
+
+def _is_settled(tool: Tool, key: str, value: Json) -> bool:
+    """No rule touches a value that its own field accepts, unless it is empty or has members."""
+    if key not in tool.fields or says_no_value(value):
+        return False
+    has_members = any(isinstance(each, dict) for each in (value if isinstance(value, list) else [value]))
+    return not has_members and tool.schema.accepts(value, tool.fields[key])
+
+
+def _takes_any_text(tool: Tool, key: str) -> bool:
+    branches = tool.schema.branches(tool.fields[key]) if key in tool.fields else []
+    return any("string" in each.get("type", ()) and not each.keys() & {"enum", "matches"} for each in branches)
+
+
+def _settled_members(text: str, tool: Tool) -> Iterator[str]:
+    """As they are written. The others wait for the end of the call."""
+    at = 0
+    while member := _KEY.match(text, at):
+        key, start = json.loads(member[2]), member.end()
+        try:
+            value, at = _DECODER.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            at = len(text)
+        if text[at:].lstrip().startswith(","):
+            yield from [text[member.start(1) : at]] if _is_settled(tool, key, value) else []
+            continue
+        string = _OPEN_STRING.match(text, start)
+        if string and len(string[0]) > _SHORTEST and _takes_any_text(tool, key):
+            yield member[1] + string[0]
+        return
+
+
+def settled_start(call: Call, tool: Tool) -> str:
+    """It only grows as the call does. It is never whole JSON, and is empty while there is little to show."""
+    start = call.arguments if call.is_free_text else "{" + ",".join(_settled_members(call.arguments, tool))
+    return start if len(start) > _SHORTEST and call.is_free_text == tool.is_free_text else ""
+
+
+def continued(start: Call, whole: Call) -> Call | None:
+    """Gives the whole call, written so that it goes on from the start that the agent has. None if it cannot be."""
+    value, text = whole.value, whole.arguments
+    if (start.name, start.is_free_text) != (whole.name, whole.is_free_text) or not isinstance(value, dict):
+        return None
+    if text.startswith(start.arguments):
+        return replace(start, arguments=text)
+    is_open = loads_or(start.arguments + "}") is None
+    sent = loads_or(start.arguments + ('"}' if is_open else "}"))
+    if not (isinstance(sent, dict) and sent.keys() <= value.keys()):
+        return None
+    last = next(reversed(sent))
+    rest = ""
+    if is_open and isinstance(value[last], str):
+        rest = dumps(value[last][len(sent[last]) :]).removeprefix('"')
+    others = "".join(f",{dumps(key)}:{dumps(item)}" for key, item in value.items() if key not in sent)
+    text = f"{start.arguments}{rest}{others}}}"
+    return replace(start, arguments=text) if loads_or(text) == value else None
+
 
 _NEW_ID = Repair("new-id", "gave a new id to a call whose id was missing or used before")
 WITHHELD = Repair("withheld", "it was withheld, so that no agent closes and runs it")
@@ -130,7 +200,7 @@ class NativeCalls:
         if tool is None or self._request.loop or (tool.name, tool.namespace) != (so_far.name, so_far.namespace):
             return None
         with suppress(LimitExceeded, CannotJudge):
-            start = long_calls.settled_start(so_far, tool)
+            start = settled_start(so_far, tool)
             if start and start.startswith(native.sent.arguments if native.sent else ""):
                 native.sent = replace(native.sent or self._with_free_id(so_far), arguments=start)
                 native.release = Release.BEGUN
@@ -161,13 +231,13 @@ class NativeCalls:
             return True
         if result.condition is Condition.CUT_OFF:
             return False
-        return long_calls.continued(native.sent, result.calls[0]) is not None
+        return continued(native.sent, result.calls[0]) is not None
 
     def settle(self, native: Native, result: Checked) -> list[Call]:
         """Gives the calls that the agent gets for one that it does not have whole."""
         is_withheld = result.condition is Condition.CUT_OFF or not self.can_finish(native, result)
         first, *others = result.calls
-        begun = long_calls.continued(native.sent, first) if native.sent else None
+        begun = continued(native.sent, first) if native.sent else None
         calls = [] if is_withheld else [begun or self._with_free_id(first), *map(self._with_free_id, others)]
         if calls and calls[0].id != first.id and not any(_NEW_ID in each.repairs for each in self._findings):
             self._findings.append(Finding(Outcome.REPAIRED, [_NEW_ID]))

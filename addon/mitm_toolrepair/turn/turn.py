@@ -7,14 +7,13 @@ from ..common.findings import Finding, Outcome, Repair, Transcript
 from ..common.settings import Settings
 from ..leaks.ledger import Gate
 from ..leaks.scanner import NO_WORDS
-from . import gates, stalls
+from . import stalls
 from .call_repair import Checked, Condition, copies_of, fill_from_copy
 from .channel import Channel, Range
-from .gates import Candidate
-from .markup import Markup, Settled
+from .markup import Candidate, Markup, Settled, gate_reason
 from .model import TEXT, Call, FinishReason, Request
 from .native_calls import Native, NativeCalls, Release
-from .runaways import Runaways
+from .stalls import Runaways
 from .verdict import Abandoned, Deliver, Fail, Stalled, StallKind, Texts, Verdict
 
 Sent = Mapping[Channel, int]  # The agent has so many characters of each, and they cannot be taken back.
@@ -30,7 +29,7 @@ _LOOPED = (
 
 
 def _unannounced(candidate: Candidate) -> Finding:
-    repairs = [candidate.repairs[0], gates.reason(Gate.UNANNOUNCED, candidate.leak)]
+    repairs = [candidate.repairs[0], gate_reason(Gate.UNANNOUNCED, candidate.leak)]
     return Finding(Outcome.LEFT, repairs, candidate.tool.name, candidate.leak.block.core)
 
 

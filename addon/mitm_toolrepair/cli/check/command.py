@@ -20,11 +20,10 @@ from ...wire.formats import APIS
 from ..agents import AGENTS
 from ..common import Problem, show
 from ..given import own_settings
-from . import cures, output
-from .results import Kind, Result, answered, judge_both
+from .results import CURE_FOR_FAILURE, CURE_FOR_KEY, Kind, Result, answered, judge_both
 from .server import Listing, NoAnswer, Server, checked_url, key_variable, likely_bases
 from .trial import Trials
-from .verdict import Checked, Row, Use
+from .verdict import Checked, Row, Use, as_json, as_lines
 
 _TRIES = 2  # If an API answers neither of its first two probes, its others would show nothing new.
 _NO_SUCH_PATH = re.compile(r"(?i)endpoint|route|\bpath\b|\burl\b|<html|not found")
@@ -56,9 +55,9 @@ def main(arguments: Namespace) -> int:
             checked.stopped_since = "the check was interrupted"
     so_far = copy(checked)
     if arguments.json:
-        print(json.dumps(output.as_json(so_far), indent=2))
+        print(json.dumps(as_json(so_far), indent=2))
     else:
-        show(output.as_lines(so_far, is_markdown=arguments.markdown))
+        show(as_lines(so_far, is_markdown=arguments.markdown))
     return 0 if so_far.passes else 1
 
 
@@ -145,9 +144,9 @@ def _no_api(url: str, model: str, listing: Listing) -> Result:
     if listing.moved_to:
         return Result(Kind.URL, f"The server redirects {url} elsewhere.", f"If you trust it, use {listing.moved_to}")
     if listing.status in (401, 403):
-        return Result(Kind.KEY, answered(listing.status, listing.words), cures.FOR_KEY)
+        return Result(Kind.KEY, answered(listing.status, listing.words), CURE_FOR_KEY)
     if listing.status >= 500:
-        return Result(Kind.NOT_READY, answered(listing.status, listing.words), cures.FOR_FAILURE)
+        return Result(Kind.NOT_READY, answered(listing.status, listing.words), CURE_FOR_FAILURE)
     if model:
         return Result(Kind.URL, f"There is no API at or near {url}.", "Give the server's base URL.")
     return Result(Kind.MODEL, "The server lists no model.", "Check the URL, load a model, or name one with --model.")
@@ -165,7 +164,7 @@ def _of_key_or_model(checked: Checked, listing: Listing, errors: list[Diagnosis]
     if errors:
         detail = answered(errors[0].status, errors[0].message)
         is_key = errors[0].causes[0] is Cause.ACCOUNT
-        return [Result(Kind.KEY, detail, cures.FOR_KEY) if is_key else Result(Kind.MODEL, detail, on_offer)]
+        return [Result(Kind.KEY, detail, CURE_FOR_KEY) if is_key else Result(Kind.MODEL, detail, on_offer)]
     if models and not {checked.model, f"{checked.model}:latest"} & set(models):
         return [Result(Kind.MODEL, f"The server does not list {checked.model}.", on_offer)]
     return []

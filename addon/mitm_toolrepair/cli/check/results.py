@@ -1,5 +1,6 @@
-"""What a reply to a probe shows, and whose fault it is."""
+"""What a reply to a probe shows, whose fault it is, and what to change in each server's own terms."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,15 +13,81 @@ from ...leaks.grammars import ALL_NAMES
 from ...request.causes import Cause
 from ...request.diagnosis import Diagnosis
 from ...turn.model import FinishReason
-from . import cures
+from .server import KEY_VARIABLE
 from .trial import LONG_PROMPT_TOKENS, PORT, Heard, Probe, Wants
+
+CURE_FOR_KEY = f"Put the key in {KEY_VARIABLE}, or name its variable with --key-env."
+CURE_FOR_CRASH = "Read the server's log. A model or a prompt that is too large for the memory makes it crash."
+CURE_FOR_FAILURE = "Read the server's log. It may still be loading the model."
+CURE_FOR_MODEL = "Use a stronger model."
+CURE_FOR_THE_REST = "No setting is known for this. Try a newer version of the server, or report it with --markdown."
+CURE_FOR_DROPPED_TOOLS = "Or have toolrepair put them into the prompt: --set toolrepair_prompt_tools_models=all"
+REPAIRED = "toolrepair repairs this."
+
+# vLLM's parser for each grammar, and SGLang's. Where a grammar has several, the first whose pattern is in the markup.
+_PARSERS = (
+    ("qwen", "<function", "qwen3_coder", "qwen3_coder"),
+    ("qwen", "", "hermes", "qwen"),
+    ("glm", "", "glm47", "glm"),
+    ("kimi", "", "kimi_k2", "kimi_k2"),
+    ("dsml", "function_calls", "deepseek_v32", "deepseekv32"),
+    ("dsml", "", "deepseek_v4", "NAME"),
+    ("deepseek", "```", "deepseek_v3", "deepseekv3"),
+    ("deepseek", "", "deepseek_v31", "deepseekv31"),
+    ("invoke", "minimax:", "minimax_m2", "minimax-m2"),
+    ("invoke", "minimax", "minimax_m3", "NAME"),
+    ("mistral", "", "mistral", "mistral"),
+    ("harmony", "", "openai", "gpt-oss"),
+    ("gemma", "start_function_call", "functiongemma", "NAME"),
+    ("llama", "python_start", "llama4_pythonic", "pythonic"),
+    ("llama", "", "llama3_json", "llama3"),
+    ("bare", r"\A\s*\[?\s*\{", "llama3_json", "llama3"),
+    ("bare", "", "pythonic", "pythonic"),
+)
+_OTHERS_OF_VLLM = {"gemma": "gemma4", "kimi-k3": "kimi_k3", "seed": "seed_oss", "step": "step3", "olmo": "olmo3"}
+_OTHERS_OF_VLLM |= {"minicpm": "minicpm5", "hunyuan": "hy_v3", "lfm": "lfm2", "cohere": "cohere_command3"}
+_OTHERS_OF_VLLM |= {"gigachat": "gigachat3", "phi": "phi4_mini_json"}
+_OTHERS_OF_VLLM |= {name: name for name in ("granite", "longcat", "apertus", "inkling", "internlm")}
+_CHECK_AGAIN = ", and check again: a leak will show if the model needs another"
+_TOOLS = {
+    "vLLM": "start it with --enable-auto-tool-choice --tool-call-parser {0}",
+    "SGLang": "start it with --tool-call-parser {1}",
+    "llama-server": "start it with --jinja, and a --chat-template-file that has tools",
+    "Ollama": "use a model for which `ollama show` lists tools",
+    "LM Studio": "use a model that is marked for tool use",
+}
+_WINDOW = {
+    "vLLM": "start it with --max-model-len 65536",
+    "SGLang": "start it with --context-length 65536",
+    "llama-server": "start it with --ctx-size 65536",
+    "Ollama": "start it as OLLAMA_CONTEXT_LENGTH=65536 ollama serve",
+    "LM Studio": "load the model with a Context Length of 65536",
+}
+
+
+def _cure(software: str, table: dict[str, str]) -> str:
+    return "\n".join(f"{name}: {cure}" for name, cure in table.items() if software in (name, ""))
+
+
+def cure_for_window(software: str) -> str:
+    return _cure(software, _WINDOW)
+
+
+def cure_for_tools(software: str) -> str:
+    return _cure(software, _TOOLS).format(f"hermes{_CHECK_AGAIN}", f"qwen{_CHECK_AGAIN}")
+
+
+def cure_for_leak(software: str, grammar: str, markup: str) -> str:
+    rows = (parsers for name, sign, *parsers in _PARSERS if name == grammar and re.search(sign, markup))
+    return _cure(software, _TOOLS).format(*next(rows, [_OTHERS_OF_VLLM.get(grammar, "NAME"), "NAME"]))
+
 
 _SMALLEST_WINDOW = 1000  # A count below it is no real count.
 _OF_THE_PARSER = {"native-markup", "split-calls", "leaked-copy", "empty-arguments"}
 _OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key", "unusable"} - _OF_THE_PARSER
 _OF_BROKEN_MARKUP = {"unreadable", "incomplete", "cut-off"}  # No server's parser could have read it.
 _GUESSED_FROM_COUNTS = ("prompt-cut", "tools-dropped", "tools-skipped")
-_CURES = {Cause.ACCOUNT: cures.FOR_KEY, Cause.SERVER: cures.FOR_FAILURE}
+_CURES = {Cause.ACCOUNT: CURE_FOR_KEY, Cause.SERVER: CURE_FOR_FAILURE}
 _NO_USAGE = "Replies have no `usage`, so an agent cannot tell when to compact, and a silent cut would not show."
 _NO_COUNT = "The server gives no count of a prompt's tokens, so a silent cut would not show."
 
@@ -84,9 +151,9 @@ def _of_error(error: Diagnosis, software: str) -> Result:
     if cause is Cause.RATE:
         return Result(Kind.INCONCLUSIVE, detail)
     if Cause.OVERFLOW in error.causes:
-        return Result(Kind.TOO_LONG, detail, cures.for_window(software))
+        return Result(Kind.TOO_LONG, detail, cure_for_window(software))
     if Cause.TOOLS in error.causes:
-        return Result(Kind.NO_TOOLS, detail, cures.for_tools(software))
+        return Result(Kind.NO_TOOLS, detail, cure_for_tools(software))
     return Result(Kind.REFUSED, detail, _CURES.get(cause, ""))
 
 
@@ -107,13 +174,13 @@ def _of_findings(heard: Heard, software: str) -> Result | None:
     for finding in heard.findings:
         if finding.rules[0] in ALL_NAMES:
             detail = f"The server leaves the model's calls in the text, as {finding.rules[0]} markup."
-            return Result(Kind.LEAK, detail, cures.for_leak(software, finding.rules[0], finding.before))
+            return Result(Kind.LEAK, detail, cure_for_leak(software, finding.rules[0], finding.before))
     for finding in faults:
         rules, reason = set(finding.rules), f"{finding.rules[0]}: {finding.repairs[0].hint}"
         if heard.reply.stop == FinishReason.LENGTH and not rules <= _OF_THE_MODEL:
             continue  # The probe's own limit has cut it.
         if detail := _what_was_swallowed(rules, heard):
-            return Result(Kind.SWALLOWED, detail, cures.for_tools(software))
+            return Result(Kind.SWALLOWED, detail, cure_for_tools(software))
         if rules <= _OF_THE_MODEL or (rules <= _OF_BROKEN_MARKUP and not heard.reply.calls):
             return Result(Kind.BAD_CALL, f"The model's call is faulty ({reason}).")
         if not rules & {"empty", "announced", "runaway"}:
@@ -149,13 +216,13 @@ def _of_content(probe: Probe, heard: Heard) -> Result:
 
 def _judge(probe: Probe, heard: Heard, software: str) -> Result:
     if heard.no_answer:
-        return Result(Kind.NO_ANSWER, f"The server gave no answer: {heard.no_answer}.", cures.FOR_CRASH)
+        return Result(Kind.NO_ANSWER, f"The server gave no answer: {heard.no_answer}.", CURE_FOR_CRASH)
     if heard.error:
         return _of_error(heard.error, software)
     count = heard.usage.input_tokens
     if probe.wants is Wants.ROOM and _SMALLEST_WINDOW <= count < LONG_PROMPT_TOKENS:
         detail = f"The server cuts a prompt of {LONG_PROMPT_TOKENS:,} tokens to {count:,}, and gives no error."
-        return Result(Kind.CUT, detail, cures.for_window(software))
+        return Result(Kind.CUT, detail, cure_for_window(software))
     return _of_findings(heard, software) or _of_content(probe, heard)
 
 
@@ -168,7 +235,7 @@ def judge_both(probe: Probe, direct: Heard, repaired: Heard, software: str) -> t
     before, after = _judge(probe, direct, software), _judge(probe, repaired, software)
     if before == _NO_CALL and _rules([*direct.findings, *repaired.on_its_way]) & {"tools-dropped", "tools-in-prompt"}:
         detail = "The server drops the tools, and gives no error."
-        before = Result(Kind.DROPPED, detail, f"{cures.for_tools(software)}\n{cures.FOR_DROPPED_TOOLS}")
+        before = Result(Kind.DROPPED, detail, f"{cure_for_tools(software)}\n{CURE_FOR_DROPPED_TOOLS}")
     # What the agent then gets is often an error or a notice of toolrepair's, which is no second fault.
     unfixed = _rules(each for each in repaired.on_its_way if each.outcome in UNFIXED)
     has_stayed = after.kind is Kind.REFUSED or (not direct.error and bool(unfixed & _rules(direct.findings)))

@@ -21,8 +21,8 @@ from ...request.diagnosis import diagnose
 from ...request.original import Original
 from ...wire.api import Sample
 from ...wire.formats import APIS
+from ..certs import write_roots
 from ..common import Problem
-from ..trust import write_roots
 
 KEY_VARIABLE = "TOOLREPAIR_API_KEY"
 _PATIENCE_SECONDS = 900  # For the next byte. A long prompt takes minutes on a CPU.

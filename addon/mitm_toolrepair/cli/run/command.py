@@ -16,8 +16,8 @@ from ...report.logfile import default_log, new_session
 from ...report.report import restored
 from ...report.text import printable
 from ...system import native, open_private, state_folder
-from .. import trust
 from ..agents import Agent, Loopback, agent_named
+from ..certs import trusting, write_roots
 from ..common import Problem
 from ..given import Given
 from ..running import new_web_url
@@ -100,13 +100,13 @@ def main(arguments: Namespace) -> int:
         proxy = Sidecar()
         try:
             authority.create(folder, hosts, _CA_DAYS)  # Meanwhile the proxy loads.
-            given.set_defaults(ssl_verify_upstream_trusted_ca=trust.write_roots(folder, os.environ))
+            given.set_defaults(ssl_verify_upstream_trusted_ca=write_roots(folder, os.environ))
             command = agent.command(command)
             routes = proxies, environment.no_proxy(os.environ), list(redirects.origins.items())
             order = Order(str(folder), given.values, given.fixed, str(console), session, web_url, *routes)
             port = proxy.start(order, _tell)
             variables = environment.through_proxy(os.environ, port, hosts, has_local_provider=has_local_provider)
-            variables |= redirects.variables | trust.trusting(folder / authority.CERTIFICATE_FILE, os.environ)
+            variables |= redirects.variables | trusting(folder / authority.CERTIFICATE_FILE, os.environ)
             for line in (advice := list(_uncovered(agent, own_urls))):
                 _tell(line)
             if web_url:

@@ -1,21 +1,27 @@
 """The other end of `sidecar.py`: the proxy, with the hooks that only a run needs."""
 
 import asyncio
+import base64
 import json
+import re
 import sys
 from argparse import Namespace
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import psutil
 from mitmproxy import ctx, http, tls
+from mitmproxy.net.server_spec import ServerSpec
+from mitmproxy.proxy import layer, layers
+from mitmproxy.proxy.layers.http import HTTPMode
+from mitmproxy.proxy.mode_specs import ProxyMode
 
 from ...common.jsonio import as_dict, peek
 from ...leaks import markers
 from ...proxy.addon import ToolRepair
-from ...proxy.hosts import is_loopback
+from ...proxy.hosts import is_loopback, port_of
 from ...proxy.live import unusual_port
 from ...report.text import server_name
 from ...system import is_held
@@ -23,9 +29,62 @@ from ...wire.formats import api_for, api_of_body, plain_path
 from ..given import Given
 from ..master import run_master
 from ..running import Answer, Control, Running
-from .chain import Chain
+from .environment import hides
 from .sidecar import LAUNCHER, PROXY, Order, holding
 from .tally import Tally
+
+_TARGET = re.compile(rb"(?:CONNECT |[A-Z]+ (?P<plain>http)://)(?P<authority>[^ /]+)")
+
+
+class Chain:
+    """Sends traffic on through the user's own proxy. mitmproxy's upstream mode would ignore NO_PROXY."""
+
+    def __init__(self, proxies: dict[str, str], no_proxy: list[str]) -> None:
+        self._proxies = {scheme: urlsplit(url) for scheme, url in proxies.items()}
+        self._no_proxy = no_proxy
+
+    def _via(self, scheme: str, host: str) -> ServerSpec | None:
+        proxy = self._proxies.get(scheme)
+        if proxy is None or is_loopback(host) or any(hides(entry, host) for entry in self._no_proxy):
+            return None
+        address = (proxy.hostname or "", port_of(proxy))
+        return ("https" if proxy.scheme == "https" else "http", address)
+
+    def _authorise(self, request: http.Request, scheme: str) -> None:
+        proxy = self._proxies[scheme]
+        if proxy.username:
+            secret = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}".encode()
+            request.headers["proxy-authorization"] = "Basic " + base64.b64encode(secret).decode()
+
+    def next_layer(self, choice: layer.NextLayer) -> None:
+        target = _TARGET.match(choice.data_client())
+        if target is None or any(isinstance(each, layers.HttpLayer) for each in choice.context.layers[:-1]):
+            return
+        host = urlsplit("//" + target["authority"].decode(errors="replace")).hostname or ""
+        if via := self._via("http" if target["plain"] else "https", host):
+            scheme, (address, port) = via
+            address = f"[{address}]" if ":" in address else address
+            choice.context.client.proxy_mode = ProxyMode.parse(f"upstream:{scheme}://{address}:{port}")
+            if isinstance(choice.layer, layers.HttpLayer):
+                choice.layer.mode = HTTPMode.upstream
+            else:
+                choice.layer = layers.HttpLayer(choice.context, HTTPMode.upstream)
+
+    def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
+        self._authorise(flow.request, "https" if "https" in self._proxies else "http")
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        """One connection can carry plain requests for many hosts."""
+        if flow.request.scheme != "http" or not flow.request.authority:
+            return
+        via = self._via("http", flow.request.host)
+        if via != flow.server_conn.via:
+            flow.server_conn = type(flow.server_conn)(address=flow.server_conn.address, via=via)
+        if via:
+            self._authorise(flow.request, "http")
+        else:
+            flow.request.authority = ""
+
 
 _POLL_SECONDS = 1
 

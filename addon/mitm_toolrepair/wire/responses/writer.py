@@ -9,19 +9,7 @@ from ...turn.model import Call, Request
 from ..api import BodyWriter, Ending, Stored, Writer
 from ..events import Closed, OfAPart, Opened, Text
 from ..framing import Frame, calls_in, join, split_at_end, sse
-from .items import (
-    ADDED,
-    CALLS,
-    DONE,
-    PROSE,
-    TextKey,
-    call_item,
-    events_of,
-    new_id,
-    subject_of,
-    text_key,
-    text_part,
-)
+from .items import ADDED, CALLS, DONE, PROSE, TextKey, call_item, events_of, new_id, subject_of, text_key, text_part
 
 _COMPLETED = b"event: response.completed\ndata: "
 
