@@ -38,7 +38,6 @@ class Agent:
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def base_urls(self) -> list[SplitResult]:
-        """Reads its settings, and never writes them."""
         found = []
         for name in self.files:
             with suppress(OSError):

@@ -105,7 +105,7 @@ def main(arguments: Namespace) -> int:
 
 
 def certs_folder() -> Path:
-    """A checkout keeps the CA in its own folder, if the key is private there or is there already."""
+    """A checkout keeps the CA in its own folder, if the key is private there or exists."""
     in_checkout = SCRIPT.parents[1] / "certs"
     if (in_checkout / authority.KEY_FILE).exists():
         return in_checkout

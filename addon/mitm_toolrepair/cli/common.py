@@ -1,4 +1,4 @@
-"""What the commands share: their one kind of error, their folders, and how they read arguments and print."""
+"""What the commands share: their one kind of error, and how they read times and print."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""`toolrepair demo`: a provider that misbehaves, and what an agent gets from it through toolrepair."""
+"""`toolrepair demo`: a provider that misbehaves, and what an agent gets from it."""
 
 from argparse import Namespace
 from collections.abc import Iterator

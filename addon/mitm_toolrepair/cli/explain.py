@@ -46,7 +46,6 @@ def _check_understood(saved: Saved, report: Report) -> None:
 
 
 def _fixes_for(saved: Saved, settings: Settings) -> Iterator[Line]:
-    """Lists the fixes for an error without its request."""
     causes = set(diagnose(saved.status, {}, saved.body, original_of(saved, settings)).causes)
     fixes = [fix for fix in mending.allowed(settings) if causes & set(fix.answers)]
     yield from (("plain", f"    {fix.name} would be tried: {fix.hint}") for fix in fixes)

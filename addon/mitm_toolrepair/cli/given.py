@@ -47,7 +47,7 @@ class Given:
         return parse_settings({name: values for name, values in self.values.items() if name.startswith("toolrepair")})
 
     def specs(self) -> list[str]:
-        """As mitmproxy takes them, for which a name alone is an empty list."""
+        """Writes them as mitmproxy takes them, for which a name alone is an empty list."""
         specs = []
         for name, values in self.values.items():
             specs += [f"{name}={value}" for value in (values[-1:] if _is_single(name) else values)] or [name]

@@ -1,4 +1,4 @@
-"""The command line. Each command's module is loaded only when it runs, so that `run` starts quickly."""
+"""The command line. A command's module is loaded only when it runs, for a quick start."""
 
 import argparse
 import io

@@ -105,7 +105,7 @@ def run_master(confdir: Path, given: Given, addons: Sequence[object], control: C
 
     logging.getLogger().setLevel(logging.INFO)
     logging.getLogger().addHandler(last_error := _LastError(logging.ERROR))
-    logging.getLogger("mitmproxy.proxy").setLevel(logging.WARNING)  # Else each connection is four lines.
+    logging.getLogger("mitmproxy.proxy").setLevel(logging.WARNING)  # Else a connection is 4 lines.
     with closing(control), ExitStack() as redirects:
         if console:
             redirects.enter_context(redirect_stdout(_ConsoleFile(console)))
@@ -125,7 +125,7 @@ def _stamp() -> tuple[int, int] | None:
 
 
 class Reloader:
-    """Applies a change to the settings file before the next request. The command line's options are `fixed`."""
+    """Applies a changed settings file before the next request, but not over the command line."""
 
     def __init__(self, fixed: Collection[str], warn: Callable[[str], None]) -> None:
         self._fixed = fixed

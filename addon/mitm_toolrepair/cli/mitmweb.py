@@ -1,4 +1,4 @@
-"""mitmweb for one session. It shows whole requests, keys and all, so nobody gets in without the token."""
+"""mitmweb for one session. It shows keys, so nobody gets in without the token."""
 
 import hmac
 import logging

@@ -1,4 +1,4 @@
-"""`toolrepair report`: how often each provider and model breaks its calls, from repair logs of any version."""
+"""`toolrepair report`: how often each provider and model breaks its calls."""
 
 import json
 from argparse import Namespace

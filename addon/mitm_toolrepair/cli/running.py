@@ -1,4 +1,4 @@
-"""The proxies that this user has running, and their ports. Each holds a file that says how to reach it."""
+"""The proxies that this user has running. Each holds a file that says how to reach it."""
 
 import asyncio
 import hmac
@@ -17,7 +17,7 @@ from ..system import is_held, native, open_private, state_folder
 from .common import Problem
 from .given import Given
 
-OWN_COMMAND = (sys.executable, "-Pm", f"{__package__}.main")  # -P keeps out the working folder's modules.
+OWN_COMMAND = (sys.executable, "-Pm", f"{__package__}.main")  # -P keeps out local modules.
 Answer = dict[str, Any]
 
 _PATIENCE_SECONDS = 20
@@ -67,7 +67,6 @@ class Control:
         self._cleanup = ExitStack()
 
     def _register(self, port: int, control_port: int) -> None:
-        """Raises OSError."""
         self.own.port, self.own.control_port = port, control_port
         path = state_folder() / "running" / f"{self.own.pid}-{secrets.token_hex(4)}.json"
         file = open_private(path, "x")
@@ -105,7 +104,7 @@ def launch(arguments: Sequence[str], folder: str | None = None) -> "subprocess.P
 
 
 def await_ready(process: "subprocess.Popen[bytes]", order: bytes = b"") -> Answer:
-    """The process prints a line of JSON when it serves. If it ends first, its last line is the cause."""
+    """The process prints JSON once it serves. If it ends first, its last line is the cause."""
     assert process.stdin and process.stdout
     with suppress(OSError), process.stdin:
         process.stdin.write(order)
@@ -120,7 +119,7 @@ def await_ready(process: "subprocess.Popen[bytes]", order: bytes = b"") -> Answe
 
 def free_port(wanted: int = 0, advice: str = "") -> int:
     try:
-        # Windows and macOS would bind beside a server that has the port on all addresses, and take its traffic.
+        # Windows and macOS would bind beside a server on all addresses, and take its traffic.
         with socket.socket() as client:
             client.settimeout(0.3)
             if wanted and client.connect_ex(("127.0.0.1", wanted)) == 0:

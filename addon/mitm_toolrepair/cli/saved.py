@@ -1,4 +1,4 @@
-"""Reads replies and tools from files as people save them, or paste them from a log or a terminal."""
+"""Reads replies and tools from files as people save them, or paste them from a log."""
 
 import gzip
 import io

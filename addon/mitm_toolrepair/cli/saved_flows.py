@@ -1,4 +1,4 @@
-"""A saved response: how it is read from a flow file or a HAR file, and how it is run through an exchange of its own."""
+"""Reads a response from a flow file or a HAR file, and replays it."""
 
 import base64
 import sys
@@ -45,7 +45,7 @@ class Saved:
     key_header: str = ""  # The name of the header that held the key.
     is_original: bool = True  # Else the file holds only what the agent got.
     report: Report | None = None  # Of the time when it was saved.
-    later: list["Saved"] = field(default_factory=list)  # The responses to toolrepair's own requests.
+    later: list["Saved"] = field(default_factory=list)  # These answered toolrepair's own requests.
     sent: bytes | None = None  # What the provider got, if toolrepair had changed the request.
     is_cancelled: bool = False  # The agent hung up.
     has_own_request: bool = True  # Else it was not kept, and `request` stands in for it.

@@ -1,4 +1,4 @@
-"""Saves flows in place of mitmproxy's own addons, which keep keys, overwrite files and exit on a full disk."""
+"""Saves flows. mitmproxy's own addons keep keys, overwrite files and exit on a full disk."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from .common import Problem
 
 
 def _path(spec: str) -> Path:
-    """As mitmproxy reads it. Its `+` for appending changes nothing here."""
+    """Reads it as mitmproxy does. Its `+` for appending changes nothing here."""
     return Path(datetime.now().strftime(spec.removeprefix("+"))).expanduser()
 
 

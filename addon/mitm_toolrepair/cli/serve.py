@@ -1,4 +1,4 @@
-"""`toolrepair serve`, which `start` runs in the background, and the local base URLs that it serves."""
+"""`toolrepair serve`, which `start` runs in the background, and its local base URLs."""
 
 import asyncio
 import io
@@ -88,7 +88,7 @@ class Upstreams:
         counts.last_request = datetime.now(UTC).isoformat(timespec="seconds")
 
     def server_connect(self, data: ServerConnectionHookData) -> None:
-        """mitmproxy was told to keep the agent's name for the host, so that `requestheaders` could check it."""
+        """mitmproxy keeps the agent's name for the host, so that `requestheaders` can check it."""
         if data.server.address and not self._keeps_host_header:
             data.server.sni = data.server.address[0]
 
@@ -150,7 +150,7 @@ def main(arguments: Namespace) -> int:
     only = typed[0] if len(typed) == 1 and not arguments.background else ""
     if arguments.background and not settings.upstreams:
         raise Problem(NO_UPSTREAMS, 2)
-    # A mode that the user has set asks for another kind of proxy than the upstreams in the settings would.
+    # A mode that the user has set counts for more than the upstreams in the settings.
     is_reverse = bool(typed or arguments.background or (settings.upstreams and "mode" not in given.values))
     port = arguments.port
     if port is None:

@@ -1,4 +1,4 @@
-"""What was found in an exchange, as plain data. The console, the flow's comment and the log are all made from it."""
+"""What was found in an exchange, as plain data. Every report is made from it."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -36,7 +36,7 @@ class Repair:
     rule: str
     hint: str
     path: str = ""
-    was: str = field(default="", compare=False)  # The field's name before, if the rule gave it another.
+    was: str = field(default="", compare=False)  # The field's old name, if it has a new one.
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Finding:
 
     @property
     def is_routine(self) -> bool:
-        """Says whether it is no news: a fix that was learnt before, or a reply that only changed its form."""
+        """Says whether it is no news: a fix that was learnt before, or a change of form."""
         return self.outcome is Outcome.REWRITTEN or (self.outcome is Outcome.MENDED and not self.status)
 
     @property
@@ -64,8 +64,6 @@ class Finding:
 
 @dataclass
 class Transcript:
-    """Holds a reply as a person would read it."""
-
     reasoning: str = ""
     text: str = ""
     calls: list[str] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""JSON that loses nothing: orjson for speed, and the standard library for what orjson would round or refuse."""
+"""JSON that loses nothing: orjson, and the standard library where orjson would round."""
 
 import json
 import re
@@ -56,7 +56,7 @@ def loads_or(source: bytes | str, default: Json = None) -> Json:
 
 
 def peek(source: bytes) -> Json:
-    """Parses JSON that is only read, since it may round a long number. None for anything that is not JSON."""
+    """Parses JSON that is only read, since it may round a long number. Gives None if broken."""
     try:
         return orjson.loads(source)
     except orjson.JSONDecodeError:
@@ -73,7 +73,7 @@ def dumps(value: Json) -> str:
 
 
 def dumps_spaced(value: Json) -> str:
-    """As a person would write it."""
+    """Writes it as a person would."""
     return _dumps_exactly(value, gap=" ", is_ascii=False)
 
 

@@ -1,1 +1,1 @@
-"""One request of the agent, over all its attempts. Bytes and the time go in, and actions come out."""
+"""One request of the agent, over all its attempts. It does no I/O and reads no clock."""

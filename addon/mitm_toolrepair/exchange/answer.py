@@ -1,4 +1,4 @@
-"""The body of a successful response. It is cut into frames, and each is held back while it is undecided."""
+"""The body of a successful response, in frames. Each is held back while it is undecided."""
 
 from collections import deque
 from dataclasses import replace
@@ -47,10 +47,10 @@ class Answer:
         # `conclude` fills in these.
         self.said = Said()  # A question about a stall quotes this as the model's turn.
         self.has_words = False
-        self.has_action = False  # It has a call that the agent can use, or something else for it to act on.
+        self.has_action = False  # It has a usable call, or something else to act on.
         self._reader = self._api.body_reader()
         self._signed: list[Object] = []
-        self._waiting: list[Frame] = []  # These come before `_held`, and wait only for some content.
+        self._waiting: list[Frame] = []  # These precede `_held`, and wait for content.
         self._held: deque[Frame] = deque()
 
     # Reading.
@@ -165,7 +165,6 @@ class Answer:
         return [*self._waiting, *self._held]
 
     def release(self) -> list[Frame]:
-        """Takes out the frames that nothing holds back any more."""
         ready: list[Frame] = []
         if self.stop is Stop.RAN_AWAY:
             return ready
@@ -190,7 +189,7 @@ class Answer:
         return ready
 
     def _length_of_sound_call(self) -> int:
-        """Agents start on a call as soon as they have it, so a whole one that needs no repair need not wait."""
+        """Agents start on a call at once, so a whole one that needs no repair does not wait."""
         natives = self.turn.natives
         part = min(self._held[0].calls)
         if self.must_rewrite_calls or not natives.is_new(part):
@@ -275,7 +274,6 @@ class Answer:
         return bytes(self.unsent[sum(len(frame.raw) for frame in self.held) :])
 
     def cut_down(self, texts: Texts) -> list[Frame]:
-        """Gives the held frames, with only what is left of their texts."""
         frames = []
         for frame in self.held:
             left = [texts[channel].between(start, end) for channel, start, end in frame.spans]
@@ -284,14 +282,14 @@ class Answer:
         return frames
 
     def empty_parts(self, frames: list[Frame]) -> frozenset[int]:
-        """Gives the parts of prose that open in these frames, and that have no words left and no signature."""
+        """Gives the parts of prose that open here, and have neither words nor a signature."""
         events = (event for frame in frames for event in frame.events)
         opened = {event.part for event in events if isinstance(event, wire.Opened) and event.is_prose}
         worded = {text.part for frame in frames for text in frame.texts if frame.text_of(text).strip()}
         return frozenset(opened - worded - self.signed_parts)
 
     def without_unfinished_calls(self) -> bytes:
-        """Gives all that is unsent, as it came, but for the frames of cut-off calls and any that repeats them."""
+        """Gives all that is unsent, but for the frames that hold or repeat a cut-off call."""
         unfinished = self.turn.natives.unfinished()
         if not unfinished:
             return bytes(self.unsent)

@@ -111,7 +111,7 @@ class Attempt:
         self.ask = ask if job.keeps_bodies else replace(ask, built=replace(ask.built, body=b""))
         self.connection = Connection.OPEN
         self.head = Head(0)
-        self.raw = bytearray()  # This is the body as it came, for as long as it could still go out that way.
+        self.raw = bytearray()  # The body is kept as it came while it could go out so.
         self.body = bytearray()  # This is the decompressed body, as far as it is kept.
         self.answer = Answer(job, ask.built.renamed)
         # The exchange fills in these when the attempt is over.
@@ -139,7 +139,6 @@ class Attempt:
             self._inflater = Inflater(head.coding, Limit.DECOMPRESSED_SIZE)
 
     def decompress(self, chunk: bytes) -> bytes:
-        """Raises Corrupt or LimitExceeded."""
         if self._inflater:
             chunk = self._inflater.feed(chunk)
         if len(self.body) < self._most_kept:

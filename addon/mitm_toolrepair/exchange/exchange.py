@@ -63,7 +63,7 @@ class Exchange:
         return ask
 
     def resume(self, event: Event, now: float) -> None:
-        if self._story is None or self.ask:  # Until the next request is sent, events are of an unwanted response.
+        if self._story is None or self.ask:  # Its last response is no longer wanted.
             return
         self._timers.now = now
         try:
@@ -166,7 +166,7 @@ class Exchange:
         return event
 
     def _show_life(self, attempt: Attempt) -> None:
-        # If long calls keep ending in errors, they are held back again, so that the reply can say why.
+        # If long calls keep ending in errors, they are held back, so the reply can say why.
         may_stream = self.job.original.api.call_pieces and self.known.conversation.failures < MOST_FAILURES
         if may_stream and attempt.answer.is_at_a_call and self._timers.has_held_call_too_long(attempt):
             self.reply.send_calls_ahead(attempt)
@@ -250,7 +250,7 @@ def drive(exchange: Exchange, provider: Callable[[Ask], tuple[Head, bytes]]) -> 
 
 
 class Observed(Exchange):
-    """Its reply is discarded, and the agent gets the provider's bytes. Its job must not allow a second request."""
+    """The agent gets the provider's bytes. The job must not allow a second request."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job, Memory())

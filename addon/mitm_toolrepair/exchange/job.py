@@ -11,7 +11,7 @@ from ..turn.model import Renamed, Request
 
 
 class Access(Enum):
-    """What may be done with the request."""
+    """Says what may be done with the request."""
 
     READ = auto()  # It is signed, or it has been sent already.
     EDIT = auto()  # It can go out only once.
@@ -62,7 +62,7 @@ class Job:
         return self.client is Client.CODEX and self.original.api.streams_overflow and self.request.is_stream
 
     def request_as_sent(self, renamed: Renamed) -> Request:
-        """Gives the request as the model has seen it, when a fix has given its tools other names."""
+        """Gives the request as the model saw it, with any new names that a fix gave its tools."""
         request = self.request
         if self.access is Access.READ:  # The model cannot have been told of a loop.
             request = replace(request, loop=None)

@@ -43,7 +43,7 @@ def learn(job: Job, known: Known, attempts: Sequence[Attempt], step: LastStep, n
 
 
 def seen_by(job: Job, known: Known, attempt: Attempt) -> Seen:
-    """Notices when a server answers 200, and seems to have dropped the tools or the start of the prompt."""
+    """Notices a server that answers 200, but drops the tools or the start of the prompt."""
     model, count = known.model, attempt.answer.usage.input_tokens
     if not (attempt.is_answered and count) or job.request.server_keeps_history:
         return Seen.UNKNOWN
@@ -103,7 +103,7 @@ def has_helped(attempts: Sequence[Attempt]) -> bool:
 def _count_questions(known: Known, attempts: Sequence[Attempt], now: float) -> StallKind | None:
     """A question that the provider did not answer is not held against its kind."""
     stalls = [each.ask.stall for each in attempts if each.ask.stall and each.is_answered]
-    if not stalls or stalls[0].kind is StallKind.UNANNOUNCED:  # No call is a good answer to that question too.
+    if not stalls or stalls[0].kind is StallKind.UNANNOUNCED:  # No call is a good answer too.
         return None
     model, kind = known.model, stalls[0].kind
     model.useless[kind] = 0 if has_helped(attempts) else model.useless[kind] + 1

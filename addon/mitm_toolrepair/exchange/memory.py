@@ -20,7 +20,7 @@ _MOST_STORED = 256
 @dataclass
 class Lessons:
     edits: list[Edit] = field(default_factory=list)
-    withdrawn: list[Edit] = field(default_factory=list)  # They would be applied, and the provider does not take them.
+    withdrawn: list[Edit] = field(default_factory=list)  # The provider does not take these.
 
     def add(self, edits: Iterable[Edit]) -> None:
         self.edits = list(dict.fromkeys([*self.edits, *edits]))[-_MOST_EDITS:]
@@ -35,12 +35,12 @@ class Lessons:
 class OfModel(Lessons):
     """Holds what is known of one model at one endpoint."""
 
-    useless: Counter[StallKind] = field(default_factory=Counter)  # Questions in a row that did not help.
+    useless: Counter[StallKind] = field(default_factory=Counter)  # It counts questions in a row.
     paused_until: dict[StallKind, float] = field(default_factory=dict)
     json_schema_failures: int = 0  # In a row.
     are_tools_checked: bool = False  # It is known whether they reach the model.
     has_cut_a_prompt: bool = False
-    stored: dict[str, Stored] = field(default_factory=dict)  # By the id that the agent has, oldest first.
+    stored: dict[str, Stored] = field(default_factory=dict)  # The key is the agent's id.
 
     def remember(self, stored: Stored) -> None:
         self.stored[stored.agents_id] = stored
@@ -51,7 +51,7 @@ class OfModel(Lessons):
 @dataclass
 class OfConversation(Lessons):
     failures: int = 0  # How often in a row the agent has been told to try again.
-    last_defeat: tuple[int, float] = (-1, 0)  # The length of a request that stayed refused, and when.
+    last_defeat: tuple[int, float] = (-1, 0)  # A request of this length stayed refused then.
     has_had_a_count: bool = False  # Of its prompt's tokens. Later ones say no more about its tools.
     notes: tuple[Note, ...] = ()
 
@@ -72,6 +72,6 @@ class Memory:
     def recall(self, job: Job) -> Known:
         source = job.endpoint, job.request.model
         conversation = self._conversations((source, job.original.conversation_key))
-        if job.request.is_first_turn:  # A user who has cured the server often begins again with the same words.
+        if job.request.is_first_turn:  # A user who has cured the server often begins anew.
             conversation.edits, conversation.withdrawn = [], []
         return Known(self._models(source), conversation)

@@ -1,4 +1,4 @@
-"""Chooses every attempt, and how the exchange ends. It changes nothing, and it holds the only budget."""
+"""Chooses each attempt, and how the exchange ends. It holds the only budget."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -112,7 +112,7 @@ def mends(job: Job, known: Known, attempts: Sequence[Attempt]) -> Iterator[Ask]:
         lasting = set(diagnosis.causes) & set(before.diagnosis.causes)
         yield from _new(builder, attempts, mending.last_resorts(job.settings, sent.recipe, lasting), Purpose.FIX)
     yield from _new(builder, attempts, mending.named(job.original, job.settings, sent.recipe, diagnosis), Purpose.FIX)
-    is_on_a_question = last.ask.stall is not None  # There is an answer already, and no guess is worth its risk.
+    is_on_a_question = last.ask.stall is not None  # With an answer in hand, no guess is worth it.
     may_guess = job.settings.rewrites and not (is_on_a_question or job.request.server_keeps_history)
     if not (diagnosis.invites_guessing and may_guess) or _is_retry(job, known):
         return
@@ -198,7 +198,7 @@ def _last_step(job: Job, known: Known, attempts: Sequence[Attempt], reply: Reply
 
 
 def _attempt_to_pass_on(attempts: Sequence[Attempt]) -> Attempt:
-    """If every fix failed, this is the first complaint about form, since it describes what the agent sent."""
+    """If every fix failed, the first complaint counts, since it is about what the agent sent."""
     last = attempts[-1]
     refused = {each: each.outcome.diagnosis for each in attempts if isinstance(each.outcome, Refused)}
     if last.is_taken:
@@ -210,7 +210,7 @@ def _attempt_to_pass_on(attempts: Sequence[Attempt]) -> Attempt:
 
 
 def _hides_overflow(job: Job, head: Head, diagnosis: Diagnosis, reply: Reply) -> bool:
-    """Says whether the agent would not see from the provider's own error that it has to compact its history."""
+    """Says whether the agent would miss, in the provider's own error, that it must compact."""
     api = job.original.api
     if Cause.OVERFLOW not in diagnosis.causes or not api.overflow_mark or not job.settings.rewrites:
         return False

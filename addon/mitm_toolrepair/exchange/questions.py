@@ -1,4 +1,4 @@
-"""How the model is asked again after an answer that would stop the agent, and which answer then counts."""
+"""How the model is asked again after a stall, and which answer then counts."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ _MOST_QUESTIONS = 2
 MOST_SCHEMA_FAILURES = 2  # In a row. One 5xx may pass.
 _FAILED_CALLS = (StallKind.NO_CALL, StallKind.UNUSABLE)
 _ASKED_ONCE = (StallKind.ANNOUNCED, StallKind.UNANNOUNCED, StallKind.CALL_SHAPED)  # The reply may well be finished.
-TOKENS_OF_A_CALL = 8  # A reply that shows nothing and cost so many held a call, which the server swallowed.
+TOKENS_OF_A_CALL = 8  # An empty reply that cost so many held a call, which was swallowed.
 
 
 def plain_recipe(attempts: Sequence[Attempt]) -> Recipe:
@@ -82,7 +82,7 @@ def next_question(job: Job, known: Known, attempts: Sequence[Attempt]) -> Ask | 
     best, about = last_taken(attempts), attempts[-1]
     if best is None or not isinstance(best.outcome, Stalled):
         return None
-    # What comes of a JSON schema is a call or nothing, so the next question is about the answer before it.
+    # A JSON schema gives a call or nothing, so the next question is about the answer before.
     gave_nothing = about.ask.uses_json_schema and about.is_answered and not best.answer.has_words
     if gave_nothing or failed_with_json_schema(about):
         about = attempts[-2]
@@ -105,7 +105,7 @@ def next_question(job: Job, known: Known, attempts: Sequence[Attempt]) -> Ask | 
 
 
 def _has_filler(job: Job, attempt: Attempt) -> bool:
-    """A JSON schema makes a model fill the fields of a tool that it did not want. Empty content would wipe a file."""
+    """A JSON schema makes a model fill in a tool that it did not want, which could wipe a file."""
     for call in attempt.outcome.calls if isinstance(attempt.outcome, Deliver) else ():
         tool, given = job.request.tools.find(call.name, call.namespace), as_dict(call.value)
         if tool and any(given.get(name) == "" for name in tool.required):
@@ -114,7 +114,7 @@ def _has_filler(job: Job, attempt: Attempt) -> bool:
 
 
 def is_better(job: Job, attempts: Sequence[Attempt]) -> bool:
-    """Says whether the reply goes on with the last attempt, of which the agent has seen nothing yet."""
+    """Says whether the reply goes on with the last attempt, which has shown nothing yet."""
     last = attempts[-1]
     ask, answer = last.ask, last.answer
     earlier = [each.answer for each in attempts[:-1] if each.is_taken and each.is_answered]
@@ -131,7 +131,7 @@ def is_better(job: Job, attempts: Sequence[Attempt]) -> bool:
     has_first_words = answer.has_words and not any(each.has_words for each in earlier)
     if not ask.built.recipe.question:  # It answers the agent's own request.
         return has_first_words or bool(answer.said.reasoning and not ask.is_buffered)
-    if job.request.past.latest.result is None:  # With no tool run yet, words that follow a note only answer the note.
+    if job.request.past.latest.result is None:  # With no tool run, words only answer the note.
         return False
     if isinstance(last.outcome, Stalled) and last.outcome.stall.kind is not StallKind.ANNOUNCED:
         return False

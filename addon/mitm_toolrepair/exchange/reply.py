@@ -1,4 +1,4 @@
-"""The one reply that the agent gets, from however many attempts. Nothing else knows what the agent has had."""
+"""The one reply that the agent gets. Nothing else knows what the agent has had."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ class Opening:
 
     attempt: int
     is_verbatim: bool = False  # The body follows as it came, so its length and its encoding stand.
-    status: int | None = None  # This is set for an error of toolrepair's own: as JSON, or as events under 200.
+    status: int | None = None  # This is set for an error of toolrepair's own.
 
 
 class End(Enum):
@@ -64,12 +64,12 @@ class Reply:
         self.content = Content.NOTHING  # The agent has had nothing weightier than this.
         self.writer = job.original.api.writer(job.request, ServerSentEvents())
         self.has_changed_bytes = False
-        self.has_calls_ahead = False  # The agent has calls in toolrepair's frames, while the provider's are held.
+        self.has_calls_ahead = False  # Calls went out in our frames, ahead of the provider's.
         self.transcript: Transcript | None = None  # This is the whole reply, once it is delivered.
         self._job = job
         self._api = job.original.api
-        self._earlier: Transcript | None = None  # The agent has this of the attempts before the source.
-        self._open_call: Call | None = None  # The agent has this much of a call that the model is still writing.
+        self._earlier: Transcript | None = None  # The agent has this of earlier attempts.
+        self._open_call: Call | None = None  # The agent has this much of a long call.
         self._has_written = False
         self._owes_gap = False
 
@@ -92,7 +92,7 @@ class Reply:
     # While answers come.
 
     def go_on_with(self, attempt: Attempt, calls: Sequence[Call] = ()) -> None:
-        """Makes the attempt the source. It replaces one that has no text, and of which the agent has had nothing."""
+        """Makes the attempt the source. An earlier one stays if it has text, or has shown any."""
         old, answer = self.source, attempt.answer
         if old is attempt:
             return
@@ -104,7 +104,7 @@ class Reply:
             raise ValueError("one reply cannot be both a stream and a body")
         else:
             self._pause(old, texts)
-        # The agent will never send the history, with toolrepair's note in it, that such reasoning is signed for.
+        # Such reasoning is signed for a history with our note, which the agent never sends.
         if attempt.ask.built.recipe.question and self._api.binds_reasoning and answer.signed_parts:
             self.writer.omits_signed_reasoning = True
         self.source = attempt
@@ -112,7 +112,7 @@ class Reply:
     def _pause(self, old: Attempt, texts: Texts) -> None:
         frames = self._after_gap(old.answer.cut_down(texts))
         self._write(old, join(self.writer.pause(frames, old.answer.empty_parts(frames))))
-        # A signature holds only after what it was made after, and the agent has the earlier one's reasoning there.
+        # A signature holds only in its place, and the earlier reasoning stands there.
         self.writer.omits_signed_reasoning |= bool(old.answer.signed_parts)
         self._earlier = self._so_far(texts)
         self._owes_gap = bool(self._earlier.text.strip())
@@ -132,7 +132,7 @@ class Reply:
         attempt.answer.mark_sent(size)
 
     def keep_alive(self, current: Attempt) -> None:
-        """Sends the head and the opening events if they still wait, and else what the format has for it."""
+        """Sends the head and the opening events if they still wait, or else a keep-alive."""
         if self.source is None and current.answer.framing:
             self.go_on_with(current)
         source = self.source or current
@@ -145,7 +145,7 @@ class Reply:
             self._write(source, self.writer.keep_alive(_first_held(source.answer)))
 
     def send_calls_ahead(self, attempt: Attempt) -> None:
-        """Sends the calls before one that takes long, and as much of that one as no repair can change."""
+        """Sends the calls before a long one, and as much of that as no repair can change."""
         answer = attempt.answer
         for call, is_whole in answer.turn.natives.send_ahead(answer.calls_so_far()):
             if not self.has_calls_ahead:
@@ -165,7 +165,7 @@ class Reply:
     # The ways to end.
 
     def deliver(self, delivery: Deliver, others: Usage) -> None:
-        """Sends all that is still held back, with the ending. `others` is what the other attempts have cost."""
+        """Sends all that is held back, and the ending. The other attempts have cost `others`."""
         assert self.source
         source, answer, turn = self.source, self.source.answer, self.source.answer.turn
         calls = delivery.calls
@@ -192,7 +192,7 @@ class Reply:
         self.send_rest(source, output)
 
     def pass_on(self, attempt: Attempt) -> None:
-        """Gives the agent an error or a broken answer as it came, but for any call that is cut off."""
+        """Gives the agent an error or a broken answer as it came, but for any cut-off call."""
         outcome, answer = attempt.outcome, attempt.answer
         output = answer.without_unfinished_calls()
         fits = not self.is_open or self.can_go_on_as_it_came(attempt)
@@ -212,7 +212,7 @@ class Reply:
             self.fail(attempt, f"toolrepair: {no_answer(self._job, attempt)}", 502)
 
     def send_rest(self, attempt: Attempt, output: bytes) -> None:
-        """Sends what stands for the attempt's unsent bytes. The reply stays open if more of them should follow."""
+        """Sends `output` for the attempt's unsent bytes, and stays open if more should follow."""
         is_complete = attempt.connection in (Connection.OPEN, Connection.ENDED)
         is_verbatim = not self.is_open and is_complete and output == attempt.answer.unsent
         self.outbox.open(Opening(attempt.number, is_verbatim))

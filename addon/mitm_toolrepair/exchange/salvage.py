@@ -1,4 +1,4 @@
-"""Passes on a reply that toolrepair has given up on. It reads no event, and still lets no cut-off call through."""
+"""Passes on a reply that toolrepair has given up on, but still no cut-off call."""
 
 import re
 

@@ -7,11 +7,11 @@ from .job import Job
 from .reply import Reply
 
 NEVER = inf
-_OPEN_SECONDS = 3.0  # For so long the head waits for content, so that an error can still be a status.
+_OPEN_SECONDS = 3.0  # The head waits so long for content, so that an error can be a status.
 _KEEP_ALIVE_SECONDS = 1.0
-_PATIENCE_SECONDS = 300.0  # A later attempt may be silent for so long, while there is an answer to fall back on.
-_BRIDGE_SECONDS = 60.0  # Where there is none, the agent is kept waiting for so long for it to begin.
-_LONG_CALL_SECONDS = 2.0  # So long after the first keep-alive for a call, the call begins to stream.
+_PATIENCE_SECONDS = 300.0  # With an answer in hand, a later attempt may be silent so long.
+_BRIDGE_SECONDS = 60.0  # With none, the agent is kept waiting so long for it to begin.
+_LONG_CALL_SECONDS = 2.0  # A call begins to stream so long after its first keep-alive.
 
 
 class Timers:
@@ -31,7 +31,7 @@ class Timers:
         return self.last_input + _PATIENCE_SECONDS if self._reply.has_fallback else NEVER
 
     def keep_alive_at(self, attempt: Attempt) -> float:
-        """A keep-alive goes out only while the provider is alive, so that the agent's own timeout still works."""
+        """One goes out only while the provider lives, so that the agent's timeout still works."""
         reply, answer = self._reply, attempt.answer
         at = self.last_output + (_KEEP_ALIVE_SECONDS if reply.is_open else _OPEN_SECONDS)
         is_streamed = self._is_stream and not attempt.head.is_whole_json

@@ -1,4 +1,4 @@
-"""One block of markup, from its first opener to its last closer, in each of the ways that it can begin."""
+"""Reads one block of markup, from its first opener to its last closer."""
 
 import re
 from dataclasses import dataclass
@@ -48,7 +48,6 @@ class Block:
 
 
 def marked(reader: CallReader) -> Block:
-    """Reads a block that starts with a marker."""
     reader.take_wrappers()
     return _finish(reader, reader.calls())
 
@@ -205,7 +204,7 @@ def _skip_result(cursor: Cursor) -> None:
 
 
 def _families(reader: CallReader) -> list[str]:
-    """Each marker narrows the choice, the most telling first; one from another family is ignored."""
+    """Each marker narrows the choice, the most telling first. Foreign ones are ignored."""
     first, *others = [token for token in (reader.head, *reader.inner[:2], *reader.wraps[::-1]) if token]
     grammars = first.marker.grammars
     for token in others:

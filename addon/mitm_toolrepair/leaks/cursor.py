@@ -1,4 +1,4 @@
-"""A place in text that may still be growing. Every question gets its answer, or raises Incomplete."""
+"""A place in growing text. Every question gets its answer, or raises Incomplete."""
 
 import re
 from dataclasses import dataclass, field
@@ -109,7 +109,7 @@ class Cursor:
         return self
 
     def token(self, *, in_call: bool = False) -> Token | None:
-        """Gives the marker that begins here. Those that begin with a key count only inside a call."""
+        """Gives the marker that begins here. One that begins with a key counts only in a call."""
         tag = self.after_prefix()
         first = tag.character
         found = tag.peek(starting_with(first)) if first in FIRST_CHARACTERS else None
@@ -189,7 +189,7 @@ class Run:
 
 
 def closers_at(cursor: Cursor) -> Run:
-    """Moves past them."""
+    """Gives the closers that stand here, and moves past them."""
     tokens = []
     for _ in range(_LONGEST_RUN):
         cursor.effort.spend()

@@ -19,12 +19,12 @@ NESTING_KEYS = (
     *("functionCall", "function_calls", "tool_use", "tool"),
 )
 LABEL_KEYS = ("type", "id", "index", "call_id", "tool_call_id")
-REHEARSAL_KEY = "action_input"  # Grok writes each of its native calls so in its reasoning, which is no fault.
+REHEARSAL_KEY = "action_input"  # Grok rehearses each native call so in its reasoning.
 _REMARK_KEYS = ("thought", "thoughts", "reason", "reasoning", "explanation", "description")
 
 
 class Written(NamedTuple):
-    """A call as the model wrote it."""
+    """Holds a call as the model wrote it."""
 
     name: str
     arguments: Json
@@ -37,7 +37,7 @@ def _is_definition(envelope: dict[str, Json]) -> bool:
 
 
 def unpack(value: Json, tools: Toolbox, *, is_marked: bool) -> list[Written]:
-    """The calls in an envelope. Without a marker to vouch for it, it must have the plain form and nothing more."""
+    """Gives the calls in an envelope. With no marker, it must have exactly the plain form."""
     if isinstance(value, list) and value:
         return [call for item in value for call in unpack(item, tools, is_marked=is_marked)]
     if not isinstance(value, dict) or _is_definition(value):
@@ -57,7 +57,7 @@ def unpack(value: Json, tools: Toolbox, *, is_marked: bool) -> list[Written]:
     strays = {key: item for key, item in rest.items() if key not in LABEL_KEYS}
     if strays and not is_marked:
         raise Malformed
-    # A brace that closed too early leaves arguments outside, and one of them may narrow what the call does.
+    # A brace that closed too early leaves arguments outside, which may narrow the call.
     strays = {key: item for key, item in strays.items() if key in fields or key not in _REMARK_KEYS}
     if arguments in (None, ""):
         arguments = {}

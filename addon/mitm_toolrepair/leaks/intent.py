@@ -168,7 +168,7 @@ def is_paragraph(prose: str) -> bool:
 
 
 def after(lead: Lead, prose: str) -> Evidence | None:
-    """What follows the markup, up to the next or to the end."""
+    """Judges what follows the markup, up to the next or to the end."""
     aside = prose.strip()
     if not aside:
         return None

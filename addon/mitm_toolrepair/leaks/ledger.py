@@ -15,7 +15,7 @@ CLOSERS = frozenset({Role.CLOSE, Role.END_SEP, Role.END_ARG})
 
 
 class Gate(StrEnum):
-    """Why markup stays text."""
+    """Says why markup stays text."""
 
     IN_CODE = "in-code"
     MENTION = "mention"
@@ -49,7 +49,7 @@ class Leak:
     in_thought: bool
     gate: Gate | None = None  # None while nothing has ruled it out.
     evidence: Evidence | None = None
-    is_talked_over: bool = False  # A paragraph follows it, so it runs only if the reply ends in a call.
+    is_talked_over: bool = False  # A paragraph follows, so a later call must end the reply.
 
     def leave_as_talk(self, evidence: Evidence | None) -> None:
         if evidence:
@@ -58,7 +58,7 @@ class Leak:
 
 @dataclass
 class Residue:
-    """Markers that no text has followed yet."""
+    """Holds markers that no text has followed yet."""
 
     start: int
     lead: Lead
@@ -111,7 +111,7 @@ class Ledger:
             self._doubt_values_that_end_in(text)
 
     def begin_channel(self) -> None:
-        """Follows the marker of a thought or its end: nothing before it introduces or encloses what follows."""
+        """Nothing before the start or the end of a thought introduces or encloses what follows."""
         self.residue, self._lead = None, ""
         self._enclosures, self._unread = Enclosures(), len(self._prose)
 
@@ -177,7 +177,7 @@ class Ledger:
                     leak.leave_as_talk(evidence)
 
     def _doubt_values_that_end_in(self, closer: str) -> None:
-        """A value's closer that turns up in the prose shows that the value may have been cut short."""
+        """A value's closer in the prose shows that the value may have been cut short."""
         if self.leaks and self.prose_end > self.leaks[-1].end:
             self._doubt_from(lambda leak: any(re.search(each.pattern, closer) for each in leak.block.value_closers))
 

@@ -1,4 +1,4 @@
-"""Arguments that are written as JSON, or as the keywords of a Python call. Nothing is ever evaluated."""
+"""Reads arguments that are JSON, or the keywords of a Python call. Nothing is evaluated."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ def read_json(cursor: Cursor, *, has_bare_text: bool = False) -> Json:
 
 
 def read_keywords(cursor: Cursor, required: list[str], closers: str = ")") -> Json:
-    """`(key=value, ...)`. A value with no key must be for the one field in `required` that is left."""
+    """Reads `(key=value, ...)`. A value with no key is for the one required field left."""
     return _read_alike(cursor, partial(_keywords, cursor, required, closers))
 
 

@@ -77,7 +77,7 @@ class Markdown:
         cursor.at = run.end()
 
     def skip_inline_code(self, cursor: Cursor) -> bool:
-        """Moves to the end of the inline code that the cursor is in. A backtick that nothing closes opens none."""
+        """Moves to the end of inline code. A backtick that nothing closes opens none."""
         if not self._open_ticks:
             return False
         for found in _TICKS_OR_PARAGRAPH_END.finditer(cursor.text, cursor.at):

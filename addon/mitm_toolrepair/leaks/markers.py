@@ -127,7 +127,7 @@ class Pattern:
 
     @cached_property
     def _failing(self) -> regex.Pattern[str]:
-        # A plain partial match prefers a complete one; this tries every path, and reports any that reaches the end.
+        # A partial match prefers a complete one; this reports any path that reaches the end.
         # With its groups it would take twenty times as long.
         plain = _GROUP.sub(lambda found: found["other"] or "(?:", self._source)
         return regex.compile(f"(?:{plain})(?!)")
@@ -136,7 +136,7 @@ class Pattern:
         """Says whether a match from here could reach the end of the text."""
         if len(text) - at >= LONGEST_MARKER:
             return False
-        # Partial matching is slow. What fails within a short prefix fails on the whole, and prefixes repeat.
+        # Partial matching is slow, so short prefixes go first: they repeat, and most fail.
         for size in (4, 24, 96):
             if not _reaches_end(self._failing, text[at : at + size]):
                 return False
@@ -149,7 +149,7 @@ def _reaches_end(failing: regex.Pattern[str], text: str) -> bool:
 
 
 def _as_re_classes_it(found: re.Match[str]) -> str:
-    """`regex` differs from `re` on what is a space or a letter, so it gets a stand-in that they agree on."""
+    """`regex` and `re` differ on spaces and letters, so this is a stand-in that they agree on."""
     character = found[0]
     if character.isspace() or character.isalnum():
         return "\t" if character.isspace() else "é"
@@ -166,7 +166,7 @@ def _collect() -> list[Marker]:
 
 
 def _precedence(marker: Marker) -> tuple[bool, bool, int]:
-    """Where two templates match, a channel wins, then the one that holds a name, then the one that spells out more."""
+    """A channel wins, then a template that holds a name, then the one that spells out more."""
     shortest = re.sub(r"\(([^()]*)\)", lambda choice: min(choice[1].split(","), key=len), marker.template)
     return marker.role not in (Role.THINK, Role.FINAL), marker.role not in NAMED, -len(re.sub(r"\{\w+\}", "", shortest))
 
@@ -217,7 +217,7 @@ def with_roles(*roles: Role, also: tuple[Marker, ...] = ()) -> re.Pattern[str]:
 
 @cache
 def starting_with(first: str) -> Pattern:
-    """Gives one pattern for the markers that begin so. The last group to match, `mN`, means MARKERS[N]."""
+    """Gives one pattern for the markers that begin so. Its group `mN` means MARKERS[N]."""
     sources = {n: marker.anonymous for n, marker in enumerate(MARKERS) if marker.first == first}
     return Pattern("|".join(f"{source}(?P<m{n}>)" for n, source in sources.items()))
 

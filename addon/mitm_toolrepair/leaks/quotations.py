@@ -1,4 +1,4 @@
-"""Tells whether markup was copied from the request. A page or a file must not get a command run by being quoted."""
+"""Tells whether markup was copied from the request, so that no quoted page runs a command."""
 
 import html
 import re
@@ -25,7 +25,7 @@ def _plain(text: str) -> str:
 
 
 def _follow_each_other(pieces: list[str], source: str, at: int) -> bool:
-    """Between two pieces there may be line breaks, and whatever the next line begins with, short of a tag."""
+    """Line breaks may part two pieces, with whatever begins the next line, short of a tag."""
     for piece in pieces:
         if not source.startswith(piece, at):
             found = source.find(piece, at, at + _LONGEST_PREFIX + len(piece))
@@ -46,7 +46,7 @@ def _holds(source: str, pieces: list[str]) -> bool:
 
 
 class Quotations:
-    """`texts` gives what users, the system and tools said. It is called only if there is markup to check."""
+    """`texts` gives what users, the system and tools said, and is called only when needed."""
 
     def __init__(self, texts: Callable[[], Iterable[str]] = tuple) -> None:
         self._read_texts = texts
@@ -63,7 +63,7 @@ class Quotations:
         return self._answers[markup]
 
     def _is_quoted(self, markup: str) -> bool:
-        # No way of quoting changes a word, so nearly all of a long history is ruled out by a plain search.
+        # No way of quoting changes a word, so a plain search rules out most of a history.
         words = list(dict.fromkeys(_WORD.findall(_plain(markup[:2000]))[:-1] or [""]))[:_MOST_WORDS]
         suspects = [text for text in self._texts if all(word in text for word in words)]
         if not suspects:

@@ -1,4 +1,4 @@
-"""Walks one channel of a reply as it arrives, and tells its ledger what is prose, what is code and what is markup."""
+"""Walks one channel as it arrives, and tells its ledger what is prose, code and markup."""
 
 import re
 from collections.abc import Callable
@@ -35,7 +35,7 @@ _OPENS_A_BLOCK = (*OPENS_A_CALL, Role.ARG)
 
 
 class Scanner:
-    """There is one parser, for whole text. Where the text runs out too early, it is run again when more has come."""
+    """There is one parser, for whole text. If the text runs out, it is run again later."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Scanner:
         self._cursor = Cursor()
         self._base = 0  # The channel offset of the cursor's text.
         self._arrived: list[str] = []
-        self._tail = ""  # While it is quiet, this is the end of the text: what is undecided, and a little before it.
+        self._tail = ""  # While it is quiet, this is the undecided text and a little more.
         self._tail_seen = 0  # So much of the tail is known to begin no marker.
         self._retry_at = 0
         self._state: Callable[[], None] = self._line_start
@@ -84,7 +84,7 @@ class Scanner:
 
     @cached_property
     def _wakes(self) -> re.Pattern[str]:
-        """Backticks and most lines hold nothing back, so they can be read later, together with what does."""
+        """Backticks and most lines hold nothing back, so they can be read later."""
         return trigger(at_line_start="".join(sorted(_MAY_BEGIN_A_LINE | self._tools.initials | set(" \t"))))
 
     @property
@@ -110,7 +110,7 @@ class Scanner:
             self._scan()
 
     def _is_false_alarm(self, text: str, wake: re.Match[str] | None) -> bool:
-        """Says whether no marker has begun so far. What may yet become one is held back, and looked at again."""
+        """Says whether no marker has begun. What may yet become one is held back."""
         while wake and self._quiet_until:
             at, first = wake.start(), wake[0]
             if first not in FIRST_CHARACTERS or text[at - 1 : at] == "\n" or first in PREFIX_STARTS:
@@ -153,7 +153,7 @@ class Scanner:
                 cursor.at = start
                 if self._state not in (self._line_start, self._backticks):
                     self._undecided_from = self._base + start
-                # An undecided block is read again from its start, so the waits must grow for the sum to be linear.
+                # An undecided block is read anew, so the waits grow to keep the sum linear.
                 if (waiting := len(cursor.text) - start) > _RETRY_EVERY_DELTA_BELOW:
                     self._retry_at = self.length + waiting // 2
                 return
@@ -164,7 +164,7 @@ class Scanner:
             elif self._state == self._prose:
                 self._quiet_until = self._wakes
 
-    # The states. Each moves the cursor or the state, or raises Incomplete before it has changed anything.
+    # Each state moves the cursor or the state, or raises Incomplete before any change.
 
     def _line_start(self) -> None:
         cursor, start = self._cursor, self._cursor.at

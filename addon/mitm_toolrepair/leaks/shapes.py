@@ -1,4 +1,4 @@
-"""Reads the calls that follow a block's openers, in the shapes that the families share: JSON, tagged or Python."""
+"""Reads the calls after a block's openers, in the shapes that families share."""
 
 import re
 
@@ -29,13 +29,13 @@ ENVELOPE_KEYS = envelopes.NAME_KEYS + envelopes.ARGUMENT_KEYS + envelopes.NESTIN
 _PRINT = Pattern(r"print\((?=[\w.]{1,200}+\()")
 _NEXT_CALL = Pattern(r"[\s;,]{0,80}+(?P<name>[\w.-]{1,200}+)\(")
 _NOISE_BEFORE_TAG = Pattern(r"[\w ]{1,60}+\s{0,8}+(?=<)")
-# What is left of a header whose tokens were dropped: no more than three words in a row, so no sentence.
+# This is a header that lost its tokens: three words in a row at most, so no sentence.
 _NOISE_IN_HEADER = Pattern(r"(?![^{<]{0,160}?(?:\b[a-z]+,? ){4})[^{<`]{1,160}+(?=[{<])")
 _BRACKETS = {"(": ")", "[": "]"}
 
 
 class CallReader:
-    """Makes one try at reading one block. After Malformed, the cursor is where the scanner should go on."""
+    """Tries to read one block. After Malformed, the scanner goes on from the cursor."""
 
     def __init__(self, cursor: Cursor, tools: Toolbox, setting: Setting = ALONE) -> None:
         self.cursor = cursor
@@ -215,7 +215,7 @@ class CallReader:
         return calls
 
     def element(self) -> list[Written]:
-        """`<read>...</read>`."""
+        """Reads `<read>...</read>`."""
         cursor = self.cursor
         word = NAME.whole.match(cursor.text, cursor.at + 1)
         if word and not self.tools.could_begin(word[0].rstrip("/")):

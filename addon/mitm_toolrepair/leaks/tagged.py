@@ -1,4 +1,4 @@
-"""Arguments that are written as tags, one for each, and the type that each one's text stands for."""
+"""Reads arguments that are tags, one for each, and the type that each text stands for."""
 
 import html
 import re
@@ -173,7 +173,7 @@ class TaggedReader:
         if grammars[0].has_cdata:
             return without_cdata(text)
         if self._cursor.text[opener.start : opener.end].rpartition("<")[2].startswith("/"):
-            # The key's closer is the last tag, so the line break stood before the value's lost opener.
+            # The key's closer is the last tag, so the break stood before a lost opener.
             return text.removeprefix("\n")
         if not grammars[0].pads_values or (self._has_inline_value and not values.is_padded(text)):
             return text

@@ -23,7 +23,7 @@ _LAST_TAG = re.compile(r"</([^<>\n]*+)>?\s*+\Z")
 
 
 class Setting(NamedTuple):
-    """What the text before a block says of it."""
+    """Holds what the text before a block says of it."""
 
     is_in_sentence: bool = False
     needs_last_word: Callable[[], bool] = lambda: False  # It cannot run if prose follows.
@@ -53,12 +53,12 @@ def own_closers(opener: Marker) -> tuple[Marker, ...]:
 
 
 def _tag_of(opener: Token, text: str) -> str:
-    """Gives the start that an opener shares with every other of its family, such as `<parameter`."""
+    """Gives the start that all openers of a family share, such as `<parameter`."""
     return re.split(r"[\s=>]", text[opener.start : opener.end].strip(), maxsplit=1)[0]
 
 
 def read_value(cursor: Cursor, opener: Token, around: Surroundings) -> str:
-    """Gives the text of the value that starts here. The cursor moves past its closer, if it has one."""
+    """Gives the text of the value that starts here, and moves past any closer."""
     end = _Search(cursor, opener, around).run()
     text = cursor.text[cursor.at : end.value]
     cursor.at = end.closer
@@ -180,7 +180,7 @@ class _Search:
         return None
 
     def _begins_a_broken_field(self, cursor: Cursor) -> bool:
-        """Says whether what follows a closer is a field that cannot be read, and so no more of this value."""
+        """Says whether a field that cannot be read follows the closer, which then ends the value."""
         ahead = cursor.fork().skip_space()
         closer = with_roles(Role.END_ARG, also=self._own).search(ahead.text, ahead.at)
         if closer is None:

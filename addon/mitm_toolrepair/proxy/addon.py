@@ -33,7 +33,7 @@ from .live import WAITING, Live, Streamed, host_of, is_worth_streaming, read_ori
 from .option_table import PREFIX, parse_settings
 from .publisher import Publisher, escape_what_the_console_lacks, say
 
-_IDLE_SECONDS = 3600  # A local model can take longer than mitmproxy's ten minutes over its first token.
+_IDLE_SECONDS = 3600  # A local model can take more than mitmproxy's ten minutes to begin.
 _SIGNED = re.compile(r"AWS4-|TC3-|[\w-]*HMAC|Signature ")
 # These outlive a reload of the script.
 _SESSION = new_session()
@@ -120,7 +120,7 @@ class ToolRepair:
         is_local = request.scheme == "http" and is_loopback(request.host)
         if api is None or not self.settings.enabled or not (is_named or is_local):
             return
-        if is_local and is_local_base_url(request.path):  # It goes to another toolrepair, which will repair it.
+        if is_local and is_local_base_url(request.path):  # Another toolrepair will see to it.
             return
         if flow.live and flow.response and flow.response.status_code != 200:  # An earlier addon has refused it.
             return

@@ -26,7 +26,7 @@ Subtree = x509.DNSName | x509.IPAddress
 
 
 def _subtree(host: str) -> Subtree:
-    """A constraint covers a name and all below it, so a glob needs the domain after its last wildcard."""
+    """A constraint covers all below a name, so a glob needs the domain after its wildcard."""
     try:
         return x509.IPAddress(ip_network(host))
     except ValueError:
@@ -40,7 +40,7 @@ def create(folder: Path, own_hosts: Iterable[str], days: int) -> None:
     permitted = list(dict.fromkeys(map(_subtree, (*PROVIDERS, *own_hosts))))
     has_addresses = any(isinstance(subtree, x509.IPAddress) for subtree in permitted)
     if has_addresses and _LOOPBACK not in permitted:
-        permitted.append(_LOOPBACK)  # mitmproxy adds its own address for a client that sends no name.
+        permitted.append(_LOOPBACK)  # mitmproxy adds this for a client that sends no name.
     key = rsa.generate_private_key(65537, 2048)
     serial = x509.random_serial_number()
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"toolrepair CA {serial % 0xFFFFFF:06x}")])

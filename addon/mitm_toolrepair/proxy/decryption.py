@@ -28,7 +28,7 @@ class Decryption:
                 self._warn(f"{error}; replace it: toolrepair certs --force")
             return
         if self._authority.is_constrained:
-            ctx.options.upstream_cert = False  # The real certificate's other names would break the constraint.
+            ctx.options.upstream_cert = False  # Its other names would break the constraint.
             if warning := self._authority.expiry_warning:
                 self._warn(f"{warning}: toolrepair certs --force")
 
@@ -55,7 +55,7 @@ class Decryption:
         return False
 
     def tls_start_client(self, data: tls.TlsData) -> None:
-        """mitmproxy also names the address that the client connected to, which a constrained CA may not vouch for."""
+        """mitmproxy also names the server's address, which a constrained CA may not vouch for."""
         name, server = data.context.client.sni, data.context.server
         if self._authority and self._authority.is_constrained and name and server.address and server.address[0] != name:
             context = data.context.fork()

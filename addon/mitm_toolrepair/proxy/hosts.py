@@ -1,4 +1,4 @@
-"""The hosts that count as model providers, and the base URLs that name them. TLS to any other is never decrypted."""
+"""The hosts of model providers, and the base URLs that name them. No other is decrypted."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -104,7 +104,7 @@ PROVIDERS = (
     "*.cognitiveservices.azure.com",
     "*.openai.azure.com",
     "*.services.ai.azure.com",
-    # A CA cannot be limited to a part of a label, so a glob here would let it vouch for all of googleapis.com.
+    # A CA cannot be limited to part of a label, so a glob would cover all of googleapis.com.
     *(f"{region}-aiplatform.googleapis.com" for region in _VERTEX_REGIONS),
     *(f"bedrock-mantle.{region}.api.aws" for region in _BEDROCK_REGIONS),
     *(f"bedrock-runtime.{region}.amazonaws.com" for region in _BEDROCK_REGIONS),
@@ -189,7 +189,7 @@ def split_base_url(url: str) -> SplitResult:
 
 
 def local_path(url: str) -> str:
-    """Gives the path under which toolrepair stands for an upstream. It names the upstream, so it can never move."""
+    """Gives the path that stands for an upstream. It holds its name, so it can never move."""
     parts = urlsplit(url)
     return f"/{parts.scheme}/{quote(parts.netloc.lower(), safe=':')}{parts.path}"
 

@@ -1,4 +1,4 @@
-"""One flow to a provider and its exchange, and how the public hooks drive it where `stream.py` does not."""
+"""One flow and its exchange, and how the public hooks drive it where `stream.py` does not."""
 
 import time
 from collections.abc import Callable
@@ -24,13 +24,13 @@ from ..wire.formats import plain_path
 from ..wire.inflate import Inflater
 from .hosts import is_address
 
-# The flows whose request has not been sent, or that the public hooks serve. A reloaded script finds them here.
+# These flows are unsent, or the public hooks serve them. A reloaded script finds them here.
 WAITING: dict[str, "Live"] = {}
 _FLAGS = "anthropic-beta"
 
 
 def host_of(flow: http.HTTPFlow) -> str:
-    """In a capture mode the proxy may see only an address, and the client's own name for it then counts."""
+    """A capture mode may see only an address, and the client's name for it then counts."""
     request = flow.request
     if not is_address(request.host) or isinstance(flow.client_conn.proxy_mode, ReverseMode):
         return request.host
@@ -138,7 +138,7 @@ class Live:
         self._publish(self)
 
     def report(self) -> Report:
-        """Makes the report, and leaves on the flow what the agent sent and got, and what the provider sent."""
+        """Makes the report, and leaves on the flow what each side sent and got."""
         flow, exchange = self.flow, self.exchange
         if exchange.job.access is Access.EDIT and exchange.attempts[0].ask.built.digest:
             flow.request.content = exchange.job.original.body

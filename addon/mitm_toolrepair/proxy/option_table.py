@@ -90,7 +90,7 @@ def _upstreams(values: Sequence[str]) -> tuple[str, ...]:
 
 
 def as_pairs(value: object) -> list[object]:
-    """Aliases as `--set` takes them, from any way of writing them in YAML."""
+    """Writes aliases as `--set` takes them, from any way of writing them in YAML."""
     if isinstance(value, dict):
         return [f"{name}={','.join(map(str, as_pairs(others)))}" for name, others in value.items()]
     if isinstance(value, list):
@@ -159,7 +159,7 @@ def option_named(name: str) -> Option:
 
 
 def parse_settings(given: Mapping[str, Sequence[str]]) -> Settings:
-    """Settings from each option's values as they were typed. The last one counts where an option takes only one."""
+    """Reads each option's values as typed. Where an option takes one, the last counts."""
     parsed: dict[str, Any] = {name: option.parse(option.default) for name, option in _TABLE.items()}
     for name, values in given.items():
         if name in RETIRED:

@@ -18,7 +18,7 @@ from .option_table import OPTIONS, PREFIX, RETIRED, as_pairs, option_named, pars
 
 
 def _as_words(value: object) -> list[str]:
-    """Reads a value from `--set`, which wraps its strings, or from config.yaml, where `off` has become False."""
+    """`--set` wraps its strings, and in config.yaml `off` has become False."""
     values = getattr(value, "val", value)
     words = [] if values is None else as_pairs(values)
     return [str(each).lower() if isinstance(each, bool) else str(each) for each in words]
@@ -62,7 +62,7 @@ def summary() -> str:
 
 
 def warnings() -> list[str]:
-    """Settings that do nothing, that are unsafe, or that defeat the addon."""
+    """Tells of settings that do nothing, that are unsafe, or that defeat the addon."""
     options = ctx.options
     found = [warning for name, warning in RETIRED.items() if name in options.deferred]
     if options.stream_large_bodies:
@@ -77,7 +77,7 @@ _TASKS: set[asyncio.Task[None]] = set()
 
 
 def could_be_used_by_others(modes: Sequence[str]) -> bool:
-    """WireGuard needs a key, and a transparent port takes only redirected traffic. Both are meant for other devices."""
+    """WireGuard needs a key, and a transparent port takes only redirected traffic."""
     return not all(mode.startswith(("wireguard", "transparent")) for mode in modes)
 
 

@@ -1,4 +1,4 @@
-"""Tells the user about each exchange: on its flow, in the console and in the log. No fault here reaches traffic."""
+"""Tells of each exchange on its flow, in the console and in the log. It never raises."""
 
 import io
 import logging

@@ -64,7 +64,7 @@ def without_credentials(flow: http.HTTPFlow) -> http.HTTPFlow:
 
 
 def guard_the_console() -> None:
-    """mitmdump prints each URL, and with more detail the headers and bodies. It calls a streamed body missing."""
+    """mitmdump prints URLs, headers and bodies, and calls a streamed body missing."""
     dumper = ctx.master.addons.get("dumper")
 
     def echo_flow(flow: http.HTTPFlow) -> None:

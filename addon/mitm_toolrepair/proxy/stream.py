@@ -1,4 +1,4 @@
-"""Drives an exchange through mitmproxy's private API. The public hooks cannot send on a timer, or ask again."""
+"""Drives an exchange through mitmproxy's private API. Public hooks cannot ask again."""
 
 import time
 from collections.abc import Callable
@@ -32,7 +32,7 @@ _FROM_PROVIDER = (layers.ResponseHeaders, layers.ResponseEndOfMessage, layers.Re
 _BETWEEN_CHUNKS = vars(http1.make_body_reader(None))  # h11's reader is then as it was when new.
 _DRAIN_SECONDS, _DRAIN_POLL_SECONDS = 30, 0.02
 
-_spare_ids = count(-1, -1)  # No client uses a negative id, and an HTTP/2 connection never forgets one.
+_spare_ids = count(-1, -1)  # No client uses a negative id, and HTTP/2 never forgets one.
 _flows: "WeakSet[http.HTTPFlow]" = WeakSet()
 
 
@@ -57,7 +57,7 @@ class _EndOfRead(events.Event):
 
 
 class RepairLayer(layers.HttpLayer):
-    """What arrived in one read is repaired and sent together, which saves more than the repair costs."""
+    """What arrived in one read is repaired and sent together, which is much cheaper."""
 
     unread: list["RepairStream"]  # Those that have data waiting.
 
@@ -81,7 +81,7 @@ class RepairLayer(layers.HttpLayer):
             yield from self.unread.pop().repair()
 
     def _collect_whole_chunk(self, child: Any, data: bytes) -> bool:
-        """A local server sends one HTTP/1 chunk for each token, and reading it with h11 costs more than the repair."""
+        """A local server sends a chunk for each token, and h11 costs more than the repair."""
         connection: Any = vars(child).get("child_layer") if type(child) is layers.HttpClient else child
         if type(connection) is not layers.Http1Client or connection.buf or connection._paused:
             return False
@@ -122,7 +122,7 @@ class RepairStream(layers.HttpStream):
             self._unread += data
 
     def repair(self) -> Commands:
-        """Repairs what has been collected. Where that only gives bytes to send, they go round mitmproxy's layers."""
+        """Where the repair only gives bytes to send, they go round mitmproxy's layers."""
         if self.live and self._unread and self._is_plain and not self._paused:
             exchange, data, self._unread = self.live.exchange, self._unread, b""
             exchange.resume(data, time.monotonic())
@@ -251,7 +251,7 @@ class RepairStream(layers.HttpStream):
             yield from self._send_request(live, ask)
             return
         yield from self._leave_connection()
-        # It waits even with no delay, since a connection reports the end of a response before it is ready for more.
+        # It waits even with no delay: a response ends before its connection is ready again.
         yield from self._after(ask.delay, partial(self._send_request, live, ask))
 
     def _end(self, live: Live, end: End) -> Commands:
@@ -263,7 +263,7 @@ class RepairStream(layers.HttpStream):
             yield from super()._handle_event(layers.ResponseEndOfMessage(self.stream_id))
 
     def _break(self, deadline: float) -> Commands:
-        """An HTTP/2 reset discards what the client's window has had no room for, so that goes out first."""
+        """An HTTP/2 reset discards what waits for the client's window, so that goes first."""
         h2 = getattr(self._client, "h2_conn", None)
         if h2 and h2.stream_buffers.get(self.stream_id) and time.monotonic() < deadline:
             yield from self._after(_DRAIN_POLL_SECONDS, partial(self._break, deadline))
@@ -329,7 +329,7 @@ class RepairStream(layers.HttpStream):
             yield from self._cancel(upstream_id)
 
     def _leave_connection(self) -> Commands:
-        """An HTTP/1 server may close after an error without saying so, and a request sent meanwhile would be lost."""
+        """An HTTP/1 server may close in silence after an error, and lose the next request."""
         server = self.context.server
         if self._upstream_id is None and server.connected and server.alpn not in (b"h2", b"h3"):
             yield from self._cancel(self.stream_id)

@@ -1,1 +1,1 @@
-"""The account of one exchange, and its forms: console lines, a comment, a log record, a view and an export."""
+"""The account of one exchange, as console lines, a log record, a view and an export."""

@@ -193,7 +193,7 @@ def _is_failure(finding: Finding) -> bool:
 
 
 def _about_answers(taken: Sequence[Attempt], after: Transcript) -> Iterator[Finding]:
-    """What was wrong with an answer that another has replaced is told as the reason, and is no longer a failure."""
+    """A fault of an answer that was replaced is told as the reason, and not as a failure."""
     *replaced, last = taken
     for attempt in replaced:
         findings = attempt.answer.turn.findings

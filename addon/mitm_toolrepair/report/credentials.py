@@ -51,7 +51,7 @@ class Credentials:
         return self.out_of_error(body.decode(errors="replace")).encode()
 
     def _out_of_pieces(self, body: bytes) -> bytes:
-        """A model that repeats a key streams it in pieces. Stars of the same length leave each event whole."""
+        """A model streams a key in pieces. Stars of the same length leave each event whole."""
         streams = defaultdict(list)
         for piece in _PIECE.finditer(body):
             streams[piece[1]].append(piece.span(2))

@@ -20,7 +20,7 @@ def new_session() -> str:
 
 
 def log_record(report: Report, session: str, *, debug: bool) -> dict[str, Json]:
-    """Nothing that a model, a user or an error wrote goes in, unless `debug` asks for the values."""
+    """Nothing that a model, a user or an error wrote goes in, unless `debug` is set."""
     findings = []
     for finding in report.findings:
         tool = finding.tool if debug or not finding.tool or finding.tool in report.offered else _UNKNOWN_TOOL

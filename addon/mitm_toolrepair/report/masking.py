@@ -1,4 +1,4 @@
-"""Masks an exchange, so that anyone may see it. Markup, JSON and known names stay, and values and prose go."""
+"""Masks an exchange for anyone to see. Markup and known names stay; values and prose go."""
 
 import re
 from collections import defaultdict
@@ -71,7 +71,7 @@ class Mask:
         return self.pieces([text])[0]
 
     def pieces(self, pieces: list[str]) -> list[str]:
-        """Masks a text that was streamed. A stand-in goes into the piece in which its value began."""
+        """Masks a streamed text. A stand-in goes into the piece in which its value began."""
         text, masked, start = "".join(pieces), [], 0
         spans = list(self._spans(text))[::-1]
         at = 0
@@ -94,7 +94,7 @@ class Mask:
         yield from self._between_tags(text, at, len(text), is_value=is_in_value)
 
     def _tags(self, text: str) -> Iterator[tuple[int, int, bool]]:
-        """Gives the start and the end of each marker or known element, and whether a value follows it."""
+        """Gives where each marker or known element lies, and whether a value follows it."""
         elements = [each for each in _ELEMENT.finditer(text) if each[1].lower() in self._names]
         at = 0
         for found in sorted([*with_roles(*Role).finditer(text), *elements], key=re.Match.start):
@@ -152,7 +152,7 @@ Slot = tuple[Any, Any, str]  # A container, an index in it, and the key that the
 
 
 def _slots(value: Json, key: str = "") -> Iterator[Slot]:
-    """Gives the place of every value that is no container. A free-form object counts as one, under `arguments`."""
+    """Gives the place of each plain value. A free-form object is one, under `arguments`."""
     members = value.items() if isinstance(value, dict) else enumerate(as_list(value))
     for index, item in members:
         name = index if isinstance(index, str) else key
@@ -171,7 +171,7 @@ def _is_setting(value: Json, key: str) -> bool:
 
 
 def _names_in(original: Original, report: Report) -> Iterator[str]:
-    """Gives the names of the tools and their fields, as the agent declared them and as the model wrote them."""
+    """Gives the names of tools and fields, both as declared and as the model wrote them."""
     for tool in original.request.tools.tools:
         yield from (*tool.names, *_KEY.findall(dumps(tool.parameters)))
     for finding in report.findings:

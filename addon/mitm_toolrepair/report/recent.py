@@ -1,4 +1,4 @@
-"""The latest exchanges that had a finding, each in a file of its own. They hold no credential or history."""
+"""The latest exchanges that had a finding, one to a file, with no credential or history."""
 
 import re
 import time

@@ -1,4 +1,4 @@
-"""The report on one exchange, and what is stored on its flow. A key may be added, and none may change."""
+"""The report on one exchange, and its stored form. A key may be added, but never changed."""
 
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, get_args, get_origin
@@ -10,8 +10,8 @@ from .text import server_name
 METADATA_VERSION = 2  # Version 1 has no status, request id or asking.
 REPORT_KEY = "toolrepair"
 ORIGINAL_KEY = "toolrepair_original"  # The provider's first reply, if the agent got another.
-ATTEMPTS_KEY = "toolrepair_attempts"  # Each request and response, if the provider had more than the agent's own.
-# A HAR file keeps no metadata, so this header of the response says that its body is not the provider's.
+ATTEMPTS_KEY = "toolrepair_attempts"  # This holds each request and response, if there were more.
+# A HAR file keeps no metadata, so this header says that the body is not the provider's.
 CHANGED_HEADER = "x-toolrepair-changed"
 CLIENT_LEFT = ("Client disconnected", "stream reset by client")  # How a flow's error then begins.
 
@@ -26,7 +26,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     request_repairs: list[Repair] = field(default_factory=list)
     answers: list[tuple[Transcript, Transcript]] = field(default_factory=list)  # Before and after.
-    offered: list[str] = field(default_factory=list)  # Those tools in the findings that the request offered.
+    offered: list[str] = field(default_factory=list)  # The request offered these tools.
     is_observed: bool = False
     status: int = 200  # Of the provider's first response.
     request_id: str = ""

@@ -1,4 +1,4 @@
-"""Words a report: briefly for the console and a flow's comment, and in full for the view and the commands."""
+"""Words a report: briefly for the console and a comment, and in full for the commands."""
 
 from collections.abc import Iterator
 
@@ -83,7 +83,7 @@ def transcript_lines(transcript: Transcript, style: Style) -> Iterator[Line]:
 
 
 def barred(label: str, text: str, style: Style) -> Iterator[Line]:
-    """Every line of a model's text stands behind a bar, so that none can pass for toolrepair's own."""
+    """A model's text stands behind a bar, so that no line of it can pass for our own."""
     for number, line in enumerate(text.rstrip().split("\n") if text.strip() else []):
         yield style, f"  {'' if number else label:>9} | {printable(line.expandtabs(4))}".rstrip()
 

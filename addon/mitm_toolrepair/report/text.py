@@ -39,7 +39,7 @@ def server_name(host: str, port: int) -> str:
 
 
 def table(rows: list[list[str]], *, is_markdown: bool, numbers: Container[int] = ()) -> Iterator[Line]:
-    """Lays out printable cells. The first row is its head, and `numbers` are the columns that stand to the right."""
+    """The first row is the head, and `numbers` are the columns that stand to the right."""
     head, *body = rows
     if is_markdown:
         rule = ["---:" if n in numbers else "---" for n in range(len(head))]

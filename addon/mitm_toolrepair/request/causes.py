@@ -99,7 +99,7 @@ _TOO_MUCH = (
     r"(?<!took )(?<!taking )too (?:long|large|many)|exceed\w* .{0,40}(?:limit|max|length|window|size|tokens)"
     r"|longer than|over the limit"
 )
-# These name the prompt's length or the window. They are proof of an overflow only with a fitting status or counts.
+# These prove an overflow only together with a fitting status or counts.
 OVERFLOW_WORDS = re.compile(
     rf"context.(?:length|window|size|limit)|{_PROMPT}(?:{_TOO_MUCH})|(?:model|input) token (?:count|limit)"
     r"|(?:input|prompt)\W+(?:length|tokens?)\b|max(?:imum)? (?:model|prompt|message) |reduce the length"

@@ -1,4 +1,4 @@
-"""Reads a provider's error once, in whichever wrapper it comes: by its structure first, and only then by its words."""
+"""Reads a provider's error once: by its structure first, and only then by its words."""
 
 import html
 import re
@@ -87,13 +87,13 @@ _STATUS_OF_TYPE = (("invalid_request|invalid_argument", 400), ("overload|server_
 @dataclass(frozen=True)
 class Diagnosis:
     status: int  # For an error inside a reply, the one that it gives, or else 200.
-    causes: tuple[Cause, ...]  # An error may name several faults of form, or be read in several ways.
+    causes: tuple[Cause, ...]  # An error may name several, or be read in several ways.
     message: str = ""  # The provider's own sentences.
     text: str = ""  # The same, with its codes and places.
     places: tuple[Place, ...] = ()  # In the request, where the error's structure gives them.
     says_wait: bool = False
     counts: Counts = field(default_factory=Counts)
-    labels: Mapping[str, str] = field(default_factory=dict)  # Its `type` and `code`, by which agents pick their wait.
+    labels: Mapping[str, str] = field(default_factory=dict)  # Agents go by `type` and `code`.
 
     @property
     def most_output(self) -> int:
@@ -112,7 +112,7 @@ class Diagnosis:
 
     @property
     def invites_guessing(self) -> bool:
-        """Says whether the request is surely malformed. An error about one field has said all that there is to say."""
+        """Says whether the request is surely malformed, in more than the field that is named."""
         is_about_one_field = self.causes[0] is Cause.FIELD
         return self.is_about_form and self.status in _ABOUT_THE_REQUEST and not is_about_one_field
 
@@ -141,7 +141,7 @@ def _fields(value: Json, key: str = "", depth: int = 0) -> Iterator[tuple[str, J
 
 
 def _masked(text: str, names: Iterable[str]) -> str:
-    """A name that is a plain word may be one of the error's own, unless it stands in quotes or in a path."""
+    """A plain word may be the error's own, unless it stands in quotes or in a path."""
     for name in sorted({name for name in names if name and name in text}, key=len, reverse=True):
         edge = r"(?<=['\"`./])" if name.isalpha() else r"(?<!\w)"
         text = re.sub(rf"{edge}{re.escape(name)}(?!\w)", "X", text)
@@ -157,7 +157,7 @@ def _field_names(request: Request) -> Iterator[str]:
 
 
 def _settings_of(original: Original) -> Iterator[str]:
-    """Gives the names and plain values of the request's own fields, but for those that its format turns on."""
+    """Gives the names and plain values of the fields that the format does not turn on."""
     conversation = original.conversation()
     known = {*conversation.essential_fields, *conversation.renamed_fields, *conversation.history_pointers}
     known |= {conversation.history_key, *(keys[0] for keys in conversation.thinking_fields)}
@@ -178,7 +178,7 @@ def _status_within(codes: list[str]) -> int:
 
 
 def _is_overflow(status: int, words: str, text: str, counts: Counts) -> bool:
-    """Agents give up or compact on an overflow, so a timeout or a throttle must never pass for one."""
+    """Agents give up or compact on an overflow, so a timeout must never pass for one."""
     if not causes.OVERFLOW_WORDS.search(words):
         return False
     if counts.prompt and counts.window:
@@ -223,7 +223,7 @@ def _says_nothing(message: str, codes: str) -> bool:
 def diagnose(
     status: int, headers: Mapping[str, str], body: bytes, original: Original, most_output: int = 0
 ) -> Diagnosis:
-    """`body` is that of an error, or the event that holds one. `most_output` is a mended request's allowance."""
+    """`body` is an error, or an event that holds one. `most_output` is a mended allowance."""
     whole = body[:_MOST_BODY].decode(errors="replace")
     events = re.findall(r"(?m)^data: ?(.*)", whole)
     fields = [(key, html.unescape(value)) for event in events or [whole] for key, value in _fields(event)]

@@ -21,7 +21,7 @@ _TIMES_AND_IDS = re.compile(
     r"|\b(?:0x)?(?=[\d-]{0,40}[a-f])(?=[a-f-]{0,40}\d)[\da-f][\da-f-]{5,}\b|/tmp/?[\w.-]+",
     re.IGNORECASE,
 )
-# It waits for something, or takes one step of many in a program whose state the result does not show.
+# Such a tool waits, or steps through a program whose state the result does not show.
 _PATIENT_TOOL = re.compile(r"wait|sleep|poll|watch|status|stdin|output|job|process|key|scroll|click|step|move\b", re.I)
 _PATIENT_CALL = re.compile(r"\b(?:sleep|wait|poll|watch)", re.IGNORECASE)
 _NOT_YET = re.compile(r"\b(?:still|(?:is|status|state|process)\W+\w+ing|pending|queued|in.progress|not yet)\b", re.I)

@@ -26,7 +26,7 @@ def edits_ahead(settings: Settings, model: str) -> list[Edit]:
 
 
 def named(original: Original, settings: Settings, refused: Recipe, diagnosis: Diagnosis) -> Iterator[Recipe]:
-    """Adds the fixes that answer the error's causes: the harmless ones together, and then one other at a time."""
+    """Adds the fixes for the error's causes: the harmless together, then the others singly."""
 
     @cache
     def as_sent() -> Case:
@@ -52,7 +52,7 @@ def last_resorts(settings: Settings, refused: Recipe, lasting: set[Cause]) -> li
 
 
 def guesses(builder: Builder, settings: Settings, first: Recipe, sure: list[Edit]) -> Iterator[Recipe]:
-    """`first` is what was applied before any error, and `sure` what errors have pointed to since."""
+    """`first` was applied before any error, and errors have since pointed to `sure`."""
     request = builder.original.request
     model, case = request.model, Case(builder.conversation, request)
 

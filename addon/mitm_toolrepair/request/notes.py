@@ -1,4 +1,4 @@
-"""A note to the model that stays in its place in every later request, so that they begin alike and a cache holds."""
+"""A note to the model. It keeps its place in later requests, so that a cache holds."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ _ITEMS_IN_A_FINGERPRINT = 12
 
 class Place(NamedTuple):
     item: int  # Its index in the history.
-    fingerprint: int  # Of the items that lead up to it, since sub-agents may share an opening and a last result.
+    fingerprint: int  # It covers the items before too, since sub-agents may end alike.
 
 
 class Note(NamedTuple):

@@ -24,7 +24,7 @@ _CHANGES_EACH_TIME = "x-anthropic-billing-header"  # Claude Code's, at the top o
 
 
 class _Past(Past):
-    """It reads the body anew for each question, since a parsed history takes several times the memory."""
+    """It reads the body anew each time, since a parsed history takes much more memory."""
 
     def __init__(self, body: bytes, conversation: Callable[[], Conversation]) -> None:
         self._body = body
@@ -62,7 +62,7 @@ class Original:
     request: Request
     conversation_key: int = 0
     length: int = 0  # Of its history.
-    body_api: Api | None = None  # The format that its body is in, if any. `api` is that of its path.
+    body_api: Api | None = None  # Its body is in this format, and its path in `api`.
 
     @classmethod
     def read(cls, api: Api, body: bytes, path: str, settings: Settings, flags: str = "") -> Self:

@@ -23,8 +23,6 @@ _NO_WORDS = "(no text)"  # Several providers refuse an empty turn.
 
 @dataclass(frozen=True)
 class Said:
-    """Holds the model's turn."""
-
     text: str = ""
     reasoning: str = ""
     signed: tuple[Object, ...] = ()

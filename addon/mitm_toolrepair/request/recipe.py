@@ -61,7 +61,7 @@ class Built:
 
 
 def _snapshot(conversation: Conversation, reach: Reach) -> object:
-    """Enough to tell whether a fix has changed anything. Writing a long history out for each would take too long."""
+    """Gives enough to show a change. Writing out a long history each time would be slow."""
     body = conversation.body
     if reach is Reach.JSON:
         conversation.save()
@@ -79,7 +79,7 @@ def _in_order(recipe: Recipe, original: Original) -> list[Edit]:
 
 
 class Builder:
-    """Most recipes that are tried change nothing, so it keeps its parsed copy for as long as none has."""
+    """Most recipes change nothing, so it keeps its parsed copy until one does."""
 
     def __init__(self, original: Original, notes: tuple[Note, ...]) -> None:
         """`notes` are those of every recipe that it is given."""
@@ -103,7 +103,6 @@ class Builder:
 
     @property
     def conversation(self) -> Conversation:
-        """Gives the agent's own, to look at."""
         return self._copy[1]
 
     def build(self, recipe: Recipe) -> Built:

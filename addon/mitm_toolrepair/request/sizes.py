@@ -1,4 +1,4 @@
-"""Compares a request with the server's count of its tokens, which shows what the server dropped in silence."""
+"""Compares a request with the server's count of its tokens, to find what was dropped."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ _SLACK_BELOW, _SLACK_ABOVE = 8, 32  # Ollama keeps half a window, and some of th
 class Seen(Enum):
     ALL = auto()
     NO_TOOLS = auto()  # The count is what the messages alone would give.
-    ONLY_FUNCTIONS = auto()  # It has room for the plain functions, and not for the other kinds of tool.
+    ONLY_FUNCTIONS = auto()  # It has room for plain functions, and for no other kind of tool.
     ONE_WINDOW = auto()  # It is far too small, and as large as windows are.
     UNKNOWN = auto()  # Some servers leave out what was cached.
 

@@ -1,4 +1,4 @@
-"""Finds the schemas inside a schema. A property may have any name, so only these keywords lead to one."""
+"""Finds the schemas inside a schema. Only keywords lead to one, never a property's name."""
 
 from collections.abc import Iterator
 

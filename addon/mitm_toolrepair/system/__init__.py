@@ -1,4 +1,4 @@
-"""The user's folders and files, and all that differs between systems. No other package asks which one it runs on."""
+"""The user's files, and all that differs between systems. No other package asks which."""
 
 import io
 import os
@@ -50,7 +50,7 @@ def write_private(path: Path, content: bytes) -> None:
 
 
 def append_line(path: Path, line: bytes, most_bytes: int | None = None) -> None:
-    """Opens the file anew, so that proxies can share it. Past `most_bytes`, it replaces the older file, `NAME.1`."""
+    """Proxies can share the file. Past `most_bytes`, it replaces the older one, `NAME.1`."""
     with open_private(path, "a+", waits=False) as file:
         size = os.fstat(file.fileno()).st_size if path.is_file() else 0
         if size:
@@ -66,7 +66,7 @@ def older(path: Path) -> Path:
 
 
 def is_held(path: Path) -> bool:
-    """Says whether a process has this file locked. A lock ends with its process, however that ends."""
+    """Says whether a process has this file locked. A lock always ends with its process."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         try:
             native.lock(file.fileno(), waits=False)

@@ -1,4 +1,4 @@
-"""Has the system start a command when the user logs in: by systemd, by launchd, or by Windows' Run key."""
+"""Starts a command when the user logs in: by systemd, by launchd, or by Windows' Run key."""
 
 import os
 import plistlib
@@ -60,7 +60,7 @@ def register(command: Sequence[str], variables: Mapping[str, str]) -> str:
     write_private(path, _UNIT.format(command=words, variables=assignments).encode())
     links[0].parent.mkdir(exist_ok=True)
     with suppress(FileExistsError):
-        links[0].symlink_to(path)  # `systemctl enable` does no more, and fails where the user has no session.
+        links[0].symlink_to(path)  # `systemctl enable` does the same, but needs a session.
     if not os.path.isdir("/run/systemd/system"):
         return f"Wrote {path}, but systemd does not run here, so nothing will start it at login."
     return f"It starts at login, by {path}."

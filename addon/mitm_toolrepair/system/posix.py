@@ -17,7 +17,7 @@ from typing import Any
 assert sys.platform != "win32"
 import fcntl  # noqa: E402
 
-DETACHED: dict[str, Any] = {"start_new_session": True}  # The terminal's signals then do not reach a process.
+DETACHED: dict[str, Any] = {"start_new_session": True}  # The terminal's signals stay away.
 NO_WAITING = os.O_NONBLOCK  # A named pipe that nobody reads must not stop the proxy.
 _BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
@@ -33,7 +33,7 @@ def _is_in_the_foreground() -> bool:
 
 
 def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Runs it as if nothing stood in between. Gives the exit status, or minus the signal that ended it."""
+    """Runs it as if nothing stood between. Gives its status, or minus the fatal signal."""
     child: subprocess.Popen[bytes] | None = None
     early: list[int] = []
 
@@ -57,7 +57,7 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
 
 def _wait(pid: int) -> int:
     while os.WIFSTOPPED(status := os.waitpid(pid, os.WUNTRACED)[1]):
-        # Ctrl-Z stops this process too, and then the child has been continued by the time that it gets here.
+        # Ctrl-Z stops this process too, and the child is continued before this goes on.
         has_moved, status = os.waitpid(pid, os.WNOHANG | os.WCONTINUED)
         if has_moved and not os.WIFCONTINUED(status):
             break
@@ -68,7 +68,7 @@ def _wait(pid: int) -> int:
 
 
 def end_like(status: int) -> int:
-    """Dies of the signal that the child died of, since a shell treats that differently from any status."""
+    """Dies of the child's signal, since a shell treats that differently from any status."""
     if status < 0:
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
@@ -121,7 +121,7 @@ def shell_comment(text: str) -> str:
 
 
 def shell_command(variables: Mapping[str, str], words: Sequence[str]) -> str:
-    """Gives one line that runs a command with these variables. A value `$NAME` stands for that variable's."""
+    """Gives a line that runs a command with these variables. `$NAME` stands for another."""
     values = {
         name: f'"{value}"' if re.fullmatch(r"\$\w+", value) else value and shlex.quote(value)
         for name, value in variables.items()

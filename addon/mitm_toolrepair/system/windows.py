@@ -37,7 +37,7 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
 
 
 def command_line(command: Sequence[str]) -> Sequence[str]:
-    """cmd.exe reads signs in a batch file's arguments, so a shim's own program is run in its place where it can be."""
+    """cmd.exe reads signs in a batch file's arguments, so a shim's own program is run."""
     program, arguments = Path(shutil.which(command[0]) or command[0]).absolute(), command[1:]
     if program.suffix.lower() not in (".cmd", ".bat"):
         return [str(program), *arguments]

@@ -1,1 +1,1 @@
-"""The policy for one reply: which calls the agent gets, and why. Nothing here knows a wire format."""
+"""The policy for one reply: which calls the agent gets, and why. It knows no format."""

@@ -1,4 +1,4 @@
-"""Repairs one call that the provider sent as a call, and finds its leaked copies, which must not run as well."""
+"""Repairs one native call, and finds its leaked copies, which must not run as well."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -46,7 +46,7 @@ class Checked:
     repairs: list[Repair]
     condition: Condition = Condition.SOUND
     tool: Tool | None = None
-    gate: Gate = Gate.UNREADABLE  # For one that is unusable: what would stop a leak with the same fault.
+    gate: Gate = Gate.UNREADABLE  # This would stop a leak with the same fault.
 
 
 class _Failed(Exception):
@@ -59,7 +59,7 @@ def _cut_off() -> _Failed:
 
 
 def repair_native(call: Call, request: Request, settings: Settings, *, is_cut_short: bool) -> Checked:
-    """A call that cannot be made wholly right comes back as it was. `is_cut_short`: the reply broke off in it."""
+    """A call that cannot be made wholly right comes back as it was."""
     tool = request.tools.find(call.name.strip() or call.id, call.namespace)
     try:
         if call.is_free_text:
@@ -174,7 +174,7 @@ def _read(call: Call, tool: Tool, is_cut_short: bool) -> tuple[list[Json], list[
 
 
 def _unless_cut_inside(value: Json) -> Json:
-    """A server may put arguments that it cannot parse into a string, where an agent could close them."""
+    """A server may put broken arguments into a string, where an agent could close them."""
     if isinstance(value, str) and value.lstrip().startswith(('{"', '[{"')):
         with suppress(Malformed):
             try:
@@ -199,7 +199,7 @@ def _mend(value: Json, tool: Tool, mender: Mender) -> Mended:
 
 
 def fill_from_copy(native: Checked, leaked: list[Candidate]) -> None:
-    """A native call that lost all its arguments takes them from its one copy. Valid or cut-off ones never do."""
+    """A native call that lost all its arguments takes them from its copy. No other does."""
     same_tool = [each for each in leaked if each.tool is native.tool and each.arguments]
     if native.condition is Condition.UNUSABLE and not as_dict(native.calls[0].value) and same_tool:
         copy, lost = same_tool[-1] if same_tool[-1].leak.in_thought else same_tool[0], native.calls[0]

@@ -54,11 +54,11 @@ class Channel:
         return False
 
     def _give_up(self, error: LimitExceeded) -> None:
-        """This text flows on as it came. The rest of the reply is still read, so its calls are still checked."""
+        """This text flows on as it came. The reply's calls are still checked."""
         self.scanner, self.held_from, self.limit = None, None, str(error)
 
     def without(self, ranges: Sequence[Range], sent: int) -> "Remains":
-        """Cuts out the ranges, and any white space that would be all that is left between or round them."""
+        """Cuts out the ranges, and white space that would be left alone between them."""
         text = self.text
         if not ranges or self.is_signed:
             return Remains(text, [])

@@ -1,4 +1,4 @@
-"""Call ids. Some models break unless every id in the conversation has the form that they were trained on."""
+"""Call ids. Some models break unless every id has the form that they were trained on."""
 
 import hashlib
 import re
@@ -15,8 +15,6 @@ WITH_OWN_FORM = (_KIMI, _MISTRAL)
 
 
 class Ids:
-    """Holds the ids that a conversation has used."""
-
     def __init__(self, model: str, used: Iterable[str] = (), prefix: str = "call_") -> None:
         self._model = model
         self._prefix = prefix
@@ -26,7 +24,6 @@ class Ids:
             self.claim(call_id)
 
     def claim(self, call_id: str) -> bool:
-        """Takes the id, if it is free."""
         if not call_id or call_id in self._used:
             return False
         self._used.add(call_id)

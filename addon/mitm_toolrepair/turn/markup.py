@@ -1,4 +1,4 @@
-"""Settles the markup of one answer: which calls it gives, what is cut out, and why the rest stays text."""
+"""Settles an answer's markup: which calls it gives, what is cut out, and why the rest stays."""
 
 import re
 from collections.abc import Collection
@@ -128,10 +128,10 @@ _CLOSING_TAG = re.compile(r"</([^<>]++)>")
 @dataclass
 class Settled:
     calls: list[Candidate] = field(default_factory=list)
-    drafts: list[Candidate] = field(default_factory=list)  # In reasoning, directly before a real call.
+    drafts: list[Candidate] = field(default_factory=list)  # These precede a real call.
     cuts: dict[Channel, list[Range]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
-    failed: list[Leak] = field(default_factory=list)  # The answer ends in these, and they were meant as calls.
+    failed: list[Leak] = field(default_factory=list)  # The answer ends in these failed calls.
     open_from: int | None = None  # The answer ends in openers, with no call after them.
     is_only_fenced: bool = False
     shows_markup: bool = False
@@ -199,7 +199,7 @@ class Markup:
                 channel.held_from = None
 
     def _is_answered(self, channel: Channel) -> bool:
-        """Says whether it is reasoning that words of the answer have followed, so that it holds only drafts."""
+        """Says whether it is reasoning that words have followed, so that it holds only drafts."""
         scanner = self.answer.scanner if self.answer and self.answer is not channel else None
         return scanner is not None and scanner.ledger.prose_end > channel.text_before
 

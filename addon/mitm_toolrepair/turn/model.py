@@ -13,7 +13,7 @@ TEXT = "text"  # The channel of the answer. Any other holds reasoning.
 UNPARSED = "unparsed"  # But for this one, in which a server quotes a call that it could not parse.
 _MOST_IDENTICAL_ROUNDS = 20  # Of a loop, before the turn is ended.
 
-Renamed = Mapping[str, tuple[str, str]]  # For each name that a mended request gave a tool, its own namespace and name.
+Renamed = Mapping[str, tuple[str, str]]  # It maps a new name to the agent's namespace and name.
 
 
 class FinishReason(StrEnum):
@@ -36,7 +36,7 @@ class Call:
     id: str = ""
     namespace: str = ""
     is_free_text: bool = False  # The arguments are one raw string.
-    original: Json = field(default=None, compare=False)  # The provider's, with fields that we do not know.
+    original: Json = field(default=None, compare=False)  # This is the provider's own object.
 
     @classmethod
     def of(cls, tool: Tool, arguments: dict[str, Json], call_id: str = "") -> "Call":
@@ -55,7 +55,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Latest:
-    """How the conversation ends."""
+    """Says how the conversation ends."""
 
     ask: str = ""  # The user's last message.
     result: str | None = None  # The last of a tool, if one has run since.
@@ -79,7 +79,7 @@ class Loop:
 
 
 class Past:
-    """What the policy may ask of the conversation so far. This one is empty."""
+    """The policy may ask this of the conversation so far. This one is empty."""
 
     @cached_property
     def quotations(self) -> Quotations:
@@ -101,7 +101,7 @@ class Past:
 class Request:
     model: str = ""
     tools: Toolbox = field(default_factory=Toolbox)
-    allowed: frozenset[str] | None = None  # The names that `tool_choice` permits, if it restricts them.
+    allowed: frozenset[str] | None = None  # `tool_choice` permits only these names.
     must_call: bool = False
     allows_parallel_calls: bool = True
     choices: int = 1

@@ -42,7 +42,7 @@ def _takes_any_text(tool: Tool, key: str) -> bool:
 
 
 def _settled_members(text: str, tool: Tool) -> Iterator[str]:
-    """As they are written. The others wait for the end of the call."""
+    """Gives them as they are written. The others wait for the end of the call."""
     at = 0
     while member := _KEY.match(text, at):
         key, start = json.loads(member[2]), member.end()
@@ -60,13 +60,13 @@ def _settled_members(text: str, tool: Tool) -> Iterator[str]:
 
 
 def settled_start(call: Call, tool: Tool) -> str:
-    """It only grows as the call does. It is never whole JSON, and is empty while there is little to show."""
+    """Gives as much of a call as no repair can change. It only grows, and is never whole JSON."""
     start = call.arguments if call.is_free_text else "{" + ",".join(_settled_members(call.arguments, tool))
     return start if len(start) > _SHORTEST and call.is_free_text == tool.is_free_text else ""
 
 
 def continued(start: Call, whole: Call) -> Call | None:
-    """Gives the whole call, written so that it goes on from the start that the agent has. None if it cannot be."""
+    """Writes the whole call so that it goes on from the start that the agent has, if it can."""
     value, text = whole.value, whole.arguments
     if (start.name, start.is_free_text) != (whole.name, whole.is_free_text) or not isinstance(value, dict):
         return None
@@ -164,7 +164,7 @@ class NativeCalls:
         return self.by_key[key].call is not None and self.by_key[key].release is Release.ARRIVING
 
     def _may_go_ahead(self, call: Call) -> bool:
-        """One that the model has just made may be part of a runaway or a loop, which only the end shows."""
+        """A repeated call may be part of a runaway or a loop, which only the end shows."""
         return str(call) not in self._sent and not (self._request.loop and self._request.loop.holds(call))
 
     def _mark_sent(self, native: Native, call: Call) -> None:
@@ -184,7 +184,7 @@ class NativeCalls:
         return True
 
     def send_ahead(self, so_far: Mapping[int, Call]) -> Iterator[tuple[Call, bool]]:
-        """Yields what the agent may have of the calls while the last is being written, and whether each is whole."""
+        """Yields what the agent may have of each call so far, and whether it is whole."""
         for key, call in so_far.items():
             if self.by_key[key].release is Release.SENT:
                 continue
@@ -195,7 +195,7 @@ class NativeCalls:
             yield sendable, is_whole
 
     def _send_start(self, key: int, so_far: Call) -> Call | None:
-        """What the agent may have by now of the call that is being written."""
+        """Gives what the agent may have by now of the call that is being written."""
         native, tool = self.by_key[key], self._request.tools.find(so_far.name, so_far.namespace)
         if tool is None or self._request.loop or (tool.name, tool.namespace) != (so_far.name, so_far.namespace):
             return None
@@ -222,7 +222,7 @@ class NativeCalls:
     # At the end.
 
     def forget_the_last(self) -> None:
-        """toolrepair stopped reading mid-stream, so the last call may be partial. It was never sent."""
+        """We stopped reading mid-stream, so the last call may be partial. It was never sent."""
         self.by_key.popitem()
 
     @staticmethod

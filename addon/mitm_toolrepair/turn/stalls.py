@@ -1,4 +1,4 @@
-"""Recognises a reply that would stop the agent: it has no usable call, or it repeats itself without end."""
+"""Recognises a reply that would stop the agent: it has no usable call, or it never ends."""
 
 import re
 from collections import Counter
@@ -102,7 +102,7 @@ _NAME_IN_A_TAG = re.compile(r"""[<=>:]["']?([\w.-]+)(?=["'<>/]|\s+[\w-]+=|\s*/?>
 
 
 def _ends_in_the_shape_of_a_call(words: str, request: Request) -> bool:
-    """Says whether the answer ends in JSON or an element that names a tool on offer, or is one empty element."""
+    """Says whether the answer ends in JSON or a tag that names a tool, or is an empty element."""
     prose = _CODE.sub("| code", words)
     opener = _OPENERS.get(prose[-1])
     start = re.search(rf"(?m)(?:^|(?<=[:.] ))(?={opener})", prose) if opener else None
@@ -127,7 +127,7 @@ _PERSON = re.compile(r"\b(?:you|your|I|we|me)\b|[你您我]", re.IGNORECASE)
 
 
 def is_denied(latest: Latest) -> bool:
-    """Says whether the user has just stopped a call, after which a model does right to say nothing."""
+    """Says whether the user has just stopped a call, after which silence is right."""
     return says((latest.result or "")[:_START_OF_A_RESULT], Cue.DENIES)
 
 
@@ -163,7 +163,7 @@ def _is_for_now(sentence: str) -> bool:
     return (promises_more or cues.tells_of_action(sentence)) and not says(sentence, Cue.IF)
 
 
-# So many characters must be one passage over and over. An answer may hold a grid or a table; reasoning has no such use.
+# One passage must fill so many characters. An answer may hold a grid or a table.
 _IN_ANSWER, _IN_REASONING = 12_000, 8_000
 _FEWEST_REPEATS = 4
 _IN_A_FENCE = 10 * _IN_ANSWER  # Data is regular by nature.
@@ -216,7 +216,7 @@ class Runaways:
         self.has_endless_calls = is_stale and self.are_copies(finished)
 
     def are_copies(self, calls: Sequence[Call]) -> bool:
-        """Judges the calls of a reply that was cut off. One that ended normally means all its calls."""
+        """Judges the calls of a cut-off reply. One that ended normally means them all."""
         if not self._is_on or len(calls) <= _MOST_COPIES:
             return False
         return max(Counter(map(str, calls)).values()) > _MOST_COPIES and not self._was_asked_for

@@ -16,7 +16,7 @@ from .native_calls import Native, NativeCalls, Release
 from .stalls import Runaways
 from .verdict import Abandoned, Deliver, Fail, Stalled, StallKind, Texts, Verdict
 
-Sent = Mapping[Channel, int]  # The agent has so many characters of each, and they cannot be taken back.
+Sent = Mapping[Channel, int]  # The agent has so many characters of each.
 
 _MOST_FINDINGS = 200
 _SOME_TOKENS = 200
@@ -34,11 +34,11 @@ def _unannounced(candidate: Candidate) -> Finding:
 
 
 class Turn:
-    """Give it the text and the native calls as they come, then `conclude`. All edits wait for that."""
+    """It takes text and native calls as they come. All edits wait for `conclude`."""
 
     def __init__(self, request: Request, settings: Settings, id_prefix: str | None) -> None:
         self.finish_reason: FinishReason | None = None  # The provider's.
-        self.has_other_output = False  # Such as an image, or a call of a kind that toolrepair does not know.
+        self.has_other_output = False  # An image is such, and so is an unknown kind of call.
         self.output_tokens = 0
         self._request = request
         self._settings = settings
@@ -67,7 +67,7 @@ class Turn:
             native.call, native.is_marked_incomplete = call, is_marked_incomplete
 
     def look_for_runaway(self, calls_so_far: Callable[[], Mapping[int, Call]]) -> bool:
-        """Looks at the text or the calls that are being written, once enough is new. Says whether it found one."""
+        """Looks at what is being written, once enough is new. Says whether it found one."""
         channel, natives = self._markup.active, self.natives.by_key
         if len(natives) >= self._runaways.next_look_at_calls:
             unread = calls_so_far()
@@ -228,7 +228,7 @@ class Turn:
         return recovered
 
     def _in_order(self, results: dict[Native, Checked], recovered: list[Candidate]) -> list[Call]:
-        """Gives the calls that the agent has not had, in the order in which the model wrote them."""
+        """Gives the calls that the agent has not had, in the model's order."""
         natives, leaks = [], []
         for native, result in results.items():
             if native.release is not Release.SENT:

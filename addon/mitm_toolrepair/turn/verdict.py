@@ -54,7 +54,7 @@ class Fail:
 
 @dataclass
 class Abandoned:
-    """The agent has the start of a call that cannot be finished. Only an error keeps it from running that."""
+    """The agent has the start of a broken call. Only an error keeps it from running that."""
 
     texts: Texts
     stall: Stall

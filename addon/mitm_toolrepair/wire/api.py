@@ -1,4 +1,4 @@
-"""What each wire format provides: its requests, a reader for each answer, and one writer for the agent's reply."""
+"""What each format provides: its requests, a reader for each answer, and one writer."""
 
 import re
 from abc import ABC, abstractmethod
@@ -34,7 +34,7 @@ class Done(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """Holds a small request in no format yet. Each format writes it in the shape that real agents give it."""
+    """Holds a small request, which each format writes in the shape that real agents give it."""
 
     model: str
     system: str
@@ -49,7 +49,7 @@ OVERFLOW_CODE = "context_length_exceeded"
 
 
 class Reader(ABC):
-    signed_channels: ClassVar[frozenset[str]] = frozenset()  # A signature may follow their reasoning.
+    signed_channels: ClassVar[frozenset[str]] = frozenset()  # A signature may follow these.
 
     @abstractmethod
     def read(self, event: Object) -> Sequence[Event]: ...
@@ -65,9 +65,9 @@ class Reader(ABC):
 
 @dataclass
 class Ending:
-    """What the agent gets at the end of a reply, in place of what the provider sent or beside it."""
+    """The agent gets this at the end of a reply, in place of the provider's or beside it."""
 
-    calls: list[Call] | None = None  # They replace all calls that are held back. None leaves those as they came.
+    calls: list[Call] | None = None  # They replace the held calls. None leaves those as they came.
     finish_reason: FinishReason | None = None
     notice: str = ""  # These are toolrepair's own words.
     others: Usage = field(default_factory=Usage)  # This is what the other attempts have cost.
@@ -78,7 +78,7 @@ class Ending:
         return self == Ending()
 
     def add_usage(self, usage: Json, *token_keys: str) -> bool:
-        """Says whether anything changed. Input tokens are not summed, since agents compact their history by them."""
+        """Says whether anything changed. Input tokens stay, since agents compact by them."""
         amounts = dict.fromkeys(token_keys, self.others.output_tokens) | {"cost": self.others.cost}
         present = [key for key in amounts if amounts[key] and isinstance(dig(usage, key), int | float)]
         for key in present:
@@ -92,7 +92,7 @@ class Stored:
 
     agents_id: str
     servers_id: str
-    calls: tuple[str, ...]  # The agent has these, and the server does not. Each is an item, as JSON.
+    calls: tuple[str, ...]  # Only the agent has these. Each is an item, as JSON.
 
 
 class Writer(ABC):
@@ -100,7 +100,7 @@ class Writer(ABC):
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.loose_ids: list[str] = []  # The agent has these items, and the server would not take them back.
+        self.loose_ids: list[str] = []  # The server would not take these items back.
         self.stored: Stored | None = None
         self.omits_signed_reasoning = False  # This holds for the answer that is being written.
 
@@ -110,18 +110,18 @@ class Writer(ABC):
 
     @abstractmethod
     def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
-        """Writes the rest of an answer that another goes on from: its prose, with no call and no ending."""
+        """Writes the prose of an answer that another goes on from, with no call or ending."""
 
     @abstractmethod
     def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
         """Writes the frames that were still held back, with the ending."""
 
     def keep_alive(self, held: Frame | None) -> bytes:
-        """`held` is the first frame that is held back, for a stream of which nothing has gone out yet."""
+        """`held` is the first held frame, for a stream of which nothing has gone out."""
         return b""
 
     def grow_call(self, call: Call, had: str | None) -> bytes:
-        """Writes more of a call ahead of the reply's end. `had` is what the agent has of its arguments."""
+        """Writes more of a long call. The agent has `had` of its arguments."""
         raise NotImplementedError
 
     def end_call(self, call: Call) -> bytes:
@@ -129,12 +129,12 @@ class Writer(ABC):
         return b""
 
     def error(self, body: Object, status: int) -> bytes:
-        """Writes what fails a reply whose head is out. If that is nothing, the connection is broken."""
+        """Writes what fails an open reply. If that is nothing, the connection is broken."""
         return b""
 
 
 class BodyWriter(Writer):
-    """Writes a reply that is one JSON object. Nothing goes out before the end, so an earlier answer's prose waits."""
+    """Writes a reply that is one JSON object, so an earlier answer's prose waits for the end."""
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -176,7 +176,7 @@ def openai_overflow(words: str, prompt: int, window: int) -> Object:
 
 
 class Shape(Enum):
-    """What a JSON object is, when it is found outside its exchange."""
+    """Says what a JSON object is, when it is found outside its exchange."""
 
     BODY = auto()
     EVENT = auto()
@@ -198,7 +198,7 @@ class Api:
     title: str
     path: re.Pattern[str]
 
-    read_request: Callable[[Object, str], Request]  # What it gives keeps no hold on the history, which is large.
+    read_request: Callable[[Object, str], Request]  # It keeps no hold on the large history.
     conversation: type[Conversation]
     body_reader: Callable[[], Reader]
     stream_reader: Callable[[], Reader]
@@ -208,8 +208,8 @@ class Api:
     overflow: Callable[[str, int, int], Object] = openai_overflow  # It takes the server's words and two counts.
     overflow_mark: str = ""  # Its agents compact their history on this. Empty if none does.
     streams_overflow: bool = False  # An overflow may also come as an event.
-    tells_breaks: bool = False  # Its agents retry after an error event, and crash on a broken connection.
-    binds_reasoning: bool = False  # A signature holds only after the very messages that it was made after.
+    tells_breaks: bool = False  # Its agents retry after an error event, and crash on a break.
+    binds_reasoning: bool = False  # A signature holds only after the very same messages.
     id_prefix: str | None = None  # None where calls need no id.
     call_pieces: Pieces | None = None  # None where a call comes whole.
     streamed_keys: tuple[str, ...]  # The texts under these keys come in pieces.

@@ -69,7 +69,7 @@ def with_results_apart(role: str, parts: list[Part], raw: Object) -> Iterator[Me
 
 
 def with_results_joined(messages: list[Message]) -> list[Message]:
-    """Undoes `with_results_apart`: results in a row are one user message, with whatever came in it."""
+    """Undoes `with_results_apart`: results in a row are one user message."""
     joined: list[Message] = []
     previous: Message | None = None
     for message in messages:

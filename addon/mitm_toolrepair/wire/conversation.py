@@ -98,7 +98,7 @@ class Declaration:
 
 class Conversation(ABC):
     history_key: ClassVar[str] = "messages"
-    history_pointers: ClassVar[tuple[str, ...]] = ()  # They lead to a history that the server keeps.
+    history_pointers: ClassVar[tuple[str, ...]] = ()  # They lead to a history on the server.
     # Without one of these, it would be another request.
     essential_fields: ClassVar[frozenset[str]] = frozenset({"model", "tools", "tool_choice", "stream", "text"})
     # These limit what is spent, where data goes, or what may be done with it.
@@ -106,10 +106,10 @@ class Conversation(ABC):
         {"service_tier", "serviceTier", "max_price", "zdr", "data_collection", "prompt_cache_retention"}
     )
     has_call_ids: ClassVar[bool] = True
-    has_text_arguments: ClassVar[bool] = False  # A past call's arguments are a string of JSON, not an object.
+    has_text_arguments: ClassVar[bool] = False  # A past call's arguments are a string of JSON.
     takes_bare_thoughts: ClassVar[bool] = False  # Reasoning needs no signature to be sent back.
-    needs_every_thought: ClassVar[bool] = False  # Where it is demanded, it is demanded without calls too.
-    takes_json_schema: ClassVar[bool] = False  # Servers of open models can keep an answer to a schema.
+    needs_every_thought: ClassVar[bool] = False  # Turns with no call need reasoning too.
+    takes_json_schema: ClassVar[bool] = False  # A server can keep an answer to a schema.
     signs_calls: ClassVar[bool] = False
     full_schema_key: ClassVar[str] = ""  # Where the usual key takes only a subset of JSON Schema.
     renamed_fields: ClassVar[dict[str, str]] = {}  # Parameters that servers know under two names.
@@ -121,7 +121,7 @@ class Conversation(ABC):
 
     def __init__(self, body: Object) -> None:
         self.body = body
-        self.renamed: dict[str, tuple[str, str]] = {}  # The agent's namespace and name for each that has a new one.
+        self.renamed: dict[str, tuple[str, str]] = {}  # It maps each new name to the agent's.
         self.flags: list[str] = []  # The beta features that its header asks for.
 
     @property
@@ -150,7 +150,7 @@ class Conversation(ABC):
         vars(self).pop("messages", None)
 
     def opening(self) -> Iterator[Message]:
-        """What comes before the model's first turn. It reads no further."""
+        """Gives what comes before the model's first turn, and reads no further."""
         return takewhile(lambda message: message.role in (SYSTEM, DEVELOPER, USER), self._read_messages())
 
     @property
@@ -205,14 +205,14 @@ class Conversation(ABC):
             self.body["tool_choice"] = "auto" if name is None else "required"
 
     def answer_by(self, schema: Object) -> None:
-        """Has the server keep the answer to a schema. Only for a format that `takes_json_schema`."""
+        """Has the server keep the answer to a schema, if the format `takes_json_schema`."""
         raise NotImplementedError
 
     def use_only_functions(self) -> None:  # noqa: B027
-        """Declares the agent's tools of any other kind or shape as functions, in the history too."""
+        """Declares tools of any other kind or shape as functions, in the history too."""
 
     def server_tools(self) -> list[Object]:
-        """Gives those that the agent offers in every request, and that only the provider could run."""
+        """Gives the tools that only the provider could run."""
         return []
 
     def keep_only(self, name: str) -> None:
@@ -235,11 +235,11 @@ class Conversation(ABC):
         """Turns thinking off for this request."""
 
     def thoughts_to_return(self, reasoning: str, signed: Sequence[Object]) -> list[Part]:
-        """What of a reply's reasoning must go back with its text."""
+        """Gives what of a reply's reasoning must go back with its text."""
         return []
 
     def without_reasoning_links(self, parts: list[Part]) -> list[Part]:
-        """Gives the parts of a turn whose reasoning has gone, with nothing that would make the server look for it."""
+        """Takes out whatever would make the server look for reasoning that has gone."""
         return parts
 
     def remove_tools(self) -> None:

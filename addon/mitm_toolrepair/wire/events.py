@@ -69,7 +69,7 @@ class Called:
 
 @dataclass(slots=True)
 class OtherOutput:
-    """The agent gets something that is neither text nor a call that can be repaired. The server may have run it."""
+    """This is neither text nor a call that can be repaired. The server may have run it."""
 
 
 @dataclass(slots=True)
@@ -87,7 +87,7 @@ class Usage:
         return Usage(*map(add, astuple(self), astuple(other)))
 
     def updated(self, later: "Usage") -> "Usage":
-        """A stream gives running totals, and may give only some at a time. Its first may be an estimate."""
+        """A stream gives running totals, some at a time. Its first may be an estimate."""
         return Usage(
             later.input_tokens or self.input_tokens, later.output_tokens or self.output_tokens, later.cost or self.cost
         )
@@ -95,7 +95,7 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Irregular:
-    """The stream breaks its format. Without a `rule` it is a provider's normal form, which only strict clients mind."""
+    """The stream breaks its format. With no `rule`, only strict clients would mind."""
 
     rule: str = ""
     hint: str = ""
@@ -136,7 +136,7 @@ _FINISH_WORDS = (
 
 
 def finish_reason_named(reason: str, for_tools: str = "") -> FinishReason:
-    """Goes by the kind of word, since every server has its own. One that is unknown is no refusal."""
+    """Goes by the kind of word, since servers differ. An unknown one is no refusal."""
     if reason == for_tools:
         return FinishReason.TOOLS
     matching = (named for named, words in _FINISH_WORDS if re.search(words, reason, re.IGNORECASE))

@@ -1,4 +1,4 @@
-"""Cuts a body into frames that keep their bytes: SSE events, JSON lines, the items of a JSON array, or one whole."""
+"""Cuts a body into frames that keep their bytes: events, lines, items or one whole."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -46,7 +46,7 @@ class Frame:
     events: Sequence[Event] = ()  # What the format's reader made of it.
     content: Content = NOTHING
     spans: Sequence[Span] = ()  # Where each of its texts lies in its channel.
-    cuts: Mapping[Path, str] | None = None  # The texts that the agent gets in place of the provider's.
+    cuts: Mapping[Path, str] | None = None  # The agent gets these in place of the provider's.
 
     @property
     def event(self) -> Object:
@@ -82,7 +82,7 @@ class Frame:
         return self.cuts.get(text.path, text.text) if self.cuts else text.text
 
     def edited(self) -> Object:
-        """Gives its object with the cuts made. It is parsed anew, since its bytes take far less memory to hold."""
+        """Gives its object with the cuts made. Only its bytes are held, to save memory."""
         event = self.event
         for (*steps, key), text in (self.cuts or {}).items():
             holder: Json = event
@@ -158,7 +158,7 @@ class ServerSentEvents:
 
     def feed(self, chunk: bytes) -> list[Frame]:
         rest = self._rest
-        if not rest and b"\r" not in chunk:  # Nearly every stream, and `split` is much quicker than a pattern.
+        if not rest and b"\r" not in chunk:  # Most streams allow `split`, which is quicker.
             *events, unfinished = chunk.split(b"\n\n")
             rest += unfinished
             frames = []

@@ -12,7 +12,7 @@ from ..common.limits import Limit
 
 _CODINGS = ("", "identity", "gzip", "x-gzip", "deflate", "br", "zstd")
 
-# These libraries cannot bound their output, so their input comes in slices that inflate to some megabytes at most.
+# These libraries cannot bound their output, so their input comes in small slices.
 _SLICES = {"br": 16, "zstd": 256}
 _ZLIB_SLICE = 4096
 

@@ -1,4 +1,4 @@
-"""Ollama's `/api/chat`. Its request differs little from one for Chat Completions. A body and a line have one form."""
+"""Ollama's `/api/chat`. Its request is much like Chat's. A body and a line have one form."""
 
 import re
 import secrets

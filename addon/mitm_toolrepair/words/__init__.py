@@ -1,1 +1,1 @@
-"""What the words of a model, a user or a tool say is to happen. They count only where structure does not decide."""
+"""What the words of a model, a user or a tool say is to happen, where structure does not."""

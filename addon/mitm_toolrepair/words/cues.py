@@ -61,7 +61,7 @@ def ends_of(message: str, each: int = 1000) -> str:
 
 
 def announces_work(sentence: str) -> bool:
-    """Says whether the model says that it does some work now. Markup after such a sentence is a call."""
+    """Says whether the model says that it works now. Markup after such a sentence is a call."""
     if says(sentence, Cue.EXAMPLE, Cue.IF, Cue.DEFERS):
         return False
     return any(says(clause, Cue.WORKS) for clause in clauses(sentence))

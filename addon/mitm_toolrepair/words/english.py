@@ -1,4 +1,4 @@
-"""The table for English. There are few ways to announce an action, so those rows say what counts, not what does not."""
+"""The table for English. Its rows for announcing list what counts, never what does not."""
 
 from .meanings import Cue
 
@@ -21,7 +21,7 @@ _CHANGE = (
     "|understand|perform"
 )
 _VERB = rf"(?:re-?)?(?:{_LOOK}|{_CHANGE})"
-# Markup runs unasked only after these. A verb that is missing costs a question; one that can mean talk is unsafe.
+# Markup runs unasked only after these. A verb that can also mean talk would be unsafe.
 _WORK = (
     f"(?:re-?|double-)?(?:{_LOOK}|run|execut|call|perform|test|writ|creat|edit|updat|fix|apply|add|install|build|remov"
     "|delet|clean|replac|modify|chang|adjust|implement|refactor|renam|mov|commit|push|patch|revert|restor|sav|load"

@@ -1,4 +1,4 @@
-"""The things that words can say. Each language has a table, with a pattern for each that it knows."""
+"""The things that words can say. Each language has a table of patterns for them."""
 
 from enum import Enum, auto
 

@@ -1,4 +1,4 @@
-"""Finds the server's base URL and the model, sends the probes for as long as there is time, and prints the verdict."""
+"""Finds the base URL and the model, sends probes while there is time, and prints the verdict."""
 
 import json
 import os
@@ -42,7 +42,7 @@ def main(arguments: Namespace) -> int:
     if checked.key_variable and not re.fullmatch(r"[!-~]+", key):
         raise Problem("the variable for the key is not set, or holds more than a key", 2)
     deadline = time.monotonic() + arguments.seconds
-    with ThreadPool(1) as pool:  # Its thread is left behind in the middle of a request, on any system.
+    with ThreadPool(1) as pool:  # Its thread can be left behind in a request.
         work = pool.apply_async(_check, (checked, key, settings))
         try:
             while not work.ready() and time.monotonic() < deadline:
@@ -87,7 +87,7 @@ def _check(checked: Checked, key: str, settings: Settings) -> None:
 
 
 def _probe(trials: Trials, checked: Checked) -> list[Diagnosis]:
-    """Adds the rows. Gives the errors about the key or the model's name, for which there is no row."""
+    """Adds the rows, and gives the errors about the key or the model, which have none."""
     errors, requests, spent = [], checked.requests, checked.spent
     if not trials.repairs(checked.model):
         print("toolrepair: your settings turn repair off for this model", file=sys.stderr)

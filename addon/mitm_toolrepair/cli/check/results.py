@@ -1,4 +1,4 @@
-"""What a reply to a probe shows, whose fault it is, and what to change in each server's own terms."""
+"""What a reply to a probe shows, whose fault it is, and what to change on each server."""
 
 import re
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ CURE_FOR_THE_REST = "No setting is known for this. Try a newer version of the se
 CURE_FOR_DROPPED_TOOLS = "Or have toolrepair put them into the prompt: --set toolrepair_prompt_tools_models=all"
 REPAIRED = "toolrepair repairs this."
 
-# vLLM's parser for each grammar, and SGLang's. Where a grammar has several, the first whose pattern is in the markup.
+# These are vLLM's and SGLang's parsers. The first row whose pattern is in the markup counts.
 _PARSERS = (
     ("qwen", "<function", "qwen3_coder", "qwen3_coder"),
     ("qwen", "", "hermes", "qwen"),
@@ -85,7 +85,7 @@ def cure_for_leak(software: str, grammar: str, markup: str) -> str:
 _SMALLEST_WINDOW = 1000  # A count below it is no real count.
 _OF_THE_PARSER = {"native-markup", "split-calls", "leaked-copy", "empty-arguments"}
 _OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key", "unusable"} - _OF_THE_PARSER
-_OF_BROKEN_MARKUP = {"unreadable", "incomplete", "cut-off"}  # No server's parser could have read it.
+_OF_BROKEN_MARKUP = {"unreadable", "incomplete", "cut-off"}  # No parser could read these.
 _GUESSED_FROM_COUNTS = ("prompt-cut", "tools-dropped", "tools-skipped")
 _CURES = {Cause.ACCOUNT: CURE_FOR_KEY, Cause.SERVER: CURE_FOR_FAILURE}
 _NO_USAGE = "Replies have no `usage`, so an agent cannot tell when to compact, and a silent cut would not show."
@@ -130,7 +130,6 @@ class Result:
 
     @property
     def status(self) -> str:
-        """For a fault, it says whose that is."""
         return _STATUSES.get(self.kind, "server")
 
     @property
@@ -231,12 +230,12 @@ def _rules(findings: Iterable[Finding]) -> set[str]:
 
 
 def judge_both(probe: Probe, direct: Heard, repaired: Heard, software: str) -> tuple[Result, Result]:
-    """Judges a probe directly, and through toolrepair. `software` names the server, if it is known."""
+    """`software` names the server, if it is known."""
     before, after = _judge(probe, direct, software), _judge(probe, repaired, software)
     if before == _NO_CALL and _rules([*direct.findings, *repaired.on_its_way]) & {"tools-dropped", "tools-in-prompt"}:
         detail = "The server drops the tools, and gives no error."
         before = Result(Kind.DROPPED, detail, f"{cure_for_tools(software)}\n{CURE_FOR_DROPPED_TOOLS}")
-    # What the agent then gets is often an error or a notice of toolrepair's, which is no second fault.
+    # The agent then often gets an error or a notice of ours, which is no second fault.
     unfixed = _rules(each for each in repaired.on_its_way if each.outcome in UNFIXED)
     has_stayed = after.kind is Kind.REFUSED or (not direct.error and bool(unfixed & _rules(direct.findings)))
     if before.is_fault and has_stayed:

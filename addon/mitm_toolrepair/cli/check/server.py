@@ -40,7 +40,7 @@ class NoAnswer(Exception):
 
 
 def _with_scheme(url: str) -> str:
-    """A key must not go out in clear text on a guess, so only loopback or a port of its own means http."""
+    """A key must not go out in clear text on a guess, so only a local address means http."""
     if "://" in url:
         return url
     parts = urlsplit(f"//{url}")
@@ -61,7 +61,7 @@ def checked_url(url: str) -> str:
 
 
 def key_variable(url: str, environment: Mapping[str, str]) -> str:
-    """Gives only one that belongs to this server, so that one provider's key never goes to another."""
+    """Gives only one of this server's, so that one provider's key never goes to another."""
     parts = urlsplit(url)
     named = [name for name, other in base_urls(environment).items() if other[:2] == parts[:2]]
     owners = [_NAMES_A_URL.sub("", name) for name in named]
@@ -88,8 +88,6 @@ def likely_bases(url: str) -> dict[str, bool]:
 
 @dataclass(frozen=True)
 class Listing:
-    """Holds the answer to a request for the server's models."""
-
     status: int
     models: list[str] = field(default_factory=list)
     software: str = ""  # The server's, if it shows.

@@ -1,4 +1,4 @@
-"""The probes of a check. Each is sent once, and its reply is read directly and through toolrepair."""
+"""The probes of a check. Each reply is read directly, and through toolrepair."""
 
 import random
 import secrets
@@ -73,7 +73,7 @@ class Probe:
 
 
 def _long_system() -> str:
-    """Each word is one token. It begins anew in each run, so that no cache can shorten the server's count."""
+    """Each word is one token. The start is new each time, so no cache can lower the count."""
     words = random.Random(0).choices(_WORDS.split(), k=LONG_PROMPT_TOKENS)
     return f"Session {secrets.token_hex(4)}. The next line is padding; ignore it.\n{' '.join(words)}\n{_SYSTEM}"
 
@@ -142,7 +142,6 @@ class Trials:
         return Original.read(APIS[api], dumps(APIS[api].sample(probe.sample)).encode(), path, _ALL_ON)
 
     def _send(self, probe: Probe, original: Original, body: bytes) -> Heard:
-        """Raises NoAnswer."""
         self.requests += 1
         api = original.api.name
         response = self.server.send(api, self.server.url_of(api, probe.sample), body)

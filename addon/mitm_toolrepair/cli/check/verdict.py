@@ -1,4 +1,4 @@
-"""What follows from a check for each agent, and how that is told: to a terminal, a bug report or a script."""
+"""What follows from a check for each agent, as text, Markdown or JSON."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -60,7 +60,7 @@ class Checked:
     root: str = ""  # The URL without its version.
     mistakes: list[Result] = field(default_factory=list)  # In the URL, the key or the model's name.
     rows: list[Row] = field(default_factory=list)
-    given_up: dict[str, tuple[Use, str]] = field(default_factory=dict)  # These APIs get no more probes.
+    given_up: dict[str, tuple[Use, str]] = field(default_factory=dict)  # These get no more probes.
     stopped_since: str = ""  # The reason, if the check ended before its last probe.
     requests: int = 0
     spent: Usage = field(default_factory=Usage)
@@ -74,7 +74,7 @@ class Checked:
 
     @property
     def waiting(self) -> list[tuple[Probe, str]]:
-        """Gives the probes that are still to be sent, each with its API. All APIs get one before any gets the next."""
+        """Gives the probes still to be sent. All APIs get one before any gets the next."""
         wanted = [AGENTS[self.agents[0]].api] if len(self.agents) == 1 else APIS
         apis = [api for api in wanted if api not in self.given_up]
         pairs = [(probe, api) for probe in probes_for(self.model) for api in apis if probe.only_api in ("", api)]
@@ -91,7 +91,6 @@ class Checked:
         return [*self.mistakes, *kinds.values()]
 
     def use_of(self, api: str) -> tuple[Use, str]:
-        """Gives the reason too."""
         if not (rows := self.rows_of(api)):
             return self.given_up.get(api, (Use.UNTRIED, self.stopped_since))
         if _works([(row.probe, row.direct) for row in rows]):
@@ -108,7 +107,6 @@ class Checked:
 
     @property
     def uses(self) -> dict[str, str]:
-        """Words it for each agent."""
         uses = {AGENTS[name].title: self.use_of(AGENTS[name].api) for name in self.agents if self.rows}
         return {title: use.format(reason) for title, (use, reason) in uses.items()}
 

@@ -23,7 +23,6 @@ def hosts_of(urls: Sequence[SplitResult]) -> list[str]:
 
 
 def proxies(environment: Mapping[str, str]) -> dict[str, str]:
-    """Gives the proxy for each scheme, where one is set."""
     found = {}
     for scheme in ("https", "http"):
         name = f"{scheme.upper()}_PROXY" if _get(environment, f"{scheme.upper()}_PROXY") else "ALL_PROXY"
@@ -73,7 +72,7 @@ def through_proxy(
 
 @dataclass
 class Redirects:
-    """Points the base-URL variables that name a local server at the proxy, for an agent that never proxies loopback."""
+    """Points variables that name a local server at us, for an agent that never proxies one."""
 
     origins: dict[int, str]  # The key is the port on which the proxy stands for each.
     variables: dict[str, str]

@@ -37,7 +37,7 @@ _TARGET = re.compile(rb"(?:CONNECT |[A-Z]+ (?P<plain>http)://)(?P<authority>[^ /
 
 
 class Chain:
-    """Sends traffic on through the user's own proxy. mitmproxy's upstream mode would ignore NO_PROXY."""
+    """Uses the user's own proxy. mitmproxy's upstream mode would ignore NO_PROXY."""
 
     def __init__(self, proxies: dict[str, str], no_proxy: list[str]) -> None:
         self._proxies = {scheme: urlsplit(url) for scheme, url in proxies.items()}
@@ -102,7 +102,7 @@ class Watch:
             Tally.note(self._tally.tunnelled, data.context.server.address[0])
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
-        """An agent that does proxy loopback would reach the port that stands for its server through this proxy."""
+        """An agent that does proxy loopback would reach a redirected port through here."""
         request = flow.request
         if request.port in self._local_servers and is_loopback(request.host):
             origin = urlsplit(self._local_servers[request.port])
@@ -128,7 +128,7 @@ class Watch:
         if self._addon.is_for_provider(flow):
             Tally.note(self._tally.unreachable, server_name(flow.request.host, unusual_port(flow.request)))
         elif flow.killable:
-            flow.kill()  # mitmproxy would answer with a page of its own, and the client would take the server to be up.
+            flow.kill()  # Else mitmproxy answers with a page, and the server seems to be up.
 
 
 def _users_of(port: int) -> list[int]:
@@ -172,7 +172,7 @@ def sidecar(_: Namespace) -> int:
         markers.compile_all()  # Meanwhile the agent starts.
 
     addon = ToolRepair(tally.add, session=order.session, warms_up=False)
-    # The chain may replace a connection's layer, so it comes before the addon that adapts that layer.
+    # The chain may replace a connection's layer, so it comes before the addon that adapts it.
     chain = [Chain(order.proxies, order.no_proxy)] if order.proxies else []
     addons = [*chain, addon, Watch(addon, tally, dict(order.local_servers))]
     with holding(folder, PROXY):

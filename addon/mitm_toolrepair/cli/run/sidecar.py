@@ -1,4 +1,4 @@
-"""A run's proxy, in its own process, and the folder of its CA. Both last as long as the run, or any child of it."""
+"""A run's proxy process and its CA's folder. Both last while the run or a child of it does."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from ...system import is_held, native, open_private, state_folder
 from ..common import Problem
 from ..running import Answer, Running, await_ready, launch
 
-LAUNCHER, PROXY = "launcher.lock", "proxy.lock"  # Each process holds its own in the folder while it lives.
+LAUNCHER, PROXY = "launcher.lock", "proxy.lock"  # Each process holds its own while it lives.
 
 _PREFIX = "toolrepair-run-"
 _MOST_RESTARTS = 3
@@ -47,7 +47,7 @@ def new_folder() -> Path:
             state_folder().mkdir(parents=True, exist_ok=True)
             parent = state_folder()
     for old in parent.glob(f"{_PREFIX}*"):
-        # A run takes the lock before it makes its key, so a folder with none may be one that is just starting.
+        # A run locks before it makes its key, so a folder with no key may be just starting.
         if os.path.exists(old / KEY_FILE) and os.path.exists(old / LAUNCHER):
             _remove_unless_held(old)
     return Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
@@ -104,7 +104,7 @@ class Sidecar:
                 tell(f"the proxy died (status {status}), and was started again")
 
     def stop(self) -> Answer:
-        """Gives what it has seen, or nothing if it is dead. It stays if a child of the agent still uses it."""
+        """Gives what it has seen, if it lives. It stays if a child of the agent still uses it."""
         with self._lock:
             running, self._running = self._running, None
         seen = running.ask("stop") if running else {}

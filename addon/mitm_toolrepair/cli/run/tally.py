@@ -23,12 +23,12 @@ class Tally:
     unfixed: dict[str, int] = field(default_factory=dict)
     asking: Asking = field(default_factory=Asking)
     tunnelled: list[str] = field(default_factory=list)
-    unnamed_providers: list[str] = field(default_factory=list)  # These got a model's requests, and were not repaired.
+    unnamed_providers: list[str] = field(default_factory=list)  # These got a model's requests.
     unreachable: list[str] = field(default_factory=list)  # Providers.
     filtered: list[str] = field(default_factory=list)  # Models that `toolrepair_models` left out.
     provider_requests: int = 0
     warnings: list[str] = field(default_factory=list)
-    users: list[int] = field(default_factory=list)  # These children of the agent still have the proxy.
+    users: list[int] = field(default_factory=list)  # Children of the agent still use the proxy.
 
     def add(self, report: Report) -> None:
         if any(finding.outcome is Outcome.REFUSED for finding in report.findings):

@@ -1,4 +1,4 @@
-"""The fixes, in the order in which they are applied. A fix applies to a request if it changes it."""
+"""The fixes, in the order in which they are applied. One applies if it changes a request."""
 
 from . import content, features, fields, history, prompt, reasoning, roles, schemas, tools
 from .base import Fix

@@ -46,7 +46,7 @@ class Scope(Enum):
 
 
 class Guess(Flag):
-    """Guesses go in rounds. Providers that demand reasoning are lax about fields, and the others are strict."""
+    """Guesses go in rounds. Providers that demand reasoning are lax about fields."""
 
     HARMLESS = auto()
     STRICT = auto()
@@ -83,7 +83,7 @@ class Fix:
 
     @property
     def scope(self) -> Scope:
-        """A fix that loses something is tried anew in each conversation, since the server may have been cured."""
+        """A lossy fix is tried anew in each conversation, since the server may be cured."""
         if self.widest_scope is Scope.MODEL and self.cost is not Cost.HARMLESS:
             return Scope.CONVERSATION
         return self.widest_scope
@@ -93,7 +93,7 @@ class Fix:
 
 
 class Fixes(list[Fix]):
-    """Holds one module's fixes in their order. Its decorators take a name, causes and other fields."""
+    """Holds a module's fixes in order. Its decorators take a name, causes and other fields."""
 
     def __init__(self, reach: Reach) -> None:
         self._reach = reach

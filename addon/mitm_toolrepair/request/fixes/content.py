@@ -1,4 +1,4 @@
-"""Fixes for images and other content. A part stays in the history, so every later request would be refused too."""
+"""Fixes for images and other content, which stay in the history to be refused again."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -92,7 +92,7 @@ def _pointed_at(diagnosis: Diagnosis, parts: list[_Part]) -> list[_Part]:
 
 
 def _of_the_named_kind(message: str, images: list[_Part], history: list[Json]) -> list[_Part]:
-    """Gives the images that come by URL, have a type or stand in a tool's result, if the error speaks of that."""
+    """Gives the images that come by URL, have a type or stand in a result, as the error says."""
     if _URL.search(message):
         return [image for image in images if '"http' in image.written]
     if _IN_A_RESULT.search(message):
@@ -106,7 +106,7 @@ def _is_result(item: Object) -> bool:
 
 
 def refused(diagnosis: Diagnosis, case: Case) -> list[int]:
-    """Gives those that the error points to, or the oldest of too many. Failing that, the largest or the newest."""
+    """Gives those pointed at, or the oldest of too many, or else the largest or the newest."""
     images, message = _images(case), diagnosis.message
     if most := _MOST.search(message):
         return [hash(image.written) for image in images[: len(images) - int(most[1] or 1)]]
@@ -132,7 +132,7 @@ def write_references(case: Case) -> None:
 
 
 def unknown_kinds(diagnosis: Diagnosis, case: Case) -> list[str]:
-    """Gives the kinds of part that the error names or points at, or all of them if it asks for plain text."""
+    """Gives the kinds that the error names or points at, or all if it asks for plain text."""
     every_part = _parts(case)
     parts = [part for part in every_part if not (part.is_image or _USUAL_KINDS.match(part.kind))]
     complaint = complaint_of(diagnosis).partition("should be")[0]

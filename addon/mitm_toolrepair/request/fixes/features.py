@@ -30,7 +30,7 @@ def thinking_fields(_diagnosis: Diagnosis, case: Case) -> list[Field]:
 
 
 def _optional_flags(case: Case) -> list[str]:
-    """Gives the newest first, since a gateway lags behind. The one for OAuth is part of the login."""
+    """Gives the newest first, since a gateway lags. The one for OAuth is part of the login."""
     flags = [flag for flag in case.conversation.flags if not flag.startswith("oauth")]
     return sorted(flags, key=lambda flag: re.sub(r"\D", "", flag)[-8:], reverse=True)
 

@@ -73,7 +73,7 @@ def _may_go(case: Case, keys: Keys, holder: Object) -> bool:
 
 
 def _located(named: Keys, present: dict[Keys, list[Object]]) -> list[Keys]:
-    """An error's path has steps that the request lacks, such as `body` or a union's tag, and may leave some out."""
+    """An error's path may leave steps out, and add some, such as `body` or a union's tag."""
     alike = [keys for keys in present if named and spelling(keys[-1]) == spelling(named[-1])]
     if inside := [keys for keys in alike if len(named) > 1 and set(keys) <= set(named)]:
         return [max(inside, key=len)]
@@ -114,7 +114,7 @@ def _edits_at(keys: Keys, values: list[Json], diagnosis: Diagnosis, case: Case) 
     text, last = diagnosis.text, values[-1]
     if re.search(f"(?!unknown variant)(?:{UNKNOWN_KEY}|unsupported.param)", text, re.IGNORECASE):
         return [Field(keys)]
-    # A server that does not know `store` has no store, and one that does not know an allowance has its other name.
+    # These have a meaning that must not be lost, unless the server does not know them.
     if keys[-1] in ("store", *case.conversation.renamed_fields) and last is not None:
         return []
     if blanks := [Field(keys, dumps(blank)) for blank in _BLANKS if blank in values]:
@@ -149,7 +149,7 @@ def refused_fields(diagnosis: Diagnosis, case: Case) -> list[Field]:
 
 
 def optional_fields(case: Case) -> list[Field]:
-    """Gives the fields that a guess may drop: they change neither the answer nor the use of the data."""
+    """Gives the fields that a guess may drop, since they change nothing that matters."""
     conversation = case.conversation
     history = conversation.history_key
     return [

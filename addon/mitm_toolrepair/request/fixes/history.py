@@ -1,4 +1,4 @@
-"""Fixes for calls, results and their ids. Each new value depends only on what came before it, so caches hold."""
+"""Fixes for calls, results and ids. A new value depends only on earlier ones, so caches hold."""
 
 import hashlib
 import re
@@ -194,7 +194,7 @@ def named_items(diagnosis: Diagnosis, _case: Case) -> list[str]:
 @fixes.lossy("loose-item", Cause.LOOSE_ITEM, reach=Reach.JSON, aim=named_items)
 def loosen_item(case: Case) -> None:
     """Leaves out an item, or the id of one, that the server does not have or that has lost its partner."""
-    # An item that is given whole needs no id. One that is only referred to, or that is reasoning, goes.
+    # An item that is given whole needs no id. A reference or reasoning goes.
     if case.request.server_keeps_history:
         return
     body, key = case.conversation.body, case.conversation.history_key

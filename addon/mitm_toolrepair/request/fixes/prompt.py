@@ -1,4 +1,4 @@
-"""For a model with no tool support: the tools go into the system prompt, and past calls and results become text."""
+"""For a model with no tool support: tools go into the prompt, and past calls become text."""
 
 from ...arguments.tools import FREE_TEXT_SCHEMA
 from ...common.jsonio import as_text, dumps_spaced, loads_or
@@ -25,7 +25,7 @@ fixes = Fixes(Reach.HISTORY)
 
 
 def can_be_read(settings: Settings) -> bool:
-    """Says whether the calls that this asks for would be recovered. Else they would reach the agent as text."""
+    """Says whether calls in this form would be recovered, and not reach the agent as text."""
     return settings.leaks == "recover" and not settings.grammars.isdisjoint({"qwen", "granite"})
 
 

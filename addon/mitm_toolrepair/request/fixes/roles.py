@@ -1,4 +1,4 @@
-"""Fixes for roles and empty messages. They add messages and never join two, so a longer history begins the same."""
+"""Fixes for roles and empty messages. They never join two, so caches hold."""
 
 from dataclasses import replace
 from itertools import takewhile

@@ -11,7 +11,7 @@ from ..causes import Cause
 from ..walk import DEFINITIONS, UNIONS, nodes
 from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, Fixes, Reach
 
-_MOST_INLINED = 200  # References in one schema. Each may hold more, so without a bound the size could explode.
+_MOST_INLINED = 200  # A reference may hold more, so the size could explode.
 _CORE = frozenset({"type", "description", "properties", "required", "items", "enum", "anyOf"})
 _SAYS_NOTHING = frozenset({"$schema", "$id", "$comment", "title", *DEFINITIONS})
 _OPENAPI = _CORE | {"format", "title", "nullable", "default", "example", "pattern", "minimum", "maximum"}
@@ -84,7 +84,7 @@ def standalone(root: Object) -> Object:
 
 
 def _flatten(node: Object, root: Object, depth: int = 0) -> None:
-    """Takes in every branch's properties, each required only if it is required whichever branch is taken."""
+    """Takes in every branch's properties, required only if every branch requires them."""
     if isinstance(node.get("$ref"), str):
         _inline(node, root)
     for key in UNIONS if depth < len(UNIONS) else ():

@@ -18,7 +18,7 @@ _OWNERS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta"
 
 
 def is_call(block: Object) -> bool:
-    """A member of one of Anthropic's toolsets is none of the agent's own tools, whatever its name."""
+    """A member of one of Anthropic's toolsets is not the agent's tool, whatever its name."""
     return block.get("type") == "tool_use" and not block.get("toolset_name")
 
 
@@ -61,7 +61,7 @@ class _Block:
     part: int
     start: Object
     kind: str
-    fragments: list[str] = field(default_factory=list)  # These make up its arguments, or its thinking.
+    fragments: list[str] = field(default_factory=list)  # They are its arguments or its thinking.
     signature: str = ""
     is_stopped: bool = False
     is_marked_incomplete: bool = False
@@ -211,7 +211,7 @@ class StreamReader(Reader):
             return
         block.is_stopped, block.is_marked_incomplete = True, is_incomplete
         if is_incomplete:
-            self._next_index -= 1  # The block is left out of the message, and the next takes its index.
+            self._next_index -= 1  # The block is left out, and the next takes its index.
         yield wire.Closed(block.part, {})
         if block.kind == "call":
             if block.called.call.arguments != ("".join(block.fragments) or "{}") and block.fragments:

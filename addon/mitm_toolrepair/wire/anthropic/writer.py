@@ -52,7 +52,7 @@ class StreamWriter(Writer):
         self._has_started = False
         self._starts: dict[int, Object] = {}  # Of each part that the agent has had.
         self._open_part: int | None = None
-        self._unmoved_part: int | None = None  # The last that opened under the provider's own index.
+        self._unmoved_part: int | None = None  # It opened under the provider's own index.
         self._index = 0  # Of the open block, or else of the next.
         self._deltas: list[Frame] = []  # The message's own, which must follow every block.
 

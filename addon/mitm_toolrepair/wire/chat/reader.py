@@ -1,4 +1,4 @@
-"""Reads a Chat Completions reply, and puts its tool-call deltas back together however the provider numbered them."""
+"""Reads a Chat Completions reply, and joins its call deltas however they were numbered."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,8 +15,6 @@ SCRAMBLED = wire.Irregular("call-deltas", "put malformed tool-call deltas back t
 
 @dataclass(eq=False)
 class PartialCall:
-    """Holds what the deltas have brought of one call."""
-
     part: int
     id: str = ""
     name: str = ""

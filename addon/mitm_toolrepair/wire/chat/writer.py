@@ -28,7 +28,7 @@ def _as_parts(value: Json) -> list[Json]:
 
 
 def joined_messages(*messages: Object) -> Object:
-    """As a client would put them together if they came as deltas."""
+    """Joins them as a client would, if they came as deltas."""
     joined: Object = {}
     for key, value in (field for message in messages for field in message.items()):
         earlier = joined.get(key)
@@ -42,7 +42,7 @@ def joined_messages(*messages: Object) -> Object:
 
 
 def _remove_signatures(message: Object) -> bool:
-    """Says whether it had any. Google's belongs to a call and not to the reasoning, and the call needs it."""
+    """Says whether it had any. Google's belongs to a call, which needs it."""
     removed = [message.pop(key, None) for key in SIGNATURES]
     if of_calls := [each for each in dicts(removed[0]) if as_text(each.get("format")).startswith("google")]:
         message["reasoning_details"] = of_calls
@@ -81,7 +81,7 @@ class StreamWriter(Writer):
         super().__init__(request)
         self._head: Object = {}  # Empty until the agent has had a chunk.
         self._calls_ahead = 0  # Those that the agent has had whole.
-        self._began_elsewhere = False  # The agent has the role from a keep-alive, or from an earlier attempt.
+        self._began_elsewhere = False  # The agent has the role from a keep-alive or an attempt.
 
     def forward(self, frame: Frame) -> bytes:
         if self._head and not (self._began_elsewhere or frame.cuts):
@@ -91,7 +91,7 @@ class StreamWriter(Writer):
         return (frame.with_event(event) if is_changed else frame).raw
 
     def _fit(self, event: Object) -> bool:
-        """Clients refuse a second id, and add a second role to the first. Says whether the chunk had to change."""
+        """Clients refuse a second id, and join two roles. Says whether the chunk changed."""
         entries = dicts(event.get("choices"))
         if entries and not self._head:
             self._head = {"object": "chat.completion.chunk"} | only(event, *_HEAD_KEYS)
@@ -115,7 +115,7 @@ class StreamWriter(Writer):
     def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
         if ending.is_empty and not any(frame.cuts for frame in frames):
             return [self._in_place(frame, ending) if self._began_elsewhere else frame for frame in frames]
-        # Some clients ignore a call that follows the finish, so the finish waits for all that the reply brings.
+        # Some clients ignore a call that follows the finish, so the finish comes last.
         has_content = [frame.has(Text | CallPiece | Finished) for frame in frames]
         end = len(frames) - has_content[::-1].index(True) if any(has_content) else 0
         finishes: list[Object] = []
@@ -133,7 +133,7 @@ class StreamWriter(Writer):
         return frame.with_event(event) if any(changes) else frame
 
     def _without_finish(self, frame: Frame, ending: Ending, finishes: list[Object]) -> list[Frame]:
-        """Takes out the calls that are replaced, and moves the finish and its usage to `finishes`."""
+        """Takes out the replaced calls, and moves the finish and its usage to `finishes`."""
         event = frame.edited()
         is_changed = any((self._fit(event), ending.add_usage(event.get("usage"), *_TOKEN_KEYS), frame.cuts))
         entries = dicts(event.get("choices"))

@@ -21,7 +21,7 @@ def unwrapped(event: Object) -> tuple[Object, Path]:
 
 
 def whole_call(part: Object) -> Object:
-    """Gives nothing for a piece of a call whose arguments are streamed, since that form is not repaired."""
+    """Gives nothing for a piece of a streamed call, since that form is not repaired."""
     call = as_dict(part.get("functionCall"))
     is_piece = "partialArgs" in call or "willContinue" in call or not call.keys() & {"name", "args"}
     return {} if is_piece else call

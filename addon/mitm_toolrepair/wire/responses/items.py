@@ -12,7 +12,7 @@ ERRORS = ("error", "response.failed")
 PROSE = ("message", "reasoning")
 CALLS = {"function_call": "arguments", "custom_tool_call": "input"}  # And the key of their arguments.
 ARGUMENT_EVENTS = {"function_call": "function_call_arguments", "custom_tool_call": "custom_tool_call_input"}
-# Codex's search for tools has an item type of its own, and stands in the toolbox under this namespace.
+# Codex's search for tools has its own item type, and this namespace in the toolbox.
 SEARCH_TOOL, SEARCH_NAMESPACE = "tool_search", "client"
 TOOL_LISTS = ("additional_tools", "tool_search_output")  # Items of a history that declare tools.
 

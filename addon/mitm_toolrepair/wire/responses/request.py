@@ -63,7 +63,7 @@ def _as_function_item(item: Object) -> Object:
 
 
 def flatten(body: Object) -> dict[str, tuple[str, str]]:
-    """Gives the agent's namespace and name for each function that stands for another kind of tool."""
+    """Gives the agent's namespace and name for each function that stands for another kind."""
     items = dicts(body.get("input"))
     lists = [body.get("tools"), *(item.get("tools") for item in items if item.get("type") in TOOL_LISTS)]
     tools: list[Object] = []

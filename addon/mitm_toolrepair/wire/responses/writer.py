@@ -1,4 +1,4 @@
-"""Writes a Responses reply. Its deltas, its `done` events, its items and its closing snapshot must all agree."""
+"""Writes a Responses reply. Its deltas, its items and its closing snapshot must agree."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ def _new_items(ending: Ending) -> Iterator[Object]:
 
 
 def _with_free_ids(items: Iterable[Object], earlier: Iterable[Object]) -> list[Object]:
-    """A server that counts its ids gives a second answer the same ones, and the SDK refuses a repeat."""
+    """A server that counts its ids repeats them in a second answer, which the SDK refuses."""
     taken = [item["id"] for item in earlier if "id" in item]
     return [item | {"id": new_id("item")} if item.get("id") in taken else item for item in items]
 
@@ -52,7 +52,7 @@ def _last_reasoning(items: Sequence[Object]) -> list[Object]:
 
 
 def _loose_ids(kept: Sequence[Object], added: Sequence[Object], ending: Ending) -> list[str]:
-    """Gives the ids of the notice, which the server never made, and of reasoning whose call was withheld."""
+    """Gives the ids of our notice, and of reasoning whose call was withheld."""
     notices = [item for item in added if item.get("type") == "message"]
     unpaired = _last_reasoning(kept) if notices and not ending.calls else []
     return [as_text(item.get("id")) for item in (*unpaired, *notices)]
@@ -97,7 +97,7 @@ class _Sent:
 
     @property
     def so_far(self) -> Object:
-        """As a client would have put it together."""
+        """Gives it as a client would have put it together."""
         if self.is_done or self.kind not in PROSE:
             return self.body
         lists = ("content", "summary") if self.kind == "reasoning" else ("content",)
@@ -107,7 +107,7 @@ class _Sent:
         return body
 
     def align(self, body: Object) -> bool:
-        """Makes a whole form of the item agree with what the agent has had, and says whether it changed."""
+        """Makes a whole form agree with what the agent has had, and says whether it changed."""
         is_changed = False
         for name in ("summary", "content") if self.is_cut else ():
             for place, part in numbered(body.get(name)):
@@ -126,7 +126,7 @@ class StreamWriter(Writer):
         self._output: list[_Sent] = []
         self._by_part: dict[int, _Sent] = {}
         self._number = -1  # The last in the sequence.
-        self._is_changed = False  # From then on the sequence and the closing snapshot are toolrepair's.
+        self._is_changed = False  # From then on we number the events and write the snapshot.
         self._is_continued = False  # An earlier attempt has opened the stream.
 
     @property
@@ -139,7 +139,7 @@ class StreamWriter(Writer):
         return b"".join(each.raw for each in self._write(frame, frozenset()))
 
     def _take_plain_delta(self, frame: Frame) -> bool:
-        """Notes a delta that is in its place in a stream that has not changed. Says whether the frame is one."""
+        """Notes a delta that is in its place in an unchanged stream. Says whether it is one."""
         text = frame.only_text
         if text is None or self._is_changed or text.path != ("delta",) or text.part not in self._by_part:
             return False
@@ -207,7 +207,7 @@ class StreamWriter(Writer):
         return item
 
     def _take_texts(self, frame: Frame, event: Object, item: _Sent) -> Iterator[Frame]:
-        """Notes the text that the agent gets, and supplies the events that should have brought it."""
+        """Notes the text that the agent gets, and supplies any event that should bring it."""
         if subject_of(event)[1] == "added" and "part" in event:
             item.texts.setdefault(text_key(event), [])
         for each in frame.events:
@@ -259,7 +259,7 @@ class StreamWriter(Writer):
         return (self._new(kind, fields) for kind, fields in events_of(body, item.index))
 
     def _finish_items(self, frame: Frame, dropped: frozenset[int], *, is_left_open: bool) -> Iterator[Frame]:
-        """With what only the closing event has brought."""
+        """Finishes the items with what only the closing event has brought."""
         last_forms = {each.part: dict(each.body) for each in frame.events if isinstance(each, Closed)}
         for each in frame.events:
             if isinstance(each, Opened) and each.part not in dropped and each.body.get("type") == "message":
@@ -320,7 +320,7 @@ class StreamWriter(Writer):
     def keep_alive(self, held: Frame | None) -> bytes:
         if self._response is None:
             return b""
-        # A client may replace its snapshot with this one. The number is repeated, so that later events can keep theirs.
+        # A client may take this for its snapshot. The number repeats, so later ones can stay.
         response = self._response | {"output": [item.so_far for item in self._output]}
         event = {"type": "response.in_progress", "sequence_number": max(self._number, 0), "response": response}
         return sse(event, is_named=True).raw
