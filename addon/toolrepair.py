@@ -40,10 +40,12 @@ def advice() -> str:
 
 load_package()
 try:
+    from mitm_toolrepair.leaks import markers
     from mitm_toolrepair.proxy.addon import ToolRepair
 except ModuleNotFoundError as error:
     raise ImportError(
         f"toolrepair needs {error.name}, which the Python that runs mitmproxy lacks. {advice()}"
     ) from None
 
+markers.compile_all()
 addons = [ToolRepair()]

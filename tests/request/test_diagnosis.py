@@ -11,12 +11,13 @@ from mitm_toolrepair.exchange.memory import Memory
 from mitm_toolrepair.request.causes import Cause
 from mitm_toolrepair.request.diagnosis import diagnose
 from mitm_toolrepair.request.sizes import is_a_window
+from mitm_toolrepair.wire.http import Head
 
 TOOLS = {name: tool(api_key="string") for name in ("get_balance", "mcp__stripe__list_subscriptions", "billing")}
 
 
 def causes(error, status=400):
-    return diagnose(status, {}, Refused(error).body, job_for(tools=TOOLS, model="gpt-4.5-quota").original).causes
+    return diagnose(Head(status), Refused(error).body, job_for(tools=TOOLS, model="gpt-4.5-quota").original).causes
 
 
 ERRORS = {
@@ -117,7 +118,7 @@ def test_the_status_and_the_structure_come_before_the_words(error, status, cause
 
 @pytest.mark.parametrize("body", [b'{"error": {"code": 429}}', b'event: error\ndata: {"error": {"code": 429}}\n\n'])
 def test_an_error_inside_a_reply_has_the_status_that_it_gives(body):
-    assert diagnose(200, {}, body, job_for().original).status == 429
+    assert diagnose(Head(200), body, job_for().original).status == 429
 
 
 def test_an_error_that_is_nested_without_end_is_read():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from mitm_toolrepair.exchange.attempt import Broke, Head
+from mitm_toolrepair.exchange.attempt import Broke
 from mitm_toolrepair.exchange.exchange import Exchange, Observed, Signal
 from mitm_toolrepair.exchange.job import Access, Client, Job
 from mitm_toolrepair.exchange.memory import Memory
@@ -16,6 +16,7 @@ from mitm_toolrepair.proxy.option_table import parse_settings
 from mitm_toolrepair.report.account import report_on
 from mitm_toolrepair.request.original import Original
 from mitm_toolrepair.wire.formats import APIS
+from mitm_toolrepair.wire.http import Head
 
 from . import replies
 from .replies import RESET, TOOLS, Answer, Refused

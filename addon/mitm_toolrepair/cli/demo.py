@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ..arguments.tools import Tool, Toolbox
 from ..common.jsonio import Object, dumps, loads
-from ..exchange.attempt import Head
 from ..exchange.exchange import Exchange, drive
 from ..exchange.job import Job
 from ..exchange.memory import Memory
@@ -15,6 +14,7 @@ from ..report.story import barred, transcript_lines
 from ..report.text import Line, Style
 from ..request.original import Original
 from ..wire.chat import CHAT
+from ..wire.http import Head
 from .common import show
 from .saved_flows import Saved, replay
 

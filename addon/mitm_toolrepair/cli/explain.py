@@ -16,6 +16,7 @@ from ..report.text import Line
 from ..request import mending
 from ..request.causes import Cause
 from ..request.diagnosis import diagnose
+from ..wire.http import Head
 from .common import Problem, show
 from .given import own_settings
 from .saved import read_replies, read_tools
@@ -46,7 +47,7 @@ def _check_understood(saved: Saved, report: Report) -> None:
 
 
 def _fixes_for(saved: Saved, settings: Settings) -> Iterator[Line]:
-    causes = set(diagnose(saved.status, {}, saved.body, original_of(saved, settings)).causes)
+    causes = set(diagnose(Head(saved.status), saved.body, original_of(saved, settings)).causes)
     fixes = [fix for fix in mending.allowed(settings) if causes & set(fix.answers)]
     yield from (("plain", f"    {fix.name} would be tried: {fix.hint}") for fix in fixes)
     if not fixes:

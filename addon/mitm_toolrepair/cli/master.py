@@ -6,8 +6,8 @@ import logging
 import signal
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing, redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from mitmproxy import ctx
 from mitmproxy.exceptions import OptionsError
@@ -49,13 +49,13 @@ class _LastError(logging.Handler):
         self.message = record.getMessage().partition("\n")[0]
 
 
+@dataclass
 class _Ready:
-    def __init__(self) -> None:
-        self.port: asyncio.Future[int] = asyncio.Future()
+    control: Control
 
-    def running(self) -> None:
+    async def running(self) -> None:
         addresses = ctx.master.addons.get("proxyserver").listen_addrs()
-        self.port.set_result(addresses[0][1] if addresses else 0)
+        await self.control.begin(addresses[0][1] if addresses else 0)
 
 
 def _new_master(options: Options, web_url: str) -> Master:
@@ -90,18 +90,13 @@ def run_master(confdir: Path, given: Given, addons: Sequence[object], control: C
 
     async def serve() -> None:
         options = Options(confdir=str(confdir), listen_host="127.0.0.1")
-        master, ready = _new_master(options, control.own.web_url), _Ready()
-        master.addons.add(Reloader(given.fixed, warn_once), *addons, saver := Saver(master, warn_once), ready)
+        master = _new_master(options, control.own.web_url)
+        master.addons.add(Reloader(given.fixed, warn_once), *addons, saver := Saver(master, warn_once), _Ready(control))
         _configure(options, given)
         saver.prepare()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: master.shutdown())
-        serving = asyncio.create_task(master.run())
-        first: list[asyncio.Future[Any]] = [serving, ready.port]
-        await asyncio.wait(first, return_when=asyncio.FIRST_COMPLETED)
-        if ready.port.done():
-            await control.begin(ready.port.result())
-        await serving
+        await master.run()
 
     logging.getLogger().setLevel(logging.INFO)
     logging.getLogger().addHandler(last_error := _LastError(logging.ERROR))

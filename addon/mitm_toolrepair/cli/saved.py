@@ -118,7 +118,7 @@ def _joined(pieces: list[_Piece]) -> list[_Piece]:
 def _as_saved(piece: _Piece, request: bytes | None, text: str) -> Saved:
     """`text` is what stood round the objects."""
     api, lines = APIS[piece.api], [f"{dumps(each)}\n" for each in piece.objects]
-    if piece.kind is Shape.EVENT and Lines not in api.writers:
+    if piece.kind is Shape.EVENT and Lines not in api.forms:
         end = ["[DONE]\n"] if piece.api == "chat" and "[DONE]" in text else []
         lines = [f"data: {line}\n" for line in lines + end]
     saved = Saved(encode("".join(lines)), api, request)

@@ -12,7 +12,6 @@ from ..arguments.tools import Toolbox
 from ..common.findings import Outcome
 from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, dig, dumps, encode, only
 from ..common.settings import Settings
-from ..exchange.attempt import Head
 from ..exchange.exchange import Exchange, drive
 from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
@@ -23,6 +22,7 @@ from ..report.text import counted
 from ..request.original import Original
 from ..wire.api import Api
 from ..wire.formats import APIS, api_for, plain_path
+from ..wire.http import Head
 from .common import Problem
 
 if TYPE_CHECKING:

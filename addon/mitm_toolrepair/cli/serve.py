@@ -18,6 +18,7 @@ from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from ..common.findings import FIXED, UNFIXED
 from ..common.jsonio import dumps
+from ..leaks import markers
 from ..proxy.addon import ToolRepair
 from ..proxy.hosts import is_loopback, local_path, port_of, split_url
 from ..proxy.option_table import PREFIX, parse_settings
@@ -170,6 +171,7 @@ def main(arguments: Namespace) -> int:
         return {"upstreams": await upstreams.status(own.port) if is_reverse and command == "status" else []}
 
     def announce() -> None:
+        markers.compile_all()
         if own.web_url:
             print(f"Watch the traffic at {own.web_url}")
         if arguments.background:

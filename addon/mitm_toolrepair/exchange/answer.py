@@ -7,13 +7,26 @@ from itertools import takewhile
 
 from ..common.jsonio import Object, loads
 from ..common.limits import Limit, LimitExceeded
-from ..request.question import Said
+from ..request.question import Question
 from ..turn.model import TEXT, Call, Renamed
 from ..turn.turn import Sent, Turn
 from ..turn.verdict import Deliver, Stalled, StallKind, Texts, Verdict, joined
 from ..wire import events as wire
 from ..wire.events import Event, Text, Usage
-from ..wire.framing import BOM, CALL, CLOSING, NOTHING, OPENING, PROSE, REASONING, Content, Frame, Framing, calls_in
+from ..wire.framing import (
+    BOM,
+    CALL,
+    CLOSING,
+    NOTHING,
+    OPENING,
+    PROSE,
+    REASONING,
+    Content,
+    Frame,
+    Framing,
+    Whole,
+    calls_in,
+)
 from .job import Job
 
 _HELD_BYTES = Limit.HELD_BYTES
@@ -45,10 +58,10 @@ class Answer:
         self.usage = Usage()
         self.signed_parts: set[int] = set()
         # `conclude` fills in these.
-        self.said = Said()  # A question about a stall quotes this as the model's turn.
+        self.question = Question()  # The model is asked this about a stall.
         self.has_words = False
         self.has_action = False  # It has a usable call, or something else to act on.
-        self._reader = self._api.body_reader()
+        self._reader = self._api.reader(Whole())
         self._signed: list[Object] = []
         self._waiting: list[Frame] = []  # These precede `_held`, and wait for content.
         self._held: deque[Frame] = deque()
@@ -254,11 +267,13 @@ class Answer:
         self.has_words = verdict.has_words if isinstance(verdict, Stalled) else bool(joined(verdict.texts).strip())
         has_call = isinstance(verdict, Deliver) and bool(verdict.calls or turn.natives.sent)
         self.has_action = has_call or turn.has_other_output
-        if isinstance(verdict, Stalled) and not turn.has_run_away:
+        if isinstance(verdict, Stalled) and turn.has_run_away:
+            self.question = Question(verdict.stall.fault)
+        elif isinstance(verdict, Stalled):
             written = turn.transcript()
             # What was cut off may have filled the context already.
             text = joined(verdict.texts) if verdict.stall.kind is StallKind.CUT_OFF else written.text
-            self.said = Said(text, written.reasoning, tuple(self._signed))
+            self.question = Question(verdict.stall.fault, text, written.reasoning, tuple(self._signed))
         return verdict
 
     def _sent(self) -> Sent:

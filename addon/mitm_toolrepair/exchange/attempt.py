@@ -1,16 +1,15 @@
 """One request to the provider: why it is sent, its response, and how it ends."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Self
 
 from ..common.limits import Limit
 from ..request.diagnosis import Diagnosis, diagnose
 from ..request.recipe import Built
 from ..request.sizes import Seen
 from ..turn.verdict import Stall, Verdict
-from ..wire.inflate import Inflater
+from ..wire.http import Head, Inflater
 from .answer import Answer, Stop
 from .job import Job
 
@@ -46,7 +45,7 @@ class Refused:
 
 @dataclass(frozen=True)
 class Broke:
-    """The connection broke, or the stream ended early."""
+    """The connection broke, the stream ended early, or nothing has come for too long."""
 
 
 @dataclass(frozen=True)
@@ -57,23 +56,14 @@ class Unreachable:
 
 
 @dataclass(frozen=True)
-class Silent:
-    """Nothing has come for too long."""
-
-
-@dataclass(frozen=True)
 class Unread:
     """The provider took the request, and there is nothing to judge in its response."""
 
 
-AttemptOutcome = Verdict | Refused | Broke | Unreachable | Silent | Unread
+AttemptOutcome = Verdict | Refused | Broke | Unreachable | Unread
 
 
 KEPT_FOR_LAST = 1 << 20  # So much of a response is kept, in case it has a finding.
-REQUEST_ID_HEADERS = (
-    *("x-request-id", "request-id", "x-generation-id", "apim-request-id", "x-amzn-requestid"),
-    *("x-ds-trace-id", "mistral-correlation-id", "x-log-id", "trace-id", "x-trace-id", "cf-ray"),
-)
 
 
 class Connection(Enum):
@@ -81,28 +71,6 @@ class Connection(Enum):
     ENDED = auto()
     BROKEN = auto()
     CANCELLED = auto()
-
-
-@dataclass(frozen=True)
-class Head:
-    status: int
-    headers: Mapping[str, str] = field(default_factory=dict)  # The names are in lower case.
-
-    @classmethod
-    def of(cls, status: int, headers: Iterable[tuple[str, str]]) -> Self:
-        return cls(status, {name.lower(): value for name, value in headers})
-
-    @property
-    def request_id(self) -> str:
-        return next((self.headers[name] for name in REQUEST_ID_HEADERS if name in self.headers), "")
-
-    @property
-    def coding(self) -> str:
-        return self.headers.get("content-encoding", "").strip().lower()
-
-    @property
-    def is_whole_json(self) -> bool:
-        return "content-length" in self.headers and "json" in self.headers.get("content-type", "")
 
 
 class Attempt:
@@ -164,8 +132,7 @@ class Attempt:
         return Broke() if answer.has_events else Unread()
 
     def _refused(self, error: bytes) -> Refused:
-        head, most = self.head, self.ask.built.most_output
-        return Refused(diagnose(head.status, head.headers, error, self._job.original, most))
+        return Refused(diagnose(self.head, error, self._job.original, self.ask.built.most_output))
 
 
 def last_taken(attempts: Sequence[Attempt]) -> Attempt | None:

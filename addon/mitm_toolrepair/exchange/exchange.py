@@ -14,9 +14,9 @@ from ..common.limits import Limit, LimitExceeded
 from ..request.recipe import Built, Recipe
 from ..turn.verdict import Deliver, StallKind, Verdict
 from ..wire.events import Usage
-from ..wire.inflate import Corrupt
+from ..wire.http import Corrupt, Head
 from .answer import Unreadable
-from .attempt import Ask, Attempt, AttemptOutcome, Broke, Connection, Head, Purpose, Silent, Unreachable, Unread
+from .attempt import Ask, Attempt, AttemptOutcome, Broke, Connection, Purpose, Unreachable, Unread
 from .job import Job
 from .learning import learn, learn_from_writer, seen_by
 from .memory import Memory
@@ -129,7 +129,7 @@ class Exchange:
         """Reads the response until its outcome is known, and forwards what nothing holds back."""
         head = await self._receive(attempt)
         if not isinstance(head, Head):
-            return head if isinstance(head, Unreachable | Silent) else Broke()
+            return head if isinstance(head, Unreachable) else Broke()
         if attempt.number == 0:
             self._timers.last_output = self._timers.now
         attempt.begin(head)
@@ -139,7 +139,7 @@ class Exchange:
         while answer.stop is None:
             chunk = await self._receive(attempt)
             if type(chunk) is not bytes:
-                return chunk if isinstance(chunk, Silent) else attempt.conclude()
+                break
             if not reply.outbox.opening:
                 attempt.raw += chunk
             data = attempt.decompress(chunk)
@@ -150,14 +150,15 @@ class Exchange:
         return attempt.conclude()
 
     @coroutine
-    def _receive(self, attempt: Attempt) -> Generator[None, Event, Event | Silent]:
+    def _receive(self, attempt: Attempt) -> Generator[None, Event, Event]:
         """Waits for the provider, and keeps the agent from timing out meanwhile."""
         timers = self._timers
         while (event := (yield)) is _WAKEUP:
             if timers.now < self.wake_at:
                 continue
             if timers.now >= timers.give_up_at:
-                return Silent()
+                event = Broke()
+                break
             timers.last_output = timers.now
             self._show_life(attempt)
         timers.last_input = timers.now

@@ -13,8 +13,9 @@ from ..request.recipe import Builder, Edit, Recipe, build
 from ..turn.model import FinishReason
 from ..turn.verdict import Abandoned, Deliver, Stalled, StallKind, Verdict
 from ..wire.framing import Content
+from ..wire.http import Head
 from . import questions
-from .attempt import Ask, Attempt, Broke, Head, Purpose, Refused, Unreachable, last_taken
+from .attempt import Ask, Attempt, Broke, Purpose, Refused, Unreachable, last_taken
 from .job import Access, Job
 from .memory import Known
 from .reply import Reply

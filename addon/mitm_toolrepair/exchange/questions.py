@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..common.jsonio import as_dict
 from ..request.causes import Cause
 from ..request.notes import on_loop
-from ..request.question import Question, takes_json_schema
+from ..request.question import takes_json_schema
 from ..request.recipe import Recipe, build
 from ..turn.model import FinishReason
 from ..turn.verdict import Deliver, Stall, Stalled, StallKind
@@ -46,7 +46,7 @@ def _tried_to_call(attempt: Attempt) -> bool:
     if not isinstance(attempt.outcome, Stalled):
         return False
     kind, answer = attempt.outcome.stall.kind, attempt.answer
-    if kind is StallKind.EMPTY and answer.turn.finish_reason is FinishReason.PLAIN and not answer.said.reasoning:
+    if kind is StallKind.EMPTY and answer.turn.finish_reason is FinishReason.PLAIN and not answer.question.reasoning:
         return answer.usage.output_tokens >= TOKENS_OF_A_CALL
     return kind in _FAILED_CALLS
 
@@ -98,7 +98,7 @@ def next_question(job: Job, known: Known, attempts: Sequence[Attempt]) -> Ask | 
         has_thoughts = any(str(each).strip() for each in about.outcome.texts.values())
         is_buffered = has_thoughts and stall.kind is not StallKind.RUNAWAY
         return Ask(build(job.original, recipe), Purpose.QUESTION, stall, is_buffered=is_buffered)
-    noted = replace(recipe, question=Question(about.answer.said, stall.fault))
+    noted = replace(recipe, question=about.answer.question)
     if stall.kind in (*_FAILED_CALLS, StallKind.EMPTY) and any(map(_tried_to_call, attempts)):
         noted = with_json_schema(job, known, attempts, noted if has_shown_words else recipe) or noted
     return Ask(build(job.original, noted), Purpose.QUESTION, stall, is_buffered=True)
@@ -130,7 +130,7 @@ def is_better(job: Job, attempts: Sequence[Attempt]) -> bool:
         return False
     has_first_words = answer.has_words and not any(each.has_words for each in earlier)
     if not ask.built.recipe.question:  # It answers the agent's own request.
-        return has_first_words or bool(answer.said.reasoning and not ask.is_buffered)
+        return has_first_words or bool(answer.question.reasoning and not ask.is_buffered)
     if job.request.past.latest.result is None:  # With no tool run, words only answer the note.
         return False
     if isinstance(last.outcome, Stalled) and last.outcome.stall.kind is not StallKind.ANNOUNCED:

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import dropwhile
+from typing import Self
 
+from ..common.findings import Repair
 from . import intent
 from .blocks import Block
 from .intent import LOOK_BACK, Enclosures, Evidence, Lead
@@ -15,23 +17,30 @@ CLOSERS = frozenset({Role.CLOSE, Role.END_SEP, Role.END_ARG})
 
 
 class Gate(StrEnum):
-    """Says why markup stays text."""
+    """Says why markup stays text. Each has its name, and a hint for the user."""
 
-    IN_CODE = "in-code"
-    MENTION = "mention"
-    QUOTED = "quoted"
-    UNSEEN_HISTORY = "unseen-history"
-    UNANNOUNCED = "unannounced"
-    DRAFT = "draft"
-    REFUSED = "refused"
-    TOOL_CHOICE = "tool-choice"
-    GRAMMAR_OFF = "grammar-off"
-    JSON_OUTPUT = "json-output"
-    NOT_VALID = "not-valid"
-    INCOMPLETE = "incomplete"
-    UNREADABLE = "unreadable"
-    UNKNOWN_TOOL = "unknown-tool"
-    NO_ARGUMENTS = "no-arguments"
+    hint: str
+
+    def __new__(cls, name: str, hint: str = "") -> Self:
+        gate = str.__new__(cls, name)
+        gate._value_, gate.hint = name, hint
+        return gate
+
+    IN_CODE = "in-code", "it stands in code or a block quote"
+    MENTION = "mention", "it {evidence}"
+    QUOTED = "quoted", "it is quoted from the request"
+    UNSEEN_HISTORY = "unseen-history", "the server keeps the history, so it may be a quotation"
+    UNANNOUNCED = "unannounced", "the reply has words of its own, and does not announce this call"
+    DRAFT = "draft", "it is a draft: the model went on after it"
+    REFUSED = "refused", "the provider refused or filtered the reply"
+    TOOL_CHOICE = "tool-choice", "the request's tool_choice does not allow it"
+    GRAMMAR_OFF = "grammar-off", "its grammar is off; toolrepair_grammars=+{family} would recover it"
+    JSON_OUTPUT = "json-output", "it has no marker, and the request asked for JSON output"
+    NOT_VALID = "not-valid", "it has no marker, and its arguments do not fit the tool"
+    INCOMPLETE = "incomplete", "the reply ends inside it"
+    UNREADABLE = "unreadable", "its markup is too broken to read safely"
+    UNKNOWN_TOOL = "unknown-tool", "it is not on offer; toolrepair_unknown_tools=recover would recover it"
+    NO_ARGUMENTS = "no-arguments", "it has none of the arguments that the tool requires"
 
 
 # The model meant these as calls, so a second answer may replace them.
@@ -50,6 +59,9 @@ class Leak:
     gate: Gate | None = None  # None while nothing has ruled it out.
     evidence: Evidence | None = None
     is_talked_over: bool = False  # A paragraph follows, so a later call must end the reply.
+
+    def reason(self, gate: Gate) -> Repair:
+        return Repair(str(gate), gate.hint.format(evidence=self.evidence, family="".join(self.block.families[:1])))
 
     def leave_as_talk(self, evidence: Evidence | None) -> None:
         if evidence:

@@ -17,7 +17,6 @@ from ..exchange.attempt import Broke
 from ..exchange.job import Access, Client, Job
 from ..exchange.memory import Memory
 from ..exchange.reply import End
-from ..leaks import markers
 from ..report import recent
 from ..report.logfile import new_session
 from ..report.report import CLIENT_LEFT, Report
@@ -25,7 +24,7 @@ from ..report.text import printable
 from ..request.original import Original
 from ..wire.api import Api
 from ..wire.formats import api_for, plain_path
-from ..wire.inflate import Corrupt
+from ..wire.http import Corrupt
 from . import options, scrubbing, view
 from .decryption import Decryption
 from .hosts import is_local_base_url, is_loopback, is_provider, local_servers
@@ -51,11 +50,7 @@ def _stream_module() -> ModuleType | None:
 class ToolRepair:
     name = "toolrepair-hooks"
 
-    def __init__(
-        self, on_report: Callable[[Report], None] = lambda _: None, *, session: str = _SESSION, warms_up: bool = True
-    ) -> None:
-        if warms_up:
-            markers.compile_all()
+    def __init__(self, on_report: Callable[[Report], None] = lambda _: None, session: str = _SESSION) -> None:
         self.settings = parse_settings({})
         self._publisher = Publisher(session, on_report)
         self.addons = [Decryption(self._publisher.warn_once, lambda: self.settings)]

@@ -10,7 +10,7 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 
 from ..common.limits import Limit
 from ..common.settings import Settings
-from ..exchange.attempt import Ask, Head
+from ..exchange.attempt import Ask
 from ..exchange.exchange import Exchange, Observed, Signal
 from ..exchange.job import Access, Job
 from ..exchange.memory import Memory
@@ -21,7 +21,7 @@ from ..report.report import ATTEMPTS_KEY, CHANGED_HEADER, ORIGINAL_KEY, Report
 from ..request.original import Original
 from ..wire.api import Api
 from ..wire.formats import plain_path
-from ..wire.inflate import Inflater
+from ..wire.http import Head, Inflater
 from .hosts import is_address
 
 # These flows are unsent, or the public hooks serve them. A reloaded script finds them here.
@@ -47,8 +47,7 @@ def head_of(response: http.Response) -> Head:
 
 def read_original(api: Api, request: http.Request, settings: Settings) -> Original:
     """Raises Corrupt or LimitExceeded."""
-    coding = request.headers.get("content-encoding", "").strip().lower()
-    inflater = Inflater(coding, Limit.REQUEST_SIZE)
+    inflater = Inflater(request.headers.get("content-encoding", "").strip().lower(), Limit.REQUEST_SIZE)
     body = inflater.feed(request.raw_content or b"")
     inflater.close()
     Limit.REQUEST_SIZE.check(len(body))

@@ -6,10 +6,10 @@ from typing import Any
 from mitmproxy import ctx, http
 
 from ..common.jsonio import as_dict, only, peek
-from ..exchange.attempt import REQUEST_ID_HEADERS
 from ..report.credentials import HIDDEN, Credentials
 from ..report.report import ATTEMPTS_KEY, ORIGINAL_KEY, REPORT_KEY
 from ..wire.formats import api_for, api_of_body
+from ..wire.http import REQUEST_ID_HEADERS
 
 # Any header can hold a key, so only these keep their values.
 _HARMLESS = re.compile(

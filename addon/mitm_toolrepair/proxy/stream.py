@@ -18,7 +18,7 @@ from ..exchange.attempt import Ask, Broke, Unreachable
 from ..exchange.exchange import Event, Signal
 from ..exchange.job import Access
 from ..exchange.reply import End, Opening
-from ..wire.inflate import Corrupt
+from ..wire.http import Corrupt
 from .live import WAITING, Live, for_new_body, head_of, use_chunks
 
 Commands = layer.CommandGenerator[None]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ..common.jsonio import Json, as_dict, as_list, as_text, loads_or
 from ..common.limits import LimitExceeded
 from ..turn.model import Request
+from ..wire.http import Head
 from . import causes
 from .causes import Cause, matching
 from .original import Original
@@ -16,13 +17,8 @@ from .walk import nodes
 _LEAST_ROOM = 2000  # With less left to answer in, a history is as good as too long.
 _MARGIN = 64  # Servers count the same prompt a little differently at different stages.
 _COUNT = r"(?<![\w.-])(\d{1,3}(?:,\d{3})+|\d{4,9})(?![\w-]|,\d| characters)"
-_WINDOW = [
-    re.compile(pattern + _COUNT, re.IGNORECASE)
-    for pattern in (
-        r"(?:\+[^<>+]{1,40}|\d tokens )(?:>|<=)\D{0,30}?",
-        r"(?:context|window|model.len|model token limit)\D{0,40}?",
-    )
-]
+_BOUND = re.compile(r"(?i)(?:\+[^<>+]{1,40}|\d tokens )(?:>|<=)\D{0,30}?" + _COUNT)
+_WINDOW = re.compile(r"(?i)(?:context|window|model.len|model token limit)\D{0,40}?" + _COUNT)
 _BARE_TOTAL = re.compile(r"requested: \d+\)")  # Moonshot's, of the prompt and the allowance.
 _ALLOWANCE = re.compile(
     r"max\w{0,12}tokens|num_predict|(?:output|completion).tokens|\A(?!.*(?:prompt|input|message)).*max\w* tokens",
@@ -45,7 +41,8 @@ class Counts:
 def read_counts(text: str, asked: int) -> Counts:
     """`asked` is the request's own allowance. A count that the error does not give is zero."""
     numbers = set(map(_number, re.findall(_COUNT, text)))
-    window = next((_number(found[1]) for each in _WINDOW if (found := each.search(text))), 0)
+    found = _BOUND.search(text) or _WINDOW.search(text)
+    window = _number(found[1]) if found else 0
     others = numbers - {window, asked}
     if window and others:
         largest = max(others)
@@ -220,9 +217,7 @@ def _says_nothing(message: str, codes: str) -> bool:
     return bool(message.strip() or codes) and not causes.SAYS_NOTHING.sub("", message)
 
 
-def diagnose(
-    status: int, headers: Mapping[str, str], body: bytes, original: Original, most_output: int = 0
-) -> Diagnosis:
+def diagnose(head: Head, body: bytes, original: Original, most_output: int = 0) -> Diagnosis:
     """`body` is an error, or an event that holds one. `most_output` is a mended allowance."""
     whole = body[:_MOST_BODY].decode(errors="replace")
     events = re.findall(r"(?m)^data: ?(.*)", whole)
@@ -231,8 +226,7 @@ def diagnose(
     places = tuple(place_in(value) for key, value in fields if key in _PLACE_KEYS)
     message = "\n".join(value for key, value in fields if key not in (*_CODE_KEYS, *_PLACE_KEYS))[:_MOST_TEXT]
     text = "\n".join(value for _, value in fields)[:_MOST_TEXT]
-    status = _status_within(codes) if status == 200 else status
-    says_wait = bool({"retry-after", "retry-after-ms"} & headers.keys()) or headers.get("x-should-retry") == "false"
+    status = _status_within(codes) if head.status == 200 else head.status
     counts = read_counts(_masked(text, [original.request.model]), most_output or original.request.allowance)
     found = _causes(status, " ".join(codes), message, text, counts, original)
     if found[0] in (Cause.OVERFLOW, Cause.VAGUE, Cause.UNKNOWN, Cause.SERVER, *causes.FAULTS_OF_FORM):
@@ -241,4 +235,4 @@ def diagnose(
         elif counts.room:
             found = [Cause.ROOM, Cause.OVERFLOW]
     labels = {key: value for key, value in fields if key in ("type", "code") and "_" in value}
-    return Diagnosis(status, tuple(found), message, text, places, says_wait, counts, labels)
+    return Diagnosis(status, tuple(found), message, text, places, head.says_wait, counts, labels)

@@ -17,7 +17,7 @@ from ..wire.conversation import ASSISTANT, TOOL, Conversation, PartKind, words_o
 from ..wire.events import as_json_text
 from ..wire.formats import api_of_body
 from .loops import find_loop
-from .notes import Note, last_place
+from .notes import Note, at_the_end
 
 _WRITTEN_AS_IT_IS = re.compile(r"[\w.:-]+", re.ASCII)
 _CHANGES_EACH_TIME = "x-anthropic-billing-header"  # Claude Code's, at the top of its system prompt.
@@ -84,6 +84,4 @@ class Original:
         return self.api.conversation(as_dict(peek(self.body)))
 
     def note(self, text: str) -> tuple[Note, ...]:
-        """Gives a note for the end of this history, if it has a place for one."""
-        place = None if self.request.server_keeps_history else last_place(self.conversation())
-        return (Note(text, place),) if place else ()
+        return () if self.request.server_keeps_history else at_the_end(self.conversation(), text)

@@ -19,31 +19,23 @@ from .original import Original
 # It urges nothing: a model that had finished must be free to say so.
 _NOTE = FROM_TOOLREPAIR + " {fault} If you have finished, or need the user, you may stop."
 _NO_WORDS = "(no text)"  # Several providers refuse an empty turn.
+_NO_CALL = {"type": "object", "properties": {"no_call_needed": {"const": True}}, "required": ["no_call_needed"]}
 
 
 @dataclass(frozen=True)
-class Said:
+class Question:
+    """Holds the model's turn, and what was wrong with it."""
+
+    fault: str = ""
     text: str = ""
     reasoning: str = ""
     signed: tuple[Object, ...] = ()
 
 
-@dataclass(frozen=True)
-class Question:
-    said: Said
-    fault: str
-
-
 def add_question(conversation: Conversation, question: Question) -> None:
-    turn = question.said
-    thoughts = conversation.thoughts_to_return(turn.reasoning, turn.signed)
-    conversation.messages += [
-        Message(ASSISTANT, [*thoughts, Part(PartKind.TEXT, turn.text.strip() or _NO_WORDS)]),
-        said(USER, _NOTE.format(fault=question.fault)),
-    ]
-
-
-_NO_CALL = {"type": "object", "properties": {"no_call_needed": {"const": True}}, "required": ["no_call_needed"]}
+    thoughts = conversation.thoughts_to_return(question.reasoning, question.signed)
+    turn = Message(ASSISTANT, [*thoughts, Part(PartKind.TEXT, question.text.strip() or _NO_WORDS)])
+    conversation.messages += [turn, said(USER, _NOTE.format(fault=question.fault))]
 
 
 def takes_json_schema(original: Original, settings: Settings) -> bool:

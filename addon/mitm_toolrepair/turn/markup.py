@@ -23,29 +23,6 @@ from ..words.cues import only_reads
 from .channel import Channel, Range, Span
 from .model import TEXT, UNPARSED, Call, FinishReason, Request
 
-_HINTS = {
-    Gate.IN_CODE: "it stands in code or a block quote",
-    Gate.MENTION: "it {evidence}",
-    Gate.QUOTED: "it is quoted from the request",
-    Gate.UNSEEN_HISTORY: "the server keeps the history, so it may be a quotation, and would be no call that it knows",
-    Gate.TOOL_CHOICE: "the request's tool_choice does not allow it",
-    Gate.UNKNOWN_TOOL: "the request does not offer this tool; toolrepair_unknown_tools=recover would recover it",
-    Gate.GRAMMAR_OFF: "its grammar is off; toolrepair_grammars=+{family} would recover it",
-    Gate.JSON_OUTPUT: "it has no marker, and the request asked for JSON output",
-    Gate.NOT_VALID: "it has no marker, and its arguments do not fit the tool",
-    Gate.NO_ARGUMENTS: "it has none of the arguments that the tool requires",
-    Gate.UNANNOUNCED: "the reply has words of its own, and does not announce this call",
-    Gate.DRAFT: "it is a draft: the model went on after it",
-    Gate.REFUSED: "the provider refused or filtered the reply",
-    Gate.INCOMPLETE: "the reply ends inside it",
-    Gate.UNREADABLE: "its markup is too broken to read safely",
-}
-
-
-def gate_reason(gate: Gate, leak: Leak) -> Repair:
-    family = "".join(leak.block.families[:1])
-    return Repair(str(gate), _HINTS[gate].format(evidence=leak.evidence, family=family))
-
 
 @dataclass(eq=False)
 class Candidate:
@@ -278,7 +255,7 @@ class Markup:
         name = leak.block.calls[0].name
         tool = self._request.tools.find(name)
         outcome = Outcome.LEFT if leak.in_thought and gate is Gate.UNREADABLE else _OUTCOMES.get(gate, Outcome.LEFT)
-        return Finding(outcome, [gate_reason(gate, leak)], tool.name if tool else name, leak.block.core)
+        return Finding(outcome, [leak.reason(gate)], tool.name if tool else name, leak.block.core)
 
     def _strip_residue(self, channel: Channel, scanner: Scanner, settled: Settled, *, beside_a_call: bool) -> None:
         """Markers that end the channel go if they can only be left over from a call."""

@@ -10,7 +10,7 @@ from ..leaks.scanner import NO_WORDS
 from . import stalls
 from .call_repair import Checked, Condition, copies_of, fill_from_copy
 from .channel import Channel, Range
-from .markup import Candidate, Markup, Settled, gate_reason
+from .markup import Candidate, Markup, Settled
 from .model import TEXT, Call, FinishReason, Request
 from .native_calls import Native, NativeCalls, Release
 from .stalls import Runaways
@@ -29,7 +29,7 @@ _LOOPED = (
 
 
 def _unannounced(candidate: Candidate) -> Finding:
-    repairs = [candidate.repairs[0], gate_reason(Gate.UNANNOUNCED, candidate.leak)]
+    repairs = [candidate.repairs[0], candidate.leak.reason(Gate.UNANNOUNCED)]
     return Finding(Outcome.LEFT, repairs, candidate.tool.name, candidate.leak.block.core)
 
 

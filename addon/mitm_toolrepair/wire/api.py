@@ -200,9 +200,7 @@ class Api:
 
     read_request: Callable[[Object, str], Request]  # It keeps no hold on the large history.
     conversation: type[Conversation]
-    body_reader: Callable[[], Reader]
-    stream_reader: Callable[[], Reader]
-    writers: Mapping[type[Framing], Callable[[Request], Writer]]
+    forms: Mapping[type[Framing], tuple[Callable[[], Reader], Callable[[Request], Writer]]]
 
     error: Callable[[str, int], Object] = openai_error
     overflow: Callable[[str, int, int], Object] = openai_overflow  # It takes the server's words and two counts.
@@ -222,24 +220,22 @@ class Api:
 
     def framing(self, first_byte: bytes, request: Request) -> Framing:
         """Goes by the body itself, since content types are often wrong."""
-        if first_byte == b"{" and request.is_stream and Lines in self.writers:
+        if first_byte == b"{" and request.is_stream and Lines in self.forms:
             return Lines()
-        if first_byte == b"[" and request.is_stream and ArrayItems in self.writers:
+        if first_byte == b"[" and request.is_stream and ArrayItems in self.forms:
             return ArrayItems()
         return Whole() if first_byte in (b"{", b"[") else ServerSentEvents()
 
     def reader(self, framing: Framing) -> Reader:
-        return self.body_reader() if isinstance(framing, Whole) else self.stream_reader()
+        return self.forms.get(type(framing), self.forms[Whole])[0]()
 
     def writer(self, request: Request, framing: Framing) -> Writer:
-        return self.writers.get(type(framing), self.writers[Whole])(request)
+        return self.forms.get(type(framing), self.forms[Whole])[1](request)
 
 
-def toolbox(declarations: Iterable[Declaration], others: Iterable[Tool] = ()) -> Toolbox:
-    declared = [
-        Tool(each.name, each.schema, each.namespace, each.is_free_text, each.is_deferred) for each in declarations
-    ]
-    return Toolbox([*declared, *others])
+def toolbox(declared: Iterable[Declaration], others: Iterable[Tool] = ()) -> Toolbox:
+    tools = [Tool(each.name, each.schema, each.namespace, each.is_free_text, each.is_deferred) for each in declared]
+    return Toolbox([*tools, *others])
 
 
 def asks_for_json(output_format: Json) -> bool:

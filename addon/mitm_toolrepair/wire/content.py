@@ -6,44 +6,38 @@ from ..common.jsonio import Json, Object, as_text, dicts, dumps
 from .conversation import TOOL, USER, Message, Part, PartKind
 
 
+def content_part(item: Object) -> Part:
+    if isinstance(item.get("text"), str):
+        return Part(PartKind.TEXT, item["text"], raw=item)
+    return Part(PartKind.OTHER, raw=item)
+
+
 def content_parts(content: Json) -> list[Part]:
-    """Gives content that is a string, or a list of objects with a `text`."""
-    if isinstance(content, str):
-        return [Part(PartKind.TEXT, content)]
-    return [
-        Part(PartKind.TEXT, item["text"], raw=item)
-        if isinstance(item.get("text"), str)
-        else Part(PartKind.OTHER, raw=item)
-        for item in dicts(content)
-    ]
+    """Reads content that is a string, or a list of objects with a `text`."""
+    return [Part(PartKind.TEXT, content)] if isinstance(content, str) else list(map(content_part, dicts(content)))
 
 
 def content_of(parts: list[Part], text_type: str = "text") -> Json:
     """Writes parts as content. It is a plain string unless a part has more than its text."""
     if not any(part.raw for part in parts):
         return "\n\n".join(part.text for part in parts)
-    return [
-        (part.raw or {"type": text_type}) | {"text": part.text} if part.kind is PartKind.TEXT else part.raw
-        for part in parts
-    ]
+    return [content_item(part, text_type) for part in parts]
+
+
+def content_item(part: Part, text_type: str = "text") -> Object:
+    return (part.raw or {"type": text_type}) | {"text": part.text} if part.kind is PartKind.TEXT else part.raw
 
 
 def result_part(raw: Object, call_id: Json, content: Json, name: Json = "") -> Part:
-    if isinstance(content, str):
-        text, others = content, []
-    else:
+    result = Part(PartKind.RESULT, as_text(content), as_text(call_id), as_text(name), raw=raw)
+    result.is_error = raw.get("is_error") is True
+    if isinstance(content, dict):
+        result.text = dumps(content)
+    elif isinstance(content, list):
         parts = content_parts(content)
-        text = "\n".join(part.text for part in parts if part.kind is PartKind.TEXT)
-        others = [part for part in parts if part.kind is PartKind.OTHER]
-    return Part(
-        PartKind.RESULT,
-        dumps(content) if isinstance(content, dict) else text,
-        id=as_text(call_id),
-        name=as_text(name),
-        attachments=tuple(others),
-        raw=raw,
-        is_error=raw.get("is_error") is True,
-    )
+        result.text = "\n".join(part.text for part in parts if part.kind is PartKind.TEXT)
+        result.attachments = tuple(part for part in parts if part.kind is PartKind.OTHER)
+    return result
 
 
 def with_result_text(raw: Object, key: str, result: Part, text_type: str = "text") -> Object:

@@ -88,9 +88,8 @@ class Usage:
 
     def updated(self, later: "Usage") -> "Usage":
         """A stream gives running totals, some at a time. Its first may be an estimate."""
-        return Usage(
-            later.input_tokens or self.input_tokens, later.output_tokens or self.output_tokens, later.cost or self.cost
-        )
+        tokens = later.input_tokens or self.input_tokens, later.output_tokens or self.output_tokens
+        return Usage(*tokens, later.cost or self.cost)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,25 +120,20 @@ MISPLACED = Irregular("event-order", _ORDER_HINT, affects_calls=False)
 MISPLACED_CALL = Irregular("event-order", _ORDER_HINT)
 MISSHAPEN_CALL = Irregular("call-shape", "a call's arguments were no string")
 
-_FINISH_WORDS = (
-    (FinishReason.MALFORMED, "malformed|unexpected_tool"),
-    (FinishReason.LENGTH, "length|max_.*token|token_limit|context_window"),
-    (
-        FinishReason.REFUSED,
-        "filter|safe|sensitive|moderat|guard|polic|block|prohibit|recit|refus|error|fail|abort|cancel|time_?out",
-    ),
-    (
-        FinishReason.REFUSED,
-        "resource|pause|compact|spii|language|image|unexpected|too_many|signature|other|queued|progress",
-    ),
-)
+_FINISH_WORDS = {
+    FinishReason.MALFORMED: "malformed|unexpected_tool",
+    FinishReason.LENGTH: "length|max_.*token|token_limit|context_window",
+    FinishReason.REFUSED: "filter|safe|sensitive|moderat|guard|polic|block|prohibit|recit|refus|spii"
+    "|error|fail|abort|cancel|time_?out|resource|unexpected|too_many|signature|language|image|other"
+    "|pause|compact|queued|progress",
+}
 
 
 def finish_reason_named(reason: str, for_tools: str = "") -> FinishReason:
     """Goes by the kind of word, since servers differ. An unknown one is no refusal."""
     if reason == for_tools:
         return FinishReason.TOOLS
-    matching = (named for named, words in _FINISH_WORDS if re.search(words, reason, re.IGNORECASE))
+    matching = (named for named, words in _FINISH_WORDS.items() if re.search(words, reason, re.IGNORECASE))
     return next(matching, FinishReason.PLAIN)
 
 

@@ -100,7 +100,7 @@ def _has_content(message: Object) -> bool:
     return any(value for key, value in message.items() if key != "role")
 
 
-class OllamaBodyWriter(BodyWriter):
+class WholeWriter(BodyWriter):
     def prose_of(self, body: Object) -> list[Object]:
         return [without(body.get("message"), "tool_calls")]
 
@@ -160,9 +160,7 @@ OLLAMA = Api(
     path=re.compile(r"/api/chat\Z"),
     read_request=read_request,
     conversation=OllamaConversation,
-    body_reader=OllamaReader,
-    stream_reader=OllamaReader,
-    writers={Whole: OllamaBodyWriter, Lines: StreamWriter},
+    forms={Whole: (OllamaReader, WholeWriter), Lines: (OllamaReader, StreamWriter)},
     error=lambda message, _status: {"error": message},
     streamed_keys=("content", "thinking"),
     shape_of=lambda value: Shape.EVENT if {"done", "message"} <= value.keys() else None,

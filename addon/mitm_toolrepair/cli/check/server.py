@@ -13,7 +13,6 @@ from urllib.error import URLError
 from urllib.parse import urlsplit
 
 from ...common.jsonio import as_dict, as_text, dicts, loads_or
-from ...exchange.attempt import Head
 from ...proxy.hosts import base_urls, is_loopback, is_provider, split_base_url
 from ...proxy.option_table import parse_settings
 from ...report.credentials import HIDDEN, Credentials
@@ -21,6 +20,7 @@ from ...request.diagnosis import diagnose
 from ...request.original import Original
 from ...wire.api import Sample
 from ...wire.formats import APIS
+from ...wire.http import Head
 from ..certs import write_roots
 from ..common import Problem
 
@@ -142,7 +142,7 @@ class Server:
         head, body = self.send("gemini" if self.base.endswith("/v1beta") else "chat", f"{self.base}/models", None)
         if head.status != 200:
             no_request = Original.read(APIS["chat"], b"{}", "", parse_settings({}))
-            words = diagnose(head.status, head.headers, body, no_request).message
+            words = diagnose(head, body, no_request).message
             moved_to = "".join(_MOVED_BASE.findall(head.headers.get("location", "")))
             return Listing(head.status, words=self.without_key(words), moved_to=self.without_key(moved_to))
         content = as_dict(loads_or(body))

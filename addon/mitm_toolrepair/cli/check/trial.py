@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from ...common.findings import Finding, Transcript
 from ...common.jsonio import dumps
 from ...common.settings import Settings
-from ...exchange.attempt import Ask, Head
+from ...exchange.attempt import Ask
 from ...exchange.exchange import Exchange, drive
 from ...exchange.job import Access, Job
 from ...exchange.memory import Memory
@@ -23,6 +23,7 @@ from ...request.original import Original
 from ...wire.api import Done, Function, Sample
 from ...wire.events import Usage
 from ...wire.formats import APIS, plain_path
+from ...wire.http import Head
 from .server import NoAnswer, Server
 
 _SYSTEM = "You are a coding agent. Use the tools to do what the user asks. Paths are relative to the project."
@@ -121,7 +122,7 @@ def _hear(original: Original, response: Response, server: Server) -> Heard:
     if report.answers:
         heard.reply = report.answers[0][0]
     if head.status != 200 or error or not report.answers:
-        diagnosis = diagnose(head.status, head.headers, error or body, original)
+        diagnosis = diagnose(head, error or body, original)
         heard.error = replace(diagnosis, message=server.without_key(diagnosis.message))
     return heard
 

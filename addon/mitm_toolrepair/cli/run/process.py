@@ -171,7 +171,7 @@ def sidecar(_: Namespace) -> int:
             print(json.dumps(asdict(own)), file=launcher, flush=True)
         markers.compile_all()  # Meanwhile the agent starts.
 
-    addon = ToolRepair(tally.add, session=order.session, warms_up=False)
+    addon = ToolRepair(tally.add, order.session)
     # The chain may replace a connection's layer, so it comes before the addon that adapts it.
     chain = [Chain(order.proxies, order.no_proxy)] if order.proxies else []
     addons = [*chain, addon, Watch(addon, tally, dict(order.local_servers))]

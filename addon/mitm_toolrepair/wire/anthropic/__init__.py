@@ -7,7 +7,7 @@ from ..api import Api, Pieces, Shape
 from ..framing import ServerSentEvents, Whole
 from .reader import BodyReader, StreamReader
 from .request import VERTEX_PATH, AnthropicConversation, read_request, write_sample
-from .writer import AnthropicBodyWriter, StreamWriter
+from .writer import StreamWriter, WholeWriter
 
 _OVERFLOW = "prompt is too long"
 
@@ -34,9 +34,7 @@ ANTHROPIC = Api(
     path=re.compile(rf"/messages\Z|{VERTEX_PATH.pattern}"),
     read_request=read_request,
     conversation=AnthropicConversation,
-    body_reader=BodyReader,
-    stream_reader=StreamReader,
-    writers={Whole: AnthropicBodyWriter, ServerSentEvents: StreamWriter},
+    forms={Whole: (BodyReader, WholeWriter), ServerSentEvents: (StreamReader, StreamWriter)},
     error=_error,
     overflow=_overflow,
     overflow_mark=_OVERFLOW,

@@ -6,16 +6,8 @@ from collections.abc import Iterator, Sequence
 from ...arguments.tools import Tool
 from ...common.jsonio import Json, Object, as_dict, as_int, as_text, dicts, dig, without
 from ...turn.model import Request
+from .. import content as shared
 from ..api import CALL_ID, MOST_TOKENS, Sample, asks_for_json, toolbox
-from ..content import (
-    content_of,
-    content_parts,
-    lay_over,
-    result_part,
-    with_result_text,
-    with_results_apart,
-    with_results_joined,
-)
 from ..conversation import SYSTEM, Conversation, Declaration, Message, Part, PartKind
 
 VERTEX_PATH = re.compile(r"/publishers/anthropic/models/(?!count-tokens)(?P<model>[^/:]+):(?:streamR|r)awPredict\Z")
@@ -77,36 +69,34 @@ def _part(block: Object) -> Part:
             call_id, name = as_text(block.get("id")), as_text(block.get("name"))
             return Part(PartKind.CALL, id=call_id, name=name, arguments=block.get("input"), raw=block)
         case "tool_result":
-            return result_part(block, block.get("tool_use_id"), block.get("content"))
+            return shared.result_part(block, block.get("tool_use_id"), block.get("content"))
         case "thinking" | "redacted_thinking":
             signature = as_text(block.get("signature") or block.get("data"))
             return Part(PartKind.THOUGHT, as_text(block.get("thinking")), signature=signature, raw=block)
-    return content_parts([block])[0]
+    return shared.content_part(block)
 
 
 def _parts(content: Json) -> list[Part]:
-    return content_parts(content) if isinstance(content, str) else list(map(_part, dicts(content)))
+    return shared.content_parts(content) if isinstance(content, str) else list(map(_part, dicts(content)))
 
 
 def _block(part: Part) -> Object:
     match part.kind:
         case PartKind.CALL:
-            return lay_over(part.raw, id=part.id, name=part.name) | {"input": part.arguments}
+            return shared.lay_over(part.raw, id=part.id, name=part.name) | {"input": part.arguments}
         case PartKind.RESULT:
             block = part.raw or {"type": "tool_result", "is_error": part.is_error}
-            return lay_over(with_result_text(block, "content", part), tool_use_id=part.id)
+            return shared.lay_over(shared.with_result_text(block, "content", part), tool_use_id=part.id)
         case PartKind.THOUGHT:
             return part.raw or {"type": "thinking", "thinking": part.text, "signature": ""}
-        case PartKind.TEXT:
-            return (part.raw or {"type": "text"}) | {"text": part.text}
-    return part.raw
+    return shared.content_item(part)
 
 
 def _content(message: Message) -> Json:
     if message.raw and message.parts == _parts(message.raw.get("content")):
         return message.raw.get("content")
     is_plain = all(part.kind is PartKind.TEXT and not part.raw for part in message.parts)
-    return content_of(message.parts) if is_plain else list(map(_block, message.parts))
+    return shared.content_of(message.parts) if is_plain else list(map(_block, message.parts))
 
 
 class AnthropicConversation(Conversation):
@@ -131,11 +121,11 @@ class AnthropicConversation(Conversation):
         if system := self.body.get("system"):
             yield Message(SYSTEM, _parts(system), is_preamble=True)
         for raw in dicts(self.body.get("messages")):
-            yield from with_results_apart(as_text(raw.get("role")), _parts(raw.get("content")), raw)
+            yield from shared.with_results_apart(as_text(raw.get("role")), _parts(raw.get("content")), raw)
 
     def _write_messages(self, messages: list[Message]) -> None:
         written = []
-        for message in with_results_joined(messages):
+        for message in shared.with_results_joined(messages):
             if message.is_preamble:
                 self.body["system"] = _content(message)
             else:

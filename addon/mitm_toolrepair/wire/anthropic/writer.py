@@ -28,7 +28,7 @@ def _event(kind: str, **fields: Json) -> Frame:
     return sse({"type": kind, **fields}, is_named=True)
 
 
-class AnthropicBodyWriter(BodyWriter):
+class WholeWriter(BodyWriter):
     def prose_of(self, body: Object) -> list[Object]:
         return [block for block in self._blocks(body) if not is_call(block)]
 

@@ -7,7 +7,7 @@ from ..api import OVERFLOW_CODE, Api, Pieces, Shape
 from ..framing import ServerSentEvents, Whole
 from .reader import BodyReader, StreamReader
 from .request import ChatConversation, read_request, write_sample
-from .writer import ChatBodyWriter, StreamWriter
+from .writer import StreamWriter, WholeWriter
 
 _ARGUMENTS = re.compile(rb'"arguments":\s*(?=")')
 
@@ -25,9 +25,7 @@ CHAT = Api(
     path=re.compile(r"/(?:chat/completions|chatcompletion_v2)\Z"),
     read_request=read_request,
     conversation=ChatConversation,
-    body_reader=BodyReader,
-    stream_reader=StreamReader,
-    writers={Whole: ChatBodyWriter, ServerSentEvents: StreamWriter},
+    forms={Whole: (BodyReader, WholeWriter), ServerSentEvents: (StreamReader, StreamWriter)},
     overflow_mark=OVERFLOW_CODE,
     id_prefix="call_",
     call_pieces=Pieces(sign=_ARGUMENTS, key=_ARGUMENTS),

@@ -49,7 +49,7 @@ def _remove_signatures(message: Object) -> bool:
     return any(removed)
 
 
-class ChatBodyWriter(BodyWriter):
+class WholeWriter(BodyWriter):
     def prose_of(self, body: Object) -> list[Object]:
         return [without(entry.get("message"), "tool_calls") for entry in dicts(body.get("choices"))]
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from ..api import Api, Sample, Shape
 from ..framing import ArrayItems, ServerSentEvents, Whole
-from .reply import ArrayWriter, GeminiBodyWriter, GeminiReader, StreamWriter
+from .reply import ArrayWriter, GeminiReader, StreamWriter, WholeWriter
 from .request import PATH, GeminiConversation, read_request, write_sample
 
 
@@ -22,9 +22,11 @@ GEMINI = Api(
     path=PATH,
     read_request=read_request,
     conversation=GeminiConversation,
-    body_reader=GeminiReader,
-    stream_reader=GeminiReader,
-    writers={Whole: GeminiBodyWriter, ServerSentEvents: StreamWriter, ArrayItems: ArrayWriter},
+    forms={
+        Whole: (GeminiReader, WholeWriter),
+        ServerSentEvents: (GeminiReader, StreamWriter),
+        ArrayItems: (GeminiReader, ArrayWriter),
+    },
     tells_breaks=True,
     streamed_keys=("text",),
     shape_of=lambda value: Shape.EVENT if "candidates" in value else None,

@@ -102,7 +102,7 @@ def _edit(event: Object, ending: Ending, earlier: Sequence[Object] = (), *, is_l
             candidate.pop("finishMessage", None)
 
 
-class GeminiBodyWriter(BodyWriter):
+class WholeWriter(BodyWriter):
     def prose_of(self, body: Object) -> list[Object]:
         return _prose(body)
 

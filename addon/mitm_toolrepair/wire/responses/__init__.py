@@ -7,7 +7,7 @@ from ..api import OVERFLOW_CODE, Api, Pieces, Shape
 from ..framing import ServerSentEvents, Whole
 from .reader import BodyReader, StreamReader
 from .request import ResponsesConversation, read_request, write_sample
-from .writer import ResponsesBodyWriter, StreamWriter
+from .writer import StreamWriter, WholeWriter
 
 
 def _shape_of(value: Object) -> Shape | None:
@@ -24,9 +24,7 @@ RESPONSES = Api(
     path=re.compile(r"/responses\Z"),
     read_request=read_request,
     conversation=ResponsesConversation,
-    body_reader=BodyReader,
-    stream_reader=StreamReader,
-    writers={Whole: ResponsesBodyWriter, ServerSentEvents: StreamWriter},
+    forms={Whole: (BodyReader, WholeWriter), ServerSentEvents: (StreamReader, StreamWriter)},
     overflow_mark=OVERFLOW_CODE,
     streams_overflow=True,
     id_prefix="call_",

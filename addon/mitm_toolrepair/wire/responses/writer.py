@@ -66,7 +66,7 @@ def _stored(agents_id: Json, servers_id: Json, ending: Ending) -> Stored | None:
     return Stored(as_text(agents_id), as_text(servers_id), tuple(map(dumps, items)))
 
 
-class ResponsesBodyWriter(BodyWriter):
+class WholeWriter(BodyWriter):
     def prose_of(self, body: Object) -> list[Object]:
         kept = [item for item in dicts(body.get("output")) if not (_is_call(item) or _is_empty(item))]
         return kept[: len(kept) - len(_last_reasoning(kept))]

@@ -1,15 +1,20 @@
-"""Decompresses a body as it arrives, in pieces of bounded size."""
+"""A response's head, and a body that is decompressed as it arrives, in pieces of bounded size."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import brotli
 
 from ..common.limits import Limit
 
+REQUEST_ID_HEADERS = (
+    *("x-request-id", "request-id", "x-generation-id", "apim-request-id", "x-amzn-requestid"),
+    *("x-ds-trace-id", "mistral-correlation-id", "x-log-id", "trace-id", "x-trace-id", "cf-ray"),
+)
 _CODINGS = ("", "identity", "gzip", "x-gzip", "deflate", "br", "zstd")
 
 # These libraries cannot bound their output, so their input comes in small slices.
@@ -26,6 +31,33 @@ def _zstd_module() -> Any:
 
 
 _zstd = _zstd_module()
+
+
+@dataclass(frozen=True)
+class Head:
+    status: int
+    headers: Mapping[str, str] = field(default_factory=dict)  # The names are in lower case.
+
+    @classmethod
+    def of(cls, status: int, headers: Iterable[tuple[str, str]]) -> Self:
+        return cls(status, {name.lower(): value for name, value in headers})
+
+    @property
+    def request_id(self) -> str:
+        return next((self.headers[name] for name in REQUEST_ID_HEADERS if name in self.headers), "")
+
+    @property
+    def coding(self) -> str:
+        return self.headers.get("content-encoding", "").strip().lower()
+
+    @property
+    def is_whole_json(self) -> bool:
+        return "content-length" in self.headers and "json" in self.headers.get("content-type", "")
+
+    @property
+    def says_wait(self) -> bool:
+        asks_for_time = "retry-after" in self.headers or "retry-after-ms" in self.headers
+        return asks_for_time or self.headers.get("x-should-retry") == "false"
 
 
 class Corrupt(Exception):
