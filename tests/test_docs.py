@@ -22,7 +22,7 @@ from mitm_toolrepair.leaks.grammars import ALL_NAMES, PATCH
 from mitm_toolrepair.leaks.ledger import Gate
 from mitm_toolrepair.proxy.option_table import OPTIONS
 from mitm_toolrepair.request.fixes import BY_NAME
-from mitm_toolrepair.turn.verdict import StallKind
+from mitm_toolrepair.turn.model import StallKind
 
 GRAMMARS = [(row[0][0], row[2][0]) for row in rows("docs/grammars.md", "| Grammar | Models |")]
 RULES = [(row[0][0], row[1][0], row[2]) for row in rows("docs/rules.md", "| Rule | The model sends |")]

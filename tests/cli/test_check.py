@@ -14,7 +14,7 @@ from rig.replies import Answer, Refused
 from rig.writers import WRITERS
 
 from mitm_toolrepair.cli.check.command import default_model
-from mitm_toolrepair.cli.check.server import checked_url, key_variable
+from mitm_toolrepair.cli.check.trial import checked_url, key_variable
 
 PATHS = ("/v1/chat/completions", "/v1/messages", "/v1/responses", "/api/chat")
 KEY = "secret-0123456789"

@@ -46,7 +46,7 @@ def test_an_exception_anywhere_loses_nothing(monkeypatch, api, stage):
     framing = wire.framing(b"{" if api == "ollama" else b"d", asked)
     owner, name = {
         "frame": (type(framing), "feed"),
-        "read": (type(wire.reader(framing)), "read"),
+        "read": (type(wire.reader(type(framing))), "read"),
         "scan": (Scanner, "feed"),
         "mend": (Mender, "mend"),
         "conclude": (Turn, "conclude"),

@@ -8,8 +8,7 @@ from rig.core import Driver, converse, play, through
 from rig.histories import Result, Said, history_key, next_turn, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, RESET, Answer, Refused, chat_chunk, chunks, events, framed, tool
 
-from mitm_toolrepair.exchange.job import Access
-from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.job import Access, Memory
 
 FINE, VAGUE, NO_ROLE = Answer("Fine."), Refused("Bad request."), Refused("unknown role: developer")
 NO_RESULT = Refused("Not the same number of function calls and responses")

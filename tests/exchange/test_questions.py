@@ -8,7 +8,7 @@ from rig.core import converse, play
 from rig.histories import Result, Said, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, Refused, events, tool
 
-from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.job import Memory
 
 CALL = Answer(calls=[LEAKED_CALL])
 NO_SUCH_TOOL = LEAK.replace("=read", "=cat")

@@ -22,8 +22,7 @@ from rig.replies import (
     tool,
 )
 
-from mitm_toolrepair.exchange.job import Access
-from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.job import Access, Memory
 from mitm_toolrepair.turn.turn import Turn
 
 CALL, BUSY = Answer(calls=[LEAKED_CALL]), Refused("The server is overloaded.", 503)

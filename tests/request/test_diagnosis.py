@@ -7,10 +7,10 @@ from rig.core import converse, job_for, play
 from rig.histories import next_turn
 from rig.replies import Answer, Refused, request, tool
 
-from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.job import Memory
 from mitm_toolrepair.request.causes import Cause
 from mitm_toolrepair.request.diagnosis import diagnose
-from mitm_toolrepair.request.sizes import is_a_window
+from mitm_toolrepair.request.original import is_a_window
 from mitm_toolrepair.wire.http import Head
 
 TOOLS = {name: tool(api_key="string") for name in ("get_balance", "mcp__stripe__list_subscriptions", "billing")}

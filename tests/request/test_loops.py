@@ -7,8 +7,7 @@ from rig.core import Driver, converse, hear, play
 from rig.histories import Result, Said, history_key, next_turn, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, chunks, tool
 
-from mitm_toolrepair.exchange.job import Access
-from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.job import Access, Memory
 
 CALL, TEST = Answer(calls=[LEAKED_CALL]), ("bash", {"command": "make test"})
 SENTENCE = "Wait, let me think about that once more. "

@@ -9,8 +9,7 @@ import pytest
 
 from mitm_toolrepair.exchange.attempt import Broke
 from mitm_toolrepair.exchange.exchange import Exchange, Observed, Signal
-from mitm_toolrepair.exchange.job import Access, Client, Job
-from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.job import Access, Client, Job, Memory
 from mitm_toolrepair.exchange.reply import End
 from mitm_toolrepair.proxy.option_table import parse_settings
 from mitm_toolrepair.report.account import report_on

@@ -6,8 +6,7 @@ import pytest
 from rig.core import converse, every_format, play
 from rig.replies import LEAK, LEAKED_CALL, Answer, Refused, tool
 
-from mitm_toolrepair.exchange.job import Access
-from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.job import Access, Memory
 
 REMOVE = ("bash", {"command": "rm -rf uploads"})
 MARKUP = '<tool_call>{"name": "bash", "arguments": {"command": "rm -rf uploads"}}</tool_call>'

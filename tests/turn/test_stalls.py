@@ -7,8 +7,7 @@ from rig.core import Driver, converse, events_in, every_format, hear, play, thro
 from rig.histories import Result, Said, history_key, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, Answer, Refused, chat_chunk, chunks, events, framed
 
-from mitm_toolrepair.exchange.job import Access
-from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.job import Access, Memory
 
 CALL = Answer("Again.", calls=[LEAKED_CALL])
 ANNOUNCEMENT = "Let me read the file."

@@ -13,8 +13,7 @@ import psutil
 from ..report.text import Line, counted, printable
 from ..system import login, state_folder, write_private
 from .certs import own_variables
-from .common import Problem, config_file, show
-from .given import Given
+from .common import Given, Problem, config_file, show
 from .running import OWN_COMMAND, Answer, Running, all_running, await_ready, free_port, launch
 
 NO_UPSTREAMS = "name a provider with --upstream URL, or list them under toolrepair_upstreams in the settings"

@@ -14,8 +14,7 @@ from ..proxy import authority
 from ..proxy.hosts import PROVIDERS
 from ..report.text import counted
 from ..system import native, user_folder
-from .common import SCRIPT, Problem
-from .given import Given
+from .common import SCRIPT, Given, Problem
 
 ROOTS_FILE = "roots.pem"
 _BUNDLE_FILE = "bundle.pem"

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from ..arguments.tools import Tool, Toolbox
 from ..common.jsonio import Object, dumps, loads
 from ..exchange.exchange import Exchange, drive
-from ..exchange.job import Job
-from ..exchange.memory import Memory
+from ..exchange.job import Job, Memory
 from ..proxy.option_table import parse_settings
 from ..report.story import barred, transcript_lines
 from ..report.text import Line, Style

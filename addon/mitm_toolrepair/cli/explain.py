@@ -17,8 +17,7 @@ from ..request import mending
 from ..request.causes import Cause
 from ..request.diagnosis import diagnose
 from ..wire.http import Head
-from .common import Problem, show
-from .given import own_settings
+from .common import Problem, own_settings, show
 from .saved import read_replies, read_tools
 from .saved_flows import Saved, original_of, replay
 

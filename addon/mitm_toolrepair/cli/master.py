@@ -18,11 +18,10 @@ from mitmproxy.tools.dump import DumpMaster
 from ..proxy.option_table import OPTIONS, PREFIX, RETIRED
 from ..proxy.options import could_be_used_by_others
 from ..proxy.publisher import say
-from ..report.logfile import default_log
+from ..report.report import default_log
 from ..report.text import printable
 from ..system import append_line
-from .common import Problem, config_file
-from .given import Given, check_mitmproxy_names, read_config
+from .common import Given, Problem, check_mitmproxy_names, config_file, read_config
 from .running import Control
 from .saving import Saver
 

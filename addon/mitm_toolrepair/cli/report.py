@@ -9,10 +9,10 @@ from datetime import datetime
 
 from ..common.findings import FIXED, UNFIXED, Asking, Outcome
 from ..common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, loads_or
-from ..report.logfile import LOG_VERSION, default_log
+from ..report.report import LOG_VERSION, default_log
 from ..report.text import as_markdown, counted, printable, server_name, table
 from ..system import older
-from ..turn.verdict import StallKind
+from ..turn.model import StallKind
 from .common import Problem, moment, show
 from .saved import as_text_file, opened
 

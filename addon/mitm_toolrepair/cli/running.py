@@ -14,8 +14,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from ..system import is_held, native, open_private, state_folder
-from .common import Problem
-from .given import Given
+from .common import Given, Problem
 
 OWN_COMMAND = (sys.executable, "-Pm", f"{__package__}.main")  # -P keeps out local modules.
 Answer = dict[str, Any]

@@ -9,7 +9,8 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 from ..arguments.tools import Tool
@@ -26,16 +27,12 @@ from ..common.jsonio import (
     encode,
     loads,
     objects_in,
-    only,
 )
 from ..common.limits import Limit
-from ..report import recent
-from ..report.masking import MASK
-from ..wire.api import Function, Sample, Shape
 from ..wire.formats import APIS
 from ..wire.framing import Lines
 from .common import Problem
-from .saved_flows import Saved, from_flows, from_har
+from .saved_flows import Saved, from_flows, from_har, from_last
 
 _STATUS = re.compile(r"(?:HTTP/[\d.]+|[Ee]rror(?: code)?:?|[Ss]tatus(?: code)?:?) ([2-5]\d\d)\b")
 # Outside the objects that were read, these show one that could not be.
@@ -52,17 +49,26 @@ _NO_MODELS_TEXT = re.compile(
 _HEADERS = re.compile(r"\A(?:\s*HTTP/[\d.]+ \d{3}.*(?:\n.+)*\n\n)+")
 
 
+class Shape(Enum):
+    """Says what a JSON object is, when it is found outside its exchange."""
+
+    BODY = auto()
+    EVENT = auto()
+    ERROR = auto()
+    REQUEST = auto()
+
+
 @dataclass
 class _Piece:
     kind: Shape
     api: str
-    objects: list[Object] = field(default_factory=list)
+    objects: list[Object]
 
 
 def _piece(value: Object) -> _Piece | None:
     for api in APIS.values():
-        if shape := api.shape_of(value):
-            return _Piece(shape, api.name, [value])
+        if api.is_body(value) or api.is_event(value):
+            return _Piece(Shape.BODY if api.is_body(value) else Shape.EVENT, api.name, [value])
     keys = value.keys()
     if keys & {"messages", "contents"} or {"model", "input"} <= keys:
         return _Piece(Shape.REQUEST, "", [value])
@@ -123,7 +129,7 @@ def _as_saved(piece: _Piece, request: bytes | None, text: str) -> Saved:
         lines = [f"data: {line}\n" for line in lines + end]
     saved = Saved(encode("".join(lines)), api, request)
     if piece.kind is Shape.ERROR:
-        given = [*map(int, _STATUS.findall(text)), as_int(dig(piece.objects[0], "error", "code"))]
+        given = [*map(int, _STATUS.findall(text)), as_int(as_dict(piece.objects[0].get("error")).get("code"))]
         saved.status = next((status for status in given if 400 <= status < 600), 400)
     return saved
 
@@ -205,21 +211,9 @@ def _in_text(text: str, name: str) -> Iterator[Saved]:
     return from_har(as_dict(_json(text, f"{name} looks like a HAR file")["log"]), name)
 
 
-def _kept() -> Iterator[Saved]:
-    if not (everything := list(recent.read_all())):
-        raise Problem(recent.NOTHING_KEPT)
-    for kept in everything:
-        report = kept.report
-        tools = [Function(name, "", schema or {"type": "object"}) for name, schema in kept.tools.items()]
-        request = APIS[report.api].sample(Sample(report.model, "", MASK, tools, is_stream=kept.is_stream))
-        saved = Saved(kept.body.encode(), APIS[report.api], dumps(request).encode(), has_own_request=False)
-        shared = only(vars(kept), "number", "url", "time", "key_header", "report", "is_masked")
-        yield replace(saved, status=report.status, request_id=report.request_id, **shared)
-
-
 def read_replies(path: str) -> Iterator[Saved]:
     if path == "last" and not os.path.isfile(path):
-        yield from _kept()
+        yield from from_last()
         return
     name, number = _name(path), 0
     with opened(path) as file:

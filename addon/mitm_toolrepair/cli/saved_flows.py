@@ -13,14 +13,15 @@ from ..common.findings import Outcome
 from ..common.jsonio import Json, as_dict, as_int, as_text, dicts, dig, dumps, encode, only
 from ..common.settings import Settings
 from ..exchange.exchange import Exchange, drive
-from ..exchange.job import Access, Job
-from ..exchange.memory import Memory
+from ..exchange.job import Access, Job, Memory
+from ..report import recent
 from ..report.account import report_on
 from ..report.credentials import Credentials, bare_url, key_header_among
+from ..report.masking import MASK
 from ..report.report import ATTEMPTS_KEY, CHANGED_HEADER, CLIENT_LEFT, ORIGINAL_KEY, NewerMetadata, Report, report_in
 from ..report.text import counted
 from ..request.original import Original
-from ..wire.api import Api
+from ..wire.api import Api, Function, Sample
 from ..wire.formats import APIS, api_for, plain_path
 from ..wire.http import Head
 from .common import Problem
@@ -154,3 +155,15 @@ def replay(saved: Saved, settings: Settings, tools: Toolbox | None = None) -> Re
             if finding.outcome is Outcome.REFUSED:
                 del finding.repairs[:-1]
     return report
+
+
+def from_last() -> Iterator[Saved]:
+    if not (everything := list(recent.read_all())):
+        raise Problem(recent.NOTHING_KEPT)
+    for kept in everything:
+        report = kept.report
+        tools = [Function(name, "", schema or {"type": "object"}) for name, schema in kept.tools.items()]
+        request = APIS[report.api].sample(Sample(report.model, "", MASK, tools, is_stream=kept.is_stream))
+        saved = Saved(kept.body.encode(), APIS[report.api], dumps(request).encode(), has_own_request=False)
+        shared = only(vars(kept), "number", "url", "time", "key_header", "report", "is_masked")
+        yield replace(saved, status=report.status, request_id=report.request_id, **shared)

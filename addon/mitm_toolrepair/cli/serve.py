@@ -22,14 +22,12 @@ from ..leaks import markers
 from ..proxy.addon import ToolRepair
 from ..proxy.hosts import is_loopback, local_path, port_of, split_url
 from ..proxy.option_table import PREFIX, parse_settings
-from ..report.logfile import default_log
-from ..report.report import Report
+from ..report.report import Report, default_log
 from ..wire.api import openai_error
 from . import certs
 from .background import NO_UPSTREAMS, background_proxy, console_log, flags_of, lasting_port
 from .certs import write_roots
-from .common import Problem
-from .given import Given
+from .common import Given, Problem
 from .master import run_master
 from .run.sidecar import LAUNCHER, holding, new_folder
 from .running import Answer, Control, Running, free_port, new_web_url

@@ -7,26 +7,12 @@ from itertools import takewhile
 
 from ..common.jsonio import Object, loads
 from ..common.limits import Limit, LimitExceeded
-from ..request.question import Question
-from ..turn.model import TEXT, Call, Renamed
+from ..request.recipe import Question
+from ..turn.model import TEXT, Call, Deliver, Renamed, Stalled, StallKind, Texts, Verdict, joined
 from ..turn.turn import Sent, Turn
-from ..turn.verdict import Deliver, Stalled, StallKind, Texts, Verdict, joined
 from ..wire import events as wire
 from ..wire.events import Event, Text, Usage
-from ..wire.framing import (
-    BOM,
-    CALL,
-    CLOSING,
-    NOTHING,
-    OPENING,
-    PROSE,
-    REASONING,
-    Content,
-    Frame,
-    Framing,
-    Whole,
-    calls_in,
-)
+from ..wire.framing import BOM, CALL, CLOSING, NOTHING, OPENING, PROSE, REASONING, Content, Frame, Framing, calls_in
 from .job import Job
 
 _HELD_BYTES = Limit.HELD_BYTES
@@ -61,7 +47,7 @@ class Answer:
         self.question = Question()  # The model is asked this about a stall.
         self.has_words = False
         self.has_action = False  # It has a usable call, or something else to act on.
-        self._reader = self._api.reader(Whole())
+        self._reader = self._api.reader()
         self._signed: list[Object] = []
         self._waiting: list[Frame] = []  # These precede `_held`, and wait for content.
         self._held: deque[Frame] = deque()
@@ -78,7 +64,7 @@ class Answer:
             if not first or BOM.startswith(self.unsent):
                 return
             self.framing, data = self._api.framing(first, self.request), bytes(self.unsent)
-            self._reader = self._api.reader(self.framing)
+            self._reader = self._api.reader(type(self.framing))
         for frame in self.framing.feed(data):
             self._read(frame)
         turn = self.turn

@@ -6,9 +6,9 @@ from enum import Enum, auto
 
 from ..common.limits import Limit
 from ..request.diagnosis import Diagnosis, diagnose
+from ..request.original import Seen
 from ..request.recipe import Built
-from ..request.sizes import Seen
-from ..turn.verdict import Stall, Verdict
+from ..turn.model import Stall, Verdict
 from ..wire.http import Head, Inflater
 from .answer import Answer, Stop
 from .job import Job

@@ -12,14 +12,13 @@ from types import coroutine
 from ..common.findings import Repair
 from ..common.limits import Limit, LimitExceeded
 from ..request.recipe import Built, Recipe
-from ..turn.verdict import Deliver, StallKind, Verdict
+from ..turn.model import Deliver, StallKind, Verdict
 from ..wire.events import Usage
 from ..wire.http import Corrupt, Head
 from .answer import Unreadable
 from .attempt import Ask, Attempt, AttemptOutcome, Broke, Connection, Purpose, Unreachable, Unread
-from .job import Job
+from .job import Job, Memory
 from .learning import learn, learn_from_writer, seen_by
-from .memory import Memory
 from .plan import MOST_FAILURES, Error, LastStep, Overflow, PassOn, plan
 from .questions import is_better
 from .reply import End, Opening, Outbox, Reply

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 from ..request.fixes.base import Cost, Scope
+from ..request.original import Seen, is_a_window, what_was_seen
 from ..request.recipe import Edit
-from ..request.sizes import Seen, is_a_window, what_was_seen
-from ..turn.verdict import Deliver, StallKind
+from ..turn.model import Deliver, StallKind
 from ..wire.api import Writer
 from .attempt import Attempt, Purpose, Unread, last_taken
-from .job import Job
-from .memory import Known
+from .job import Job, Known
 from .plan import MOST_USELESS_QUESTIONS, PAUSE_SECONDS, Error, LastStep, Overflow, PassOn
 from .questions import MOST_SCHEMA_FAILURES, failed_with_json_schema
 

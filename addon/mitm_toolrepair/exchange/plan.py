@@ -8,16 +8,14 @@ from ..request import mending
 from ..request.causes import Cause
 from ..request.diagnosis import Diagnosis
 from ..request.fixes.base import Scope
-from ..request.notes import Note, belonging_to, on_loop
+from ..request.loops import Note, belonging_to, on_loop
 from ..request.recipe import Builder, Edit, Recipe, build
-from ..turn.model import FinishReason
-from ..turn.verdict import Abandoned, Deliver, Stalled, StallKind, Verdict
+from ..turn.model import Abandoned, Deliver, FinishReason, Stalled, StallKind, Verdict
 from ..wire.framing import Content
 from ..wire.http import Head
 from . import questions
 from .attempt import Ask, Attempt, Broke, Purpose, Refused, Unreachable, last_taken
-from .job import Access, Job
-from .memory import Known
+from .job import Access, Job, Known
 from .reply import Reply
 
 MOST_REQUESTS = 5

@@ -5,14 +5,11 @@ from dataclasses import replace
 
 from ..common.jsonio import as_dict
 from ..request.causes import Cause
-from ..request.notes import on_loop
-from ..request.question import takes_json_schema
-from ..request.recipe import Recipe, build
-from ..turn.model import FinishReason
-from ..turn.verdict import Deliver, Stall, Stalled, StallKind
+from ..request.loops import on_loop
+from ..request.recipe import Recipe, build, takes_json_schema
+from ..turn.model import Deliver, FinishReason, Stall, Stalled, StallKind
 from .attempt import Ask, Attempt, Purpose, Refused, last_taken
-from .job import Job
-from .memory import Known
+from .job import Job, Known
 
 _MOST_QUESTIONS = 2
 MOST_SCHEMA_FAILURES = 2  # In a row. One 5xx may pass.

@@ -8,8 +8,7 @@ from enum import Enum, auto
 from ..common.findings import Transcript
 from ..common.jsonio import Object, as_dict
 from ..request.diagnosis import Diagnosis
-from ..turn.model import TEXT, Call
-from ..turn.verdict import Deliver, Stalled, Texts, Verdict, joined
+from ..turn.model import TEXT, Call, Deliver, Stalled, Texts, Verdict, joined
 from ..wire.api import Ending
 from ..wire.events import Usage
 from ..wire.framing import Content, Frame, ServerSentEvents, join

@@ -6,19 +6,9 @@ from enum import Enum, auto
 
 from ..arguments.failures import Incomplete, Malformed
 from ..common.limits import Effort, Limit
+from . import markers
 from .grammars import TAG_PREFIXES, Grammar
-from .markers import (
-    ANY_WORD,
-    FIRST_CHARACTERS,
-    MARKERS,
-    NAMED,
-    OPENS_A_CALL,
-    Marker,
-    Pattern,
-    Role,
-    attributes,
-    starting_with,
-)
+from .markers import FIRST_CHARACTERS, OPENS_A_CALL, Marker, Pattern, Role, starting_with
 
 _SPACE = re.compile(r"\s*+")
 PREFIX_STARTS = frozenset(prefix[0] for prefix in TAG_PREFIXES)
@@ -114,15 +104,15 @@ class Cursor:
         first = tag.character
         found = tag.peek(starting_with(first)) if first in FIRST_CHARACTERS else None
         if not found and in_call and (first.isalnum() or first == "_"):
-            found = tag.peek(starting_with(ANY_WORD))
+            found = tag.peek(starting_with(markers.ANY_WORD))
         if not found or not found.lastgroup:
             return None
-        marker = MARKERS[int(found.lastgroup[1:])]
-        if marker.role not in NAMED:
+        marker = markers.MARKERS[int(found.lastgroup[1:])]
+        if marker.role not in markers.NAMED:
             return Token(marker, self.at, found.end())
         found = marker.pattern.match(tag.text, tag.at) or found
         parts = found.groupdict()
-        attrs = attributes(parts.get("attrs") or "") | ({"type": parts["type"]} if parts.get("type") else {})
+        attrs = markers.attributes(parts.get("attrs") or "") | ({"type": parts["type"]} if parts.get("type") else {})
         name = parts.get("name") or attrs.get("name") or attrs.get("tool") or attrs.get("key")
         if name:
             return Token(marker, self.at, found.end(), name.strip(), attrs, bool(parts.get("empty")))

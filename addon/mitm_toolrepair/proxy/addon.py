@@ -14,23 +14,21 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 from .. import __version__
 from ..common.limits import LimitExceeded
 from ..exchange.attempt import Broke
-from ..exchange.job import Access, Client, Job
-from ..exchange.memory import Memory
+from ..exchange.job import Access, Client, Job, Memory
 from ..exchange.reply import End
 from ..report import recent
-from ..report.logfile import new_session
-from ..report.report import CLIENT_LEFT, Report
+from ..report.report import CLIENT_LEFT, Report, new_session
 from ..report.text import printable
 from ..request.original import Original
 from ..wire.api import Api
 from ..wire.formats import api_for, plain_path
 from ..wire.http import Corrupt
-from . import options, scrubbing, view
+from . import options, scrubbing
 from .decryption import Decryption
 from .hosts import is_local_base_url, is_loopback, is_provider, local_servers
 from .live import WAITING, Live, Streamed, host_of, is_worth_streaming, read_original, repair_whole
 from .option_table import PREFIX, parse_settings
-from .publisher import Publisher, escape_what_the_console_lacks, say
+from .publisher import Publisher, escape_what_the_console_lacks, register_view, say
 
 _IDLE_SECONDS = 3600  # A local model can take more than mitmproxy's ten minutes to begin.
 _SIGNED = re.compile(r"AWS4-|TC3-|[\w-]*HMAC|Signature ")
@@ -59,7 +57,7 @@ class ToolRepair:
 
     def load(self, loader: Loader) -> None:
         options.declare(loader)
-        view.register()
+        register_view()
         options.choose_loopback()
         scrubbing.guard_the_console()
         escape_what_the_console_lacks()
@@ -121,7 +119,7 @@ class ToolRepair:
             return
         client = Client.of(request.headers)
         if request.headers.get("upgrade", "").lower() == "websocket":
-            if client.falls_back_to_sse and flow.live and not self.settings.observe:
+            if client in (Client.CODEX, Client.PI) and flow.live and not self.settings.observe:
                 flow.response = http.Response.make(426, "toolrepair reads HTTP streams only; use SSE")
             return
         original = self._read(request, api)

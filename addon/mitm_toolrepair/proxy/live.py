@@ -12,8 +12,7 @@ from ..common.limits import Limit
 from ..common.settings import Settings
 from ..exchange.attempt import Ask
 from ..exchange.exchange import Exchange, Observed, Signal
-from ..exchange.job import Access, Job
-from ..exchange.memory import Memory
+from ..exchange.job import Access, Job, Memory
 from ..exchange.reply import Opening
 from ..report.account import report_on
 from ..report.credentials import Credentials

@@ -11,7 +11,7 @@ from ..arguments.repair import RULE_NAMES
 from ..common.settings import BadOption, Patterns, Settings
 from ..leaks.grammars import ALL_NAMES, DEFAULT_NAMES
 from ..request import fixes
-from ..turn.verdict import StallKind
+from ..turn.model import StallKind
 from .hosts import split_base_url
 
 PREFIX = "toolrepair_"

@@ -1,15 +1,19 @@
-"""Tells of each exchange on its flow, in the console and in the log. It never raises."""
+"""Tells of each exchange in the console, in the log, on its flow and in a content view."""
 
 import io
 import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
+
+from mitmproxy import contentviews, http
 
 from ..common.findings import FIXED, UNFIXED
-from ..report import logfile, recent
-from ..report.report import REPORT_KEY, Report, to_metadata
-from ..report.story import comment, console_lines
+from ..report import recent
+from ..report.report import REPORT_KEY, NewerMetadata, Report, append_to_log, log_record, report_in, to_metadata
+from ..report.story import before_and_after, comment, console_lines
+from ..report.text import Line
 from .live import Live
 
 logger = logging.getLogger("toolrepair")
@@ -45,7 +49,7 @@ class Publisher:
         self._mark_flow(live, report)
         if settings.log:
             with self._surviving(f"write the log {settings.log!r}"):
-                logfile.append(settings.log, logfile.log_record(report, self._session, debug=settings.debug))
+                append_to_log(settings.log, log_record(report, self._session, debug=settings.debug))
         if settings.last != "off" and live.flow.live and not all(each.is_routine for each in report.findings):
             with self._surviving("keep exchanges for `toolrepair last`"):
                 request = live.flow.request
@@ -74,3 +78,55 @@ class Publisher:
         if warning not in self._warned:
             self._warned.add(warning)
             say(logging.WARNING, f"toolrepair: {warning}")
+
+
+_NAME = "toolrepair"
+_STYLES = {"heading": "header", "label": "highlight", "warning": "error"}
+
+_api: Any = contentviews
+
+
+def _report(flow: Any, message: Any) -> Report | None:
+    with suppress(NewerMetadata):
+        if flow is not None and isinstance(message, http.Response):
+            return report_in(flow.metadata)
+    return None
+
+
+def _lines(flow: Any, message: Any) -> list[Line]:
+    if report := _report(flow, message):
+        return list(before_and_after(report))
+    return [("plain", "This is no reply that toolrepair has read.")]
+
+
+def _priority(flow: Any, message: Any) -> float:
+    report = _report(flow, message)
+    return 2 if report and report.findings else 0
+
+
+class _ViewFor12:
+    name = _NAME
+    syntax_highlight = "none"
+
+    def prettify(self, data: bytes, metadata: Any) -> str:
+        return "\n".join(text for _, text in _lines(metadata.flow, metadata.http_message))
+
+    def render_priority(self, data: bytes, metadata: Any) -> float:
+        return _priority(metadata.flow, metadata.http_message)
+
+
+class _ViewFor11:
+    name = _NAME
+
+    def __call__(self, data: bytes, *, flow: Any = None, http_message: Any = None, **_: Any) -> Any:
+        return _NAME, ([(_STYLES.get(style, "text"), text)] for style, text in _lines(flow, http_message))
+
+    def render_priority(self, data: bytes, *, flow: Any = None, http_message: Any = None, **_: Any) -> float:
+        return _priority(flow, http_message)
+
+
+def register_view() -> None:
+    if hasattr(_api, "Contentview"):
+        _api.add(type("View", (_ViewFor12, _api.Contentview), {})())
+    elif not _api.get(_NAME):
+        _api.add(type("View", (_ViewFor11, _api.View), {})())

@@ -15,10 +15,9 @@ from ..exchange.reply import Reply, no_answer
 from ..leaks.ledger import FAILED_CALLS, Gate
 from ..request.diagnosis import Diagnosis
 from ..request.fixes.base import Scope
+from ..request.original import Seen
 from ..request.recipe import Edit
-from ..request.sizes import Seen
-from ..turn.model import FinishReason
-from ..turn.verdict import Stall, Stalled, StallKind
+from ..turn.model import FinishReason, Stall, Stalled, StallKind
 from .report import Report
 
 _PAUSED = (

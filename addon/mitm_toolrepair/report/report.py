@@ -1,10 +1,15 @@
-"""The report on one exchange, and its stored form. A key may be added, but never changed."""
+"""The report on one exchange, as a flow and the log store it. No stored key may change."""
 
+import os
+import secrets
 from dataclasses import dataclass, field, fields, is_dataclass
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from ..common.findings import Asking, Finding, Outcome, Repair, Transcript
-from ..common.jsonio import Json, Object
+from ..common.jsonio import Json, Object, dumps
+from ..system import append_line, state_folder
 from .text import server_name
 
 METADATA_VERSION = 2  # Version 1 has no status, request id or asking.
@@ -76,3 +81,48 @@ def report_in(metadata: Object) -> Report | None:
     if plain and plain["version"] > METADATA_VERSION:
         raise NewerMetadata(f"flow metadata of version {plain['version']}, which needs a newer toolrepair")
     return restored(Report, plain) if plain else None
+
+
+LOG_VERSION = 2
+_MOST_BYTES = 20 << 20  # This bounds the default log only.
+
+_UNKNOWN_TOOL = "(not offered)"
+
+
+def new_session() -> str:
+    return f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+def log_record(report: Report, session: str, *, debug: bool) -> dict[str, Json]:
+    """Nothing that a model, a user or an error wrote goes in, unless `debug` is set."""
+    findings = []
+    for finding in report.findings:
+        tool = finding.tool if debug or not finding.tool or finding.tool in report.offered else _UNKNOWN_TOOL
+        values = {"input": finding.before, "result": finding.after} if debug else {}
+        findings.append({"outcome": str(finding.outcome), "tool": tool, "rules": finding.rules} | values)
+    return {
+        "version": LOG_VERSION,
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "session": session,
+        "host": report.host,
+        "port": report.port,
+        "model": report.model[:200],
+        "api": report.api,
+        "request_id": report.request_id[:200],
+        "status": report.status,
+        "stop": report.answers[0][0].stop if report.answers else "",
+        "observed": report.is_observed,
+        "request_rules": [repair.rule for repair in report.request_repairs],
+        "findings": findings,
+        "asked": vars(report.asking),
+    }
+
+
+def default_log() -> Path:
+    return state_folder() / "repairs.jsonl"
+
+
+def append_to_log(log: str, record: Json) -> None:
+    """Raises OSError."""
+    path = Path(os.path.expanduser(log))
+    append_line(path, dumps(record).encode(), _MOST_BYTES if path == default_log() else None)

@@ -93,10 +93,6 @@ class Diagnosis:
     labels: Mapping[str, str] = field(default_factory=dict)  # Agents go by `type` and `code`.
 
     @property
-    def most_output(self) -> int:
-        return self.counts.limit or self.counts.room
-
-    @property
     def is_about_form(self) -> bool:
         return self.causes[0] is Cause.VAGUE or self.causes[0] in causes.FAULTS_OF_FORM
 

@@ -1,12 +1,14 @@
-"""Finds a model that repeats a call, or a short cycle of calls, and gets the same results."""
+"""Finds a model that repeats its calls, and keeps a note to it in its place, so that caches hold."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
+from typing import NamedTuple
 
 from ..common.jsonio import Json, as_text, dumps, loads_or
 from ..turn.model import Loop
-from ..wire.conversation import ASSISTANT, Conversation, Message, Part, PartKind, words_of_the_user
+from ..wire.conversation import ASSISTANT, TOOL, USER, Conversation, Message, Part, PartKind, words_of_the_user
 
 _FEWEST_REPEATS = 4
 _LONGEST_CYCLE = 5
@@ -94,3 +96,60 @@ def has_had_a_loop(messages: list[Message]) -> bool:
     """Says whether the history has a loop anywhere, so that the model was given a note there."""
     ends = [place for place, message in enumerate(messages) if message.role == ASSISTANT]
     return any(_longest_run(_steps(messages[max(end - _ITEMS_OF_A_LOOP, 0) : end])) for end in ends)
+
+
+FROM_TOOLREPAIR = "[Automatic note, not from the user]"
+_LOOP = (
+    "You have made the same tool calls {repeats} times, with much the same results. If you are waiting for something "
+    "to change, or were asked to repeat this, go on. Otherwise take a different step, or tell the user what stands "
+    "in the way."
+)
+_LAST_ITEMS = 4  # Agents may add a few of their own after the last result.
+_ITEMS_IN_A_FINGERPRINT = 12
+
+
+class Note(NamedTuple):
+    text: str
+    item: int  # It belongs to the item of the history that has this index.
+    fingerprint: int  # It covers the items before too, since sub-agents may end alike.
+
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.item, self.fingerprint
+
+
+def on_loop(loop: Loop) -> str:
+    return _LOOP.format(repeats=loop.repeats)
+
+
+def _fingerprint(index: int, conversation: Conversation) -> int:
+    messages = conversation.excerpt(max(index + 1 - _ITEMS_IN_A_FINGERPRINT, 0), index + 1).messages
+    parts = [part for message in messages if message.role in (USER, ASSISTANT, TOOL) for part in message.parts]
+    return hash(tuple((part.text, part.id, part.name, repr(part.arguments)) for part in parts))
+
+
+def at_the_end(conversation: Conversation, text: str) -> tuple[Note, ...]:
+    """Gives a note for the last item from the user or a tool, if there is one."""
+    for index in reversed(range(len(conversation.history))[-_LAST_ITEMS:]):
+        messages = conversation.excerpt(index, index + 1).messages
+        if messages and messages[-1].role in (USER, TOOL):
+            return (Note(text, index, _fingerprint(index, conversation)),)
+    return ()
+
+
+def belonging_to(conversation: Conversation, notes: Sequence[Note]) -> tuple[Note, ...]:
+    """Gives the notes that this very history has earned."""
+    within = [note for note in notes if note.item < len(conversation.history)]
+    return tuple(note for note in within if note.fingerprint == _fingerprint(note.item, conversation))
+
+
+def add_notes(conversation: Conversation, notes: Sequence[Note]) -> None:
+    for note in notes:
+        item = conversation.excerpt(note.item, note.item + 1)
+        message, text = item.messages[-1], f"{FROM_TOOLREPAIR} {note.text}"
+        if message.role == TOOL:  # Some templates refuse a user's turn after a result.
+            message.parts = [replace(message.parts[0], text=f"{message.parts[0].text}\n\n{text}")]
+        else:
+            message.parts = [*message.parts, Part(PartKind.TEXT, text)]
+        item.save()
+        conversation.history[note.item] = item.history[0]

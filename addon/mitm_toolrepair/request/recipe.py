@@ -1,19 +1,64 @@
-"""A recipe says how a request to the provider differs from the agent's, and `build` follows it."""
+"""A recipe says how a request differs from the agent's, by fixes or a question. `build` follows it."""
 
 from collections.abc import Hashable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from ..arguments.tools import FREE_TEXT_SCHEMA
 from ..common.findings import Repair
 from ..common.jsonio import Object, as_dict, dumps, loads_or, without
+from ..common.settings import Settings
+from ..leaks.grammars import BARE
 from ..turn.model import Renamed
-from ..wire.conversation import Conversation
+from ..wire.conversation import ASSISTANT, USER, Conversation, Declaration, Message, Part, PartKind, said
 from .fixes import BY_NAME, FIXES
 from .fixes.base import Case, Fix, Reach, Scope
 from .fixes.fields import Field
-from .notes import Note, add_notes
+from .fixes.schemas import standalone
+from .loops import FROM_TOOLREPAIR, Note, add_notes
 from .original import Original
-from .question import Question, add_question, ask_with_json_schema
+
+# It urges nothing: a model that had finished must be free to say so.
+_NOTE = FROM_TOOLREPAIR + " {fault} If you have finished, or need the user, you may stop."
+_NO_WORDS = "(no text)"  # Several providers refuse an empty turn.
+_NO_CALL = {"type": "object", "properties": {"no_call_needed": {"const": True}}, "required": ["no_call_needed"]}
+
+
+@dataclass(frozen=True)
+class Question:
+    """Holds the model's turn, and what was wrong with it."""
+
+    fault: str = ""
+    text: str = ""
+    reasoning: str = ""
+    signed: tuple[Object, ...] = ()
+
+
+def add_question(conversation: Conversation, question: Question) -> None:
+    thoughts = conversation.thoughts_to_return(question.reasoning, question.signed)
+    turn = Message(ASSISTANT, [*thoughts, Part(PartKind.TEXT, question.text.strip() or _NO_WORDS)])
+    conversation.messages += [turn, said(USER, _NOTE.format(fault=question.fault))]
+
+
+def takes_json_schema(original: Original, settings: Settings) -> bool:
+    is_readable = settings.leaks == "recover" and BARE in settings.grammars and not original.request.wants_json
+    return is_readable and original.api.conversation.takes_json_schema
+
+
+def _call_of(tool: Declaration) -> Object:
+    arguments = FREE_TEXT_SCHEMA if tool.is_free_text else standalone(deepcopy(as_dict(tool.schema)))
+    fields = {"name": {"type": "string", "enum": [tool.full_name]}, "arguments": {"type": "object"} | arguments}
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def ask_with_json_schema(case: Case) -> None:
+    conversation, request = case.conversation, case.request
+    tools = [tool for tool in conversation.declarations() if request.allowed is None or tool.name in request.allowed]
+    answers = [*map(_call_of, tools), *([] if request.must_call else [_NO_CALL])]
+    if request.must_call:
+        conversation.force(None)  # That constrains the answer too, and a server takes only one.
+    conversation.answer_by({"type": "object", "anyOf": answers})
 
 
 @dataclass(frozen=True)

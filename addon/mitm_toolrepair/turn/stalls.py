@@ -14,8 +14,7 @@ from ..words.meanings import Cue
 from .call_repair import Checked, Condition
 from .channel import Channel, Range
 from .markup import Settled
-from .model import TEXT, Call, FinishReason, Latest, Past, Request
-from .verdict import Stall, StallKind
+from .model import TEXT, Call, FinishReason, Latest, Past, Request, Stall, StallKind
 
 _MOST_NAMES = 200
 _THOUGHT = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*\Z")

@@ -11,10 +11,9 @@ from . import stalls
 from .call_repair import Checked, Condition, copies_of, fill_from_copy
 from .channel import Channel, Range
 from .markup import Candidate, Markup, Settled
-from .model import TEXT, Call, FinishReason, Request
+from .model import TEXT, Abandoned, Call, Deliver, Fail, FinishReason, Request, Stalled, StallKind, Texts, Verdict
 from .native_calls import Native, NativeCalls, Release
 from .stalls import Runaways
-from .verdict import Abandoned, Deliver, Fail, Stalled, StallKind, Texts, Verdict
 
 Sent = Mapping[Channel, int]  # The agent has so many characters of each.
 

@@ -4,7 +4,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from typing import ClassVar, NamedTuple
 
 from ..arguments.tools import Tool, Toolbox
@@ -175,15 +174,6 @@ def openai_overflow(words: str, prompt: int, window: int) -> Object:
     return {"error": {"message": message, "type": "invalid_request_error", "code": OVERFLOW_CODE}}
 
 
-class Shape(Enum):
-    """Says what a JSON object is, when it is found outside its exchange."""
-
-    BODY = auto()
-    EVENT = auto()
-    ERROR = auto()
-    REQUEST = auto()
-
-
 @dataclass(frozen=True)
 class Pieces:
     """Finds a streamed call in bytes, for when its format's reader has failed."""
@@ -212,7 +202,8 @@ class Api:
     call_pieces: Pieces | None = None  # None where a call comes whole.
     streamed_keys: tuple[str, ...]  # The texts under these keys come in pieces.
 
-    shape_of: Callable[[Object], Shape | None]
+    is_event: Callable[[Object], bool]  # These two judge an object that was pasted from a log.
+    is_body: Callable[[Object], bool] = lambda _: False
     sample: Callable[[Sample], Object]
     url: Callable[[str, str, Sample], str]  # It takes the base URL with its version, and without.
     key_headers: tuple[str, ...] = ("authorization",)
@@ -226,8 +217,8 @@ class Api:
             return ArrayItems()
         return Whole() if first_byte in (b"{", b"[") else ServerSentEvents()
 
-    def reader(self, framing: Framing) -> Reader:
-        return self.forms.get(type(framing), self.forms[Whole])[0]()
+    def reader(self, framing: type[Framing] = Whole) -> Reader:
+        return self.forms.get(framing, self.forms[Whole])[0]()
 
     def writer(self, request: Request, framing: Framing) -> Writer:
         return self.forms.get(type(framing), self.forms[Whole])[1](request)

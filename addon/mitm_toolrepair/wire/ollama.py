@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from ..common.jsonio import Json, Object, as_dict, as_text, dicts, dumps, only, without
 from ..turn.model import TEXT, Call, FinishReason, Request
-from .api import MOST_TOKENS, Api, BodyWriter, Ending, Reader, Sample, Shape, Writer, openai_request
+from .api import MOST_TOKENS, Api, BodyWriter, Ending, Reader, Sample, Writer, openai_request
 from .chat.request import ChatConversation, messages_of
 from .chat.writer import joined_messages
 from .events import Called, Ended, Errored, Event, Finished, Text, finish_reason_named, usage_in
@@ -163,7 +163,7 @@ OLLAMA = Api(
     forms={Whole: (OllamaReader, WholeWriter), Lines: (OllamaReader, StreamWriter)},
     error=lambda message, _status: {"error": message},
     streamed_keys=("content", "thinking"),
-    shape_of=lambda value: Shape.EVENT if {"done", "message"} <= value.keys() else None,
+    is_event=lambda value: "done" in value and "message" in value,
     sample=write_sample,
     url=lambda _base, root, _sample: f"{root}/api/chat",
 )

@@ -7,8 +7,7 @@ from rig.core import Driver, converse, events_in, play, through
 from rig.histories import Result, Said, history_key, next_turn, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, Refused, chunks, events, request
 
-from mitm_toolrepair.exchange.job import Access, Client
-from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.job import Access, Client, Memory
 
 FINE, CALL = Answer("Fine."), Answer(calls=[LEAKED_CALL])
 TOO_LONG = "The decoder prompt (length 9000) is longer than the maximum model length of 8192."

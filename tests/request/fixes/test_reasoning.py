@@ -6,7 +6,7 @@ from rig.core import converse
 from rig.histories import Result, Said, next_turn, request_with
 from rig.replies import Answer, Refused
 
-from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.job import Memory
 
 STEPS = [Said("user", "Hi."), Said("assistant", "", (("c1", "read", {"path": "a"}),)), Result("c1", "read", "A")]
 NO_REASONING = Refused("The `reasoning_content` in the thinking mode must be passed back to the API.")

@@ -7,7 +7,7 @@ from rig.core import converse, play
 from rig.histories import Result, Said, next_turn, request_with
 from rig.replies import APIS, LEAK, LEAKED_CALL, TOOLS, Answer, Refused, request
 
-from mitm_toolrepair.exchange.memory import Memory
+from mitm_toolrepair.exchange.job import Memory
 from mitm_toolrepair.report.report import Report
 from mitm_toolrepair.report.story import console_lines
 

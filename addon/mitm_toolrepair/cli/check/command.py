@@ -18,11 +18,9 @@ from ...request.causes import Cause
 from ...request.diagnosis import Diagnosis
 from ...wire.formats import APIS
 from ..agents import AGENTS
-from ..common import Problem, show
-from ..given import own_settings
+from ..common import Problem, own_settings, show
 from .results import CURE_FOR_FAILURE, CURE_FOR_KEY, Kind, Result, answered, judge_both
-from .server import Listing, NoAnswer, Server, checked_url, key_variable, likely_bases
-from .trial import Trials
+from .trial import Listing, NoAnswer, Server, Trials, checked_url, key_variable, likely_bases
 from .verdict import Checked, Row, Use, as_json, as_lines
 
 _TRIES = 2  # If an API answers neither of its first two probes, its others would show nothing new.

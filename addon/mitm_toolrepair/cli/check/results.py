@@ -13,8 +13,7 @@ from ...leaks.grammars import ALL_NAMES
 from ...request.causes import Cause
 from ...request.diagnosis import Diagnosis
 from ...turn.model import FinishReason
-from .server import KEY_VARIABLE
-from .trial import LONG_PROMPT_TOKENS, PORT, Heard, Probe, Wants
+from .trial import KEY_VARIABLE, LONG_PROMPT_TOKENS, PORT, Heard, Probe, Wants
 
 CURE_FOR_KEY = f"Put the key in {KEY_VARIABLE}, or name its variable with --key-env."
 CURE_FOR_CRASH = "Read the server's log. A model or a prompt that is too large for the memory makes it crash."

@@ -12,14 +12,12 @@ from urllib.parse import SplitResult
 from ...proxy import authority
 from ...proxy.hosts import base_urls, is_local_base_url, is_loopback, local_servers
 from ...proxy.option_table import PREFIX
-from ...report.logfile import default_log, new_session
-from ...report.report import restored
+from ...report.report import default_log, new_session, restored
 from ...report.text import printable
 from ...system import native, open_private, state_folder
 from ..agents import Agent, Loopback, agent_named
 from ..certs import trusting, write_roots
-from ..common import Problem
-from ..given import Given
+from ..common import Given, Problem
 from ..running import new_web_url
 from . import environment
 from .sidecar import LAUNCHER, Order, Sidecar, holding, new_folder

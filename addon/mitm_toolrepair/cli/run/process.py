@@ -26,7 +26,7 @@ from ...proxy.live import unusual_port
 from ...report.text import server_name
 from ...system import is_held
 from ...wire.formats import api_for, api_of_body, plain_path
-from ..given import Given
+from ..common import Given
 from ..master import run_master
 from ..running import Answer, Control, Running
 from .environment import hides

@@ -13,20 +13,14 @@ from .reasoning import NO_PADDING, turns_of, without_thoughts
 
 _OF_REASONING = (Cause.MISSING_REASONING, Cause.UNSIGNED_CALL)
 _OF_HISTORY = (*_OF_REASONING, Cause.MISSING_SIGNATURE, Cause.FOREIGN_SIGNATURE)
+_UNWANTED = ("reasoning-unwanted",)
 _LESSER_CURES = ("thinking-disabled", "reasoning-missing", "signature-missing")
 fixes = Fixes(Reach.SETTINGS)
 
 
-def most_output(diagnosis: Diagnosis, _case: Case) -> list[int]:
-    return [diagnosis.most_output]
-
-
 def thinking_fields(_diagnosis: Diagnosis, case: Case) -> list[Field]:
-    found = []
-    for keys in case.conversation.thinking_fields:
-        if value := dig(case.conversation.body, *keys):
-            found.append(Field(keys, dumps(value)))
-    return found
+    values = {keys: dig(case.conversation.body, *keys) for keys in case.conversation.thinking_fields}
+    return [Field(keys, dumps(value)) for keys, value in values.items() if value]
 
 
 def _optional_flags(case: Case) -> list[str]:
@@ -55,13 +49,7 @@ def stop_for_unsigned_call(case: Case) -> None:
             case.conversation.stop_thinking()
 
 
-@fixes.lossy(
-    "reasoning-missing",
-    Cause.MISSING_REASONING,
-    reach=Reach.HISTORY,
-    rivals=("reasoning-unwanted",),
-    guessed_in=Guess.LAX,
-)
+@fixes.lossy("reasoning-missing", Cause.MISSING_REASONING, reach=Reach.HISTORY, rivals=_UNWANTED, guessed_in=Guess.LAX)
 def pad(case: Case) -> None:
     """Gives past turns that have no reasoning a blank one."""
     # Every past turn gets it, or the padding would move as the history grows.
@@ -117,13 +105,13 @@ def stop_thinking(case: Case) -> None:
     drop_field(case)
 
 
-@fixes.lossy("output-limit", Cause.ALLOWANCE, aim=most_output)
+@fixes.lossy("output-limit", Cause.ALLOWANCE, aim=lambda error, _: [error.counts.limit])
 def lower_allowance(case: Case) -> None:
     """Asks for no more output tokens than the model gives."""
     case.conversation.lower_allowance(case.target)
 
 
-@fixes.lossy("output-room", Cause.ROOM, widest_scope=Scope.REQUEST, aim=most_output)
+@fixes.lossy("output-room", Cause.ROOM, widest_scope=Scope.REQUEST, aim=lambda error, _: [error.counts.room])
 def fit_allowance(case: Case) -> None:
     """Asks for no more output tokens than the conversation leaves room for."""
     lower_allowance(case)

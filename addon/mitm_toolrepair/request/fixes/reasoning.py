@@ -8,8 +8,7 @@ from ...wire.conversation import ASSISTANT, USER, Message, Part, PartKind
 from ...wire.gemini.request import SKIP_SIGNATURE
 from ..causes import Cause
 from ..diagnosis import Diagnosis
-from ..loops import has_had_a_loop
-from ..notes import FROM_TOOLREPAIR
+from ..loops import FROM_TOOLREPAIR, has_had_a_loop
 from .base import EVERY_ROUND, Case, Fixes, Guess, Reach
 
 _NO_SUMMARY = "[A summary of the earlier conversation was left out here, since this provider cannot decrypt it.]"

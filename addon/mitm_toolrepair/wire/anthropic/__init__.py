@@ -3,7 +3,7 @@
 import re
 
 from ...common.jsonio import Object, as_text
-from ..api import Api, Pieces, Shape
+from ..api import Api, Pieces
 from ..framing import ServerSentEvents, Whole
 from .reader import BodyReader, StreamReader
 from .request import VERTEX_PATH, AnthropicConversation, read_request, write_sample
@@ -22,12 +22,6 @@ def _overflow(words: str, prompt: int, window: int) -> Object:
     return _error(f"{_OVERFLOW}{counts}. The server said: {words}", 400)
 
 
-def _shape_of(value: Object) -> Shape | None:
-    if as_text(value.get("type")).startswith(("message_", "content_block_")):
-        return Shape.EVENT
-    return None
-
-
 ANTHROPIC = Api(
     name="anthropic",
     title="Messages",
@@ -44,7 +38,7 @@ ANTHROPIC = Api(
         sign=re.compile(rb'"partial_json":|"type":\s*"tool_use"'), key=re.compile(rb'"partial_json":\s*')
     ),
     streamed_keys=("text", "thinking", "partial_json"),
-    shape_of=_shape_of,
+    is_event=lambda value: as_text(value.get("type")).startswith(("message_", "content_block_")),
     sample=write_sample,
     url=lambda base, _root, _sample: f"{base}/messages",
     key_headers=("authorization", "x-api-key"),

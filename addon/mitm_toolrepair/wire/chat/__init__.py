@@ -2,21 +2,14 @@
 
 import re
 
-from ...common.jsonio import Object, dicts
-from ..api import OVERFLOW_CODE, Api, Pieces, Shape
+from ...common.jsonio import dicts
+from ..api import OVERFLOW_CODE, Api, Pieces
 from ..framing import ServerSentEvents, Whole
 from .reader import BodyReader, StreamReader
 from .request import ChatConversation, read_request, write_sample
 from .writer import StreamWriter, WholeWriter
 
 _ARGUMENTS = re.compile(rb'"arguments":\s*(?=")')
-
-
-def _shape_of(value: Object) -> Shape | None:
-    if not isinstance(value.get("choices"), list):
-        return None
-    is_whole = any("message" in choice and "delta" not in choice for choice in dicts(value["choices"]))
-    return Shape.BODY if is_whole else Shape.EVENT
 
 
 CHAT = Api(
@@ -30,7 +23,8 @@ CHAT = Api(
     id_prefix="call_",
     call_pieces=Pieces(sign=_ARGUMENTS, key=_ARGUMENTS),
     streamed_keys=("content", "text", "arguments", "reasoning", "reasoning_content"),
-    shape_of=_shape_of,
+    is_event=lambda value: isinstance(value.get("choices"), list),
+    is_body=lambda value: any("message" in each and "delta" not in each for each in dicts(value.get("choices"))),
     sample=write_sample,
     url=lambda base, _root, _sample: f"{base}/chat/completions",
 )

@@ -5,7 +5,7 @@ With a Google login, Gemini CLI wraps each request in `request`, and gets each r
 
 from urllib.parse import quote
 
-from ..api import Api, Sample, Shape
+from ..api import Api, Sample
 from ..framing import ArrayItems, ServerSentEvents, Whole
 from .reply import ArrayWriter, GeminiReader, StreamWriter, WholeWriter
 from .request import PATH, GeminiConversation, read_request, write_sample
@@ -29,7 +29,7 @@ GEMINI = Api(
     },
     tells_breaks=True,
     streamed_keys=("text",),
-    shape_of=lambda value: Shape.EVENT if "candidates" in value else None,
+    is_event=lambda value: "candidates" in value,
     sample=write_sample,
     url=_url,
     key_headers=("x-goog-api-key",),

@@ -2,21 +2,12 @@
 
 import re
 
-from ...common.jsonio import Object, as_text
-from ..api import OVERFLOW_CODE, Api, Pieces, Shape
+from ...common.jsonio import as_text
+from ..api import OVERFLOW_CODE, Api, Pieces
 from ..framing import ServerSentEvents, Whole
 from .reader import BodyReader, StreamReader
 from .request import ResponsesConversation, read_request, write_sample
 from .writer import StreamWriter, WholeWriter
-
-
-def _shape_of(value: Object) -> Shape | None:
-    if as_text(value.get("type")).startswith("response."):
-        return Shape.EVENT
-    if value.get("object") == "response" or isinstance(value.get("output"), list):
-        return Shape.BODY
-    return None
-
 
 RESPONSES = Api(
     name="responses",
@@ -33,7 +24,8 @@ RESPONSES = Api(
         key=re.compile(rb'^(?=.*arguments\.delta).*?"delta":\s*|"arguments":\s*'),
     ),
     streamed_keys=("text", "delta", "arguments"),
-    shape_of=_shape_of,
+    is_event=lambda value: as_text(value.get("type")).startswith("response."),
+    is_body=lambda value: value.get("object") == "response" or isinstance(value.get("output"), list),
     sample=write_sample,
     url=lambda base, _root, _sample: f"{base}/responses",
 )
