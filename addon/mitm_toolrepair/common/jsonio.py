@@ -122,7 +122,7 @@ def dicts(value: Json) -> list[Object]:
 
 def numbered(value: Json) -> list[tuple[int, Object]]:
     """Gives the objects in a list, each with its place in the list."""
-    return [pair for pair in enumerate(as_list(value)) if isinstance(pair[1], dict)]
+    return [pair for pair in enumerate(value) if type(pair[1]) is dict] if type(value) is list else []
 
 
 def as_int(value: Json, default: int = 0) -> int:

@@ -7,6 +7,7 @@ No event loop runs the coroutine. Whoever holds the connections calls `resume` w
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
 from enum import Enum, auto
+from math import inf
 from types import coroutine
 
 from ..common.findings import Repair
@@ -23,7 +24,13 @@ from .plan import MOST_FAILURES, Error, LastStep, Overflow, PassOn, plan
 from .questions import is_better
 from .reply import End, Opening, Outbox, Reply
 from .salvage import Salvage
-from .timers import NEVER, Timers
+
+NEVER = inf
+_OPEN_SECONDS = 3.0  # The head waits so long for content, so that an error can be a status.
+_KEEP_ALIVE_SECONDS = 1.0
+_PATIENCE_SECONDS = 300.0  # With an answer in hand, a later attempt may be silent so long.
+_BRIDGE_SECONDS = 60.0  # With none, the agent is kept waiting so long for it to begin.
+_LONG_CALL_SECONDS = 2.0  # A call begins to stream so long after its first keep-alive.
 
 
 class Signal(Enum):
@@ -47,7 +54,8 @@ class Exchange:
         self.paused: StallKind | None = None  # This exchange has paused the questions of this kind.
         self.faults: list[Repair] = []  # These are the limits and the bugs that made it give up.
         self.salvage: Salvage | None = None
-        self._timers = Timers(job, self.reply)
+        self._now = self._last_input = self._last_output = job.began
+        self._calls_held_since: dict[int, float] = {}  # The key is the attempt's number.
         self._is_settled = False  # From then on, bytes are only passed on.
         self._story: Coroutine[None, Event | None, None] | None = None
 
@@ -64,17 +72,24 @@ class Exchange:
     def resume(self, event: Event, now: float) -> None:
         if self._story is None or self.ask:  # Its last response is no longer wanted.
             return
-        self._timers.now = now
+        self._now = now
         try:
             self._story.send(event)
         except StopIteration:
             self._story = None
+        except Exception as fault:  # Not even the provider's own bytes can be passed on.
+            self._story = None
+            self._note(fault)
+            self._outbox.close(End.BROKEN)
         if self._outbox.data:
-            self._timers.last_output = now
+            self._last_output = now
 
     @property
     def wake_at(self) -> float:
-        return NEVER if self._is_settled else self._timers.wake_at(self.attempts[-1])
+        attempt = self.attempts[-1]
+        if self._is_settled or (self.reply.source is attempt and not attempt.answer.unsent):
+            return NEVER
+        return min(self._keep_alive_at(attempt), self._give_up_at)
 
     def close(self) -> None:
         """Ends the exchange where it stands, as when the agent has hung up."""
@@ -86,16 +101,9 @@ class Exchange:
 
     async def _run(self) -> None:
         try:
-            await self._repair()
-        except Exception as fault:  # Not even the provider's own bytes can be passed on.
-            self._note(fault)
-            self._outbox.close(End.BROKEN)
-
-    async def _repair(self) -> None:
-        try:
             while isinstance(step := self._plan(), Ask):
                 await self._attempt(step)
-            self.paused = learn(self.job, self.known, self.attempts, step, self._timers.now)
+            self.paused = learn(self.job, self.known, self.attempts, step, self._now)
             self._end(step)
         except Exception as fault:
             self._note(fault)
@@ -114,11 +122,11 @@ class Exchange:
     async def _attempt(self, ask: Ask) -> None:
         if self.attempts and self.attempts[-1].connection is Connection.OPEN:
             self.attempts[-1].connection = Connection.CANCELLED
-        attempt, sent_at = Attempt(len(self.attempts), ask, self.job), self._timers.now + ask.delay
+        attempt, sent_at = Attempt(len(self.attempts), ask, self.job), self._now + ask.delay
         self.attempts.append(attempt)
         self.ask = ask
         attempt.outcome = outcome = await self._read(attempt)
-        attempt.seconds = self._timers.now - sent_at
+        attempt.seconds = self._now - sent_at
         attempt.seen = seen_by(self.job, self.known, attempt)
         attempt.is_taken = self.reply.source is attempt or is_better(self.job, self.attempts)
         if attempt.is_taken and isinstance(outcome, Verdict):
@@ -130,7 +138,7 @@ class Exchange:
         if not isinstance(head, Head):
             return head if isinstance(head, Unreachable) else Broke()
         if attempt.number == 0:
-            self._timers.last_output = self._timers.now
+            self._last_output = self._now
         attempt.begin(head)
         if head.status == 200 and not self.job.is_repairable:
             return Unread()
@@ -147,31 +155,6 @@ class Exchange:
             if not attempt.ask.is_buffered and (frames := answer.release()):
                 reply.forward(attempt, frames)
         return attempt.conclude()
-
-    @coroutine
-    def _receive(self, attempt: Attempt) -> Generator[None, Event, Event]:
-        """Waits for the provider, and keeps the agent from timing out meanwhile."""
-        timers = self._timers
-        while (event := (yield)) is _WAKEUP:
-            if timers.now < self.wake_at:
-                continue
-            if timers.now >= timers.give_up_at:
-                event = Broke()
-                break
-            timers.last_output = timers.now
-            self._show_life(attempt)
-        timers.last_input = timers.now
-        if type(event) is not bytes and not isinstance(event, Head):
-            attempt.connection = Connection.ENDED if event is Signal.END else Connection.BROKEN
-        return event
-
-    def _show_life(self, attempt: Attempt) -> None:
-        # If long calls keep ending in errors, they are held back, so the reply can say why.
-        may_stream = self.job.original.api.call_pieces and self.known.conversation.failures < MOST_FAILURES
-        if may_stream and attempt.answer.is_at_a_call and self._timers.has_held_call_too_long(attempt):
-            self.reply.send_calls_ahead(attempt)
-        if not self._outbox.data:
-            self.reply.keep_alive(attempt)
 
     def _end(self, step: LastStep) -> None:
         self.last_step, self._is_settled = step, True
@@ -205,6 +188,56 @@ class Exchange:
                 if self.job.keeps_bodies:
                     with suppress(Corrupt, LimitExceeded):
                         attempt.decompress(chunk)
+
+    # While the provider is silent.
+
+    @coroutine
+    def _receive(self, attempt: Attempt) -> Generator[None, Event, Event]:
+        """Waits for the provider, and keeps the agent from timing out meanwhile."""
+        while (event := (yield)) is _WAKEUP:
+            if self._now < self.wake_at:
+                continue
+            if self._now >= self._give_up_at:
+                event = Broke()
+                break
+            self._last_output = self._now
+            self._show_life(attempt)
+        self._last_input = self._now
+        if type(event) is not bytes and not isinstance(event, Head):
+            attempt.connection = Connection.ENDED if event is Signal.END else Connection.BROKEN
+        return event
+
+    def _show_life(self, attempt: Attempt) -> None:
+        # If long calls keep ending in errors, they are held back, so the reply can say why.
+        may_stream = self.job.original.api.call_pieces and self.known.conversation.failures < MOST_FAILURES
+        if may_stream and attempt.answer.is_at_a_call:
+            held_since = self._calls_held_since.setdefault(attempt.number, self._now)
+            if self._now >= held_since + _LONG_CALL_SECONDS:
+                self.reply.send_calls_ahead(attempt)
+        if not self._outbox.data:
+            self.reply.keep_alive(attempt)
+
+    @property
+    def _give_up_at(self) -> float:
+        return self._last_input + _PATIENCE_SECONDS if self.reply.has_fallback else NEVER
+
+    def _keep_alive_at(self, attempt: Attempt) -> float:
+        """One goes out only while the provider lives, so that the agent's timeout still works."""
+        reply, answer = self.reply, attempt.answer
+        at = self._last_output + (_KEEP_ALIVE_SECONDS if reply.is_open else _OPEN_SECONDS)
+        is_streamed = self.job.request.is_stream and not attempt.head.is_whole_json
+        has_only_white_space = answer.framing is None and bool(answer.unsent)
+        if not (is_streamed or has_only_white_space):
+            return NEVER
+        if attempt.ask.is_buffered and reply.source is None:
+            return NEVER
+        if reply.has_fallback:
+            return at
+        if reply.source and answer.framing is None and at < self._last_input + _BRIDGE_SECONDS:
+            return at
+        if attempt.head.status != 200 or (answer.framing and not answer.is_holding):
+            return NEVER
+        return at if self._last_input >= self._last_output else NEVER
 
     # After a limit or a bug.
 

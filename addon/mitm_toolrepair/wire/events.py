@@ -42,6 +42,7 @@ class Text:
     path: Path  # To the text, in the frame's object.
     part: int = 0
     position: int = 0  # Among the texts of its part.
+    number: Json = None  # Of its event, where the format counts them.
 
 
 @dataclass(slots=True)

@@ -11,6 +11,7 @@ from ..events import Event, Path, Text, finish_reason_named, text_at, usage_in
 from ..framing import Frame, sse
 
 _THOUGHT = "thought"
+_OUTPUT_KEYS = ("candidatesTokenCount", "thoughtsTokenCount")
 _UNPARSED = re.compile(r"(?is)(?:malformed function call|unexpected tool call):\s*(.+)")
 
 
@@ -35,14 +36,14 @@ class GeminiReader(Reader):
         if event.get("error"):
             return [wire.Errored()]
         reply, root = unwrapped(event)
-        output_keys = ["candidatesTokenCount", "thoughtsTokenCount"]
-        events = usage_in(reply.get("usageMetadata"), ["promptTokenCount"], output_keys)
-        if dig(reply, "promptFeedback", "blockReason"):
+        events = usage_in(reply.get("usageMetadata"), ["promptTokenCount"], _OUTPUT_KEYS)
+        if "promptFeedback" in reply and dig(reply, "promptFeedback", "blockReason"):
             events.append(wire.Finished(FinishReason.REFUSED))
         for place, candidate in numbered(reply.get("candidates")):
             for position, part in numbered(dig(candidate, "content", "parts")):
                 events += self._read_part(part, (*root, "candidates", place, "content", "parts", position, "text"))
-            events += self._read_finish(candidate, (*root, "candidates", place, "finishMessage"))
+            if "finishReason" in candidate:
+                events += self._read_finish(candidate, (*root, "candidates", place, "finishMessage"))
         return events
 
     def _read_finish(self, candidate: Object, path: Path) -> Iterator[Event]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...common.jsonio import Object, as_dict, as_text, dig, numbered
+from ...common.jsonio import Json, Object, as_dict, as_text, dig, numbered
 from ...turn.model import TEXT, Call, FinishReason
 from .. import events as wire
 from ..api import Reader
@@ -41,9 +41,9 @@ class _Item:
         is_unfinished = body.get("status") == "incomplete" or not self.is_done
         return wire.Called(self.part, call, is_marked_incomplete=is_custom and is_unfinished)
 
-    def text(self, key: TextKey, text: str, path: Path) -> Text:
+    def text(self, key: TextKey, text: str, path: Path, number: Json = None) -> Text:
         self.texts.add(key)
-        return Text(TEXT if self.kind == "message" else key[0], text, path, self.part, key[1])
+        return Text(TEXT if self.kind == "message" else key[0], text, path, self.part, key[1], number)
 
     def read_whole(self, body: Object, at: Path) -> Iterator[Event]:
         """Gives what a whole form of an item that is no call brings anew."""
@@ -105,19 +105,13 @@ class StreamReader(Reader):
         self._by_index: dict[int, _Item] = {}
         self._by_id: dict[str, _Item] = {}
 
-    def _more_text(self, event: Object, kind: str) -> Text | None:
-        """Reads a delta that only adds text to the latest item, as nearly all do."""
-        item, text = self._items[-1], event.get("delta")
-        if item.kind != kind or item.is_done or not text or type(text) is not str:
-            return None
-        if event.get("item_id") != item.id or event.get("output_index") != item.part:
-            return None
-        return item.text(text_key(event), text, ("delta",))
-
     def read(self, event: Object) -> Sequence[Event]:
         kind = as_text(event.get("type"))
-        if kind in _DELTA_OWNERS and self._items and (text := self._more_text(event, _DELTA_OWNERS[kind])):
-            return [text]
+        if kind in _DELTA_OWNERS and self._items:  # Nearly every event only adds text to the latest item.
+            item, text = self._items[-1], event.get("delta")
+            is_in_place = event.get("item_id") == item.id and event.get("output_index") == item.part
+            if is_in_place and item.kind == _DELTA_OWNERS[kind] and not item.is_done and text and type(text) is str:
+                return [item.text(text_key(event), text, ("delta",), event.get("sequence_number"))]
         if kind in ERRORS:
             return [wire.Errored()]
         if kind in ENDS:
@@ -191,7 +185,7 @@ class StreamReader(Reader):
             yield from item.read_whole(body, ("item",))
             yield wire.Closed(item.part, body)
         elif subject in _OWNERS and as_text(event.get(field_name)) and (step == "delta" or key not in item.texts):
-            yield item.text(key, event[field_name], (field_name,))
+            yield item.text(key, event[field_name], (field_name,), event.get("sequence_number"))
         else:
             yield wire.Continued(item.part)
 

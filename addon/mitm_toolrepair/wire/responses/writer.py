@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dig, dumps, numbered, peek, without
+from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dig, dumps, numbered, without
 from ...turn.model import Call, Request
 from ..api import BodyWriter, Ending, Stored, Writer
 from ..events import Closed, OfAPart, Opened, Text
@@ -134,23 +134,15 @@ class StreamWriter(Writer):
         return [item.body for item in self._output]
 
     def forward(self, frame: Frame) -> bytes:
-        if self._take_plain_delta(frame):
-            return frame.raw
-        return b"".join(each.raw for each in self._write(frame, frozenset()))
-
-    def _take_plain_delta(self, frame: Frame) -> bool:
-        """Notes a delta that is in its place in an unchanged stream. Says whether it is one."""
         text = frame.only_text
-        if text is None or self._is_changed or text.path != ("delta",) or text.part not in self._by_part:
-            return False
-        number = peek(frame.data).get("sequence_number")
-        if isinstance(number, int):
-            if number <= self._number:
-                return False
-            self._number = number
-        key = "summary" if text.channel == "summary" else "content", text.position
-        self._by_part[text.part].texts.setdefault(key, []).append(text.text)
-        return True
+        if text and text.path == ("delta",) and text.part in self._by_part and not self._is_changed:
+            is_numbered = type(text.number) is int
+            if not is_numbered or text.number > self._number:
+                key = "summary" if text.channel == "summary" else "content", text.position
+                self._by_part[text.part].texts.setdefault(key, []).append(text.text)
+                self._number = text.number if is_numbered else self._number
+                return frame.raw
+        return b"".join(each.raw for each in self._write(frame, frozenset()))
 
     def pause(self, frames: Sequence[Frame], dropped_parts: frozenset[int]) -> Iterable[Frame]:
         dropped, (inner, last) = dropped_parts | calls_in(frames), split_at_end(frames)
