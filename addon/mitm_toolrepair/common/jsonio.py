@@ -37,7 +37,7 @@ def encode(text: str) -> bytes:
 def loads(source: bytes | str) -> Json:
     """Raises ValueError for anything that is not JSON."""
     data = encode(source) if isinstance(source, str) else source
-    if _LONG_NUMBER not in data.translate(_DIGITS_TO_ZERO):
+    if data.translate(_DIGITS_TO_ZERO).find(_LONG_NUMBER) < 0:
         try:
             return orjson.loads(data)
         except orjson.JSONDecodeError:

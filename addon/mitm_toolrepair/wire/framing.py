@@ -12,7 +12,7 @@ from ..turn.channel import Span
 from .events import Called, CallPiece, Closed, Continued, Ended, Errored, Event, Opened, Path, Text
 
 BOM = b"\xef\xbb\xbf"
-
+_CR, _LF = b"\r\n"  # `in` finds a number at once, but makes and drops an exception for bytes.
 _BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}")
 _ONLY_A_NAME = re.compile(rb"event: .*\n")
 _JSON_STRUCTURE = re.compile(rb'[{}"]')
@@ -158,13 +158,13 @@ class ServerSentEvents:
 
     def feed(self, chunk: bytes) -> list[Frame]:
         rest = self._rest
-        if not rest and b"\r" not in chunk:  # Most streams allow `split`, which is quicker.
+        if not rest and _CR not in chunk:  # Most streams allow `split`, which is quicker.
             *events, unfinished = chunk.split(b"\n\n")
             rest += unfinished
             frames = []
             for event in events:
                 name, sign, data = event.partition(b"data: ")
-                if sign and b"\n" not in data and (not name or _ONLY_A_NAME.fullmatch(name)):
+                if sign and _LF not in data and (not name or _ONLY_A_NAME.fullmatch(name)):
                     frames.append(Frame(event + b"\n\n", data, name + sign, b"\n\n"))
                 else:
                     frames.append(self._frame(event + b"\n\n"))
