@@ -192,7 +192,8 @@ class StreamReader(Reader):
         events = _usage(event) if event.get("usage") else []
         for place, entry in numbered(event.get("choices")):
             delta = as_dict(entry.get("delta"))
-            events += _read_message(delta, ("choices", place, "delta"))
+            if [key for key in delta if delta[key]] != ["tool_calls"]:  # A long call has many of those.
+                events += _read_message(delta, ("choices", place, "delta"))
             events += self._read_calls(entry, delta)
             if reason := entry.get("finish_reason"):
                 events += self._read_finish(reason, as_int(entry.get("index")))
