@@ -29,6 +29,7 @@ _VARIABLES = (
     "CODEX_CA_CERTIFICATE",
 )
 _ONLY_IF_SET = ("PIP_CERT", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT", "npm_config_cafile")
+_DAYS = 825
 
 
 def own_variables(environment: Mapping[str, str]) -> dict[str, str]:
@@ -52,9 +53,6 @@ def trusting(certificate: Path, environment: Mapping[str, str]) -> dict[str, str
     bundle = certificate.with_name(_BUNDLE_FILE)
     bundle.write_bytes(certificate.with_name(ROOTS_FILE).read_bytes() + certificate.read_bytes())
     return dict.fromkeys([*_VARIABLES, *(name for name in _ONLY_IF_SET if name in environment)], str(bundle))
-
-
-_DAYS = 825
 
 
 def ensure(hosts: Sequence[str], *, force: bool = False) -> Path:

@@ -18,6 +18,9 @@ from ..report.text import Line
 from ..system import user_folder
 
 SCRIPT = Path(__file__).resolve().parents[2] / "toolrepair.py"
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_COLOURS = {"heading": "1", "label": "36", "before": "31", "after": "32", "warning": "33"}
+_NOTHING = ("", "~", "null")
 
 
 class Problem(Exception):
@@ -32,9 +35,6 @@ def config_file() -> Path:
     return user_folder("XDG_CONFIG_HOME", ".config") / "config.yaml"
 
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-
 def moment(text: str | None, flag: str) -> datetime | None:
     """A time with no zone is local."""
     if text is None:
@@ -47,16 +47,10 @@ def moment(text: str | None, flag: str) -> datetime | None:
         raise Problem(f"{flag} takes a time such as 2026-12-25, 2026-12-25T09:00 or 2h; got {text!r}", 2) from None
 
 
-_COLOURS = {"heading": "1", "label": "36", "before": "31", "after": "32", "warning": "33"}
-
-
 def show(lines: Iterable[Line]) -> None:
     is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     for style, text in lines:
         print(f"\x1b[{_COLOURS[style]}m{text}\x1b[0m" if is_coloured and style in _COLOURS else text)
-
-
-_NOTHING = ("", "~", "null")
 
 
 @dataclass

@@ -32,8 +32,6 @@ _OF_ANY_PATH = re.compile(
 
 @dataclass
 class Fault:
-    """Holds one kind, with its first example."""
-
     saved: Saved
     cure: list[str]  # The fixes with which the provider then took the request.
     count: int = 1

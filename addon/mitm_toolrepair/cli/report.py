@@ -17,6 +17,12 @@ from .common import Problem, moment, show
 from .saved import as_text_file, opened
 
 Record = dict[str, Json]
+_JSON_VERSION = 1
+_COLUMNS = ("Provider", "Model", "Replies", "With faults", "Repaired", "Unrepairable", "Commonest rules")
+_NUMBERS = range(2, 6)
+_RULES_SHOWN = 3
+# Showing markup in code, in a sentence or in a draft is no fault of the provider's.
+_HARMLESS = frozenset({"in-code", "mention", "quoted", "draft", "unannounced"})
 
 
 def records(paths: list[str]) -> Iterator[Record | None]:
@@ -31,30 +37,14 @@ def records(paths: list[str]) -> Iterator[Record | None]:
                 yield record if version > 0 and isinstance(record.get("findings"), list) else None
 
 
-@dataclass
-class Selection:
-    session: str | None  # Or the start of one.
-    since: datetime | None
-    until: datetime | None
-
-    def takes(self, record: Record) -> bool:
-        if self.session is not None and not as_text(record.get("session")).startswith(self.session):
-            return False
-        if not (self.since or self.until):
-            return True
-        try:
-            time = datetime.fromisoformat(as_text(record.get("time"))).astimezone()
-        except ValueError:
-            return False
-        return (self.since is None or self.since <= time) and (self.until is None or time < self.until)
-
-
-_JSON_VERSION = 1
-_COLUMNS = ("Provider", "Model", "Replies", "With faults", "Repaired", "Unrepairable", "Commonest rules")
-_NUMBERS = range(2, 6)
-_RULES_SHOWN = 3
-# Showing markup in code, in a sentence or in a draft is no fault of the provider's.
-_HARMLESS = frozenset({"in-code", "mention", "quoted", "draft", "unannounced"})
+def _is_between(record: Record, since: datetime | None, until: datetime | None) -> bool:
+    if since is None and until is None:
+        return True
+    try:
+        time = datetime.fromisoformat(as_text(record.get("time"))).astimezone()
+    except ValueError:
+        return False
+    return (since is None or since <= time) and (until is None or time < until)
 
 
 def is_fault(outcome: str, rules: set[str]) -> bool:
@@ -110,7 +100,9 @@ class Row:
 Rows = dict[tuple[str, int, str], Row]
 
 
-def _read(paths: list[str], selection: Selection, *, only_last_session: bool) -> tuple[Rows, int]:
+def _read(paths: list[str], arguments: Namespace) -> tuple[Rows, int]:
+    since, until = moment(arguments.since, "--since"), moment(arguments.until, "--until")
+    wanted = arguments.session or ""  # It is the start of an id, or `last`.
     by_session: dict[str, Rows] = defaultdict(lambda: defaultdict(Row))
     read = skipped = 0
     session = ""
@@ -119,8 +111,9 @@ def _read(paths: list[str], selection: Selection, *, only_last_session: bool) ->
             skipped += 1
             continue
         read += 1
-        if selection.takes(record):
-            session = as_text(record.get("session")) if only_last_session else ""
+        own = as_text(record.get("session"))
+        if (wanted == "last" or own.startswith(wanted)) and _is_between(record, since, until):
+            session = own if wanted == "last" else ""
             host, port = as_text(record.get("host")), as_int(record.get("port"))
             by_session[session][host, port, as_text(record.get("model"))].add(record)
     if skipped and not read:
@@ -140,10 +133,7 @@ def main(arguments: Namespace) -> int:
     paths = arguments.logs or [str(path) for path in (older(default_log()), default_log()) if path.exists()]
     if not paths:
         raise Problem(f"there is no log at {default_log()}; `toolrepair run` and `serve` write one, or name a file")
-    is_last = arguments.session == "last"
-    times = moment(arguments.since, "--since"), moment(arguments.until, "--until")
-    selection = Selection(None if is_last else arguments.session, *times)
-    rows, skipped = _read(paths, selection, only_last_session=is_last)
+    rows, skipped = _read(paths, arguments)
     if arguments.json:
         models = [
             {"host": host, "port": port, "model": model}

@@ -65,19 +65,16 @@ class Control:
         self._announce = announce
         self._cleanup = ExitStack()
 
-    def _register(self, port: int, control_port: int) -> None:
-        self.own.port, self.own.control_port = port, control_port
-        path = state_folder() / "running" / f"{self.own.pid}-{secrets.token_hex(4)}.json"
-        file = open_private(path, "x")
-        self._cleanup.callback(path.unlink, missing_ok=True)
-        native.lock(self._cleanup.enter_context(file).fileno())
-        file.write(json.dumps(asdict(self.own)).encode())
-
     async def begin(self, port: int) -> None:
         server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
         self._cleanup.callback(server.close)
+        self.own.port, self.own.control_port = port, server.sockets[0].getsockname()[1]
+        path = state_folder() / "running" / f"{self.own.pid}-{secrets.token_hex(4)}.json"
         try:
-            self._register(port, server.sockets[0].getsockname()[1])
+            file = open_private(path, "x")
+            self._cleanup.callback(path.unlink, missing_ok=True)
+            native.lock(self._cleanup.enter_context(file).fileno())
+            file.write(json.dumps(asdict(self.own)).encode())
         except OSError:
             if self.own.kind == "start":  # Nothing could find it again.
                 raise

@@ -47,6 +47,8 @@ _NO_MODELS_TEXT = re.compile(
     re.MULTILINE,
 )
 _HEADERS = re.compile(r"\A(?:\s*HTTP/[\d.]+ \d{3}.*(?:\n.+)*\n\n)+")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
+_TOOL_LISTS = ("tools", "input", "function", "custom", "functionDeclarations", "function_declarations", "result")
 
 
 class Shape(Enum):
@@ -166,10 +168,6 @@ def _as_models_text(text: str, name: str) -> Saved:
     if not body.strip():
         raise Problem(f"{name} is empty")
     return Saved(encode(body))
-
-
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
-_TOOL_LISTS = ("tools", "input", "function", "custom", "functionDeclarations", "function_declarations", "result")
 
 
 def _name(path: str) -> str:

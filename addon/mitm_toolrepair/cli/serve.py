@@ -33,6 +33,7 @@ from .run.sidecar import LAUNCHER, holding, new_folder
 from .running import Answer, Control, Running, free_port, new_web_url
 
 _PROBE_SECONDS = 3
+_USUAL_PORT = 8080
 
 
 @dataclass
@@ -134,9 +135,6 @@ async def _problem_of(upstream: SplitResult) -> str:
         return str(error) or "it does not answer"
     writer.close()
     return ""
-
-
-_USUAL_PORT = 8080
 
 
 def main(arguments: Namespace) -> int:

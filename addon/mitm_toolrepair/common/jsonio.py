@@ -13,6 +13,8 @@ Object = dict[str, Json]
 
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789.", b"0" * 10)
 _LONG_NUMBER = b"0" * 17
+_START = re.compile(r'\{\s*+"')
+_MOST_FAILURES = 500  # Each costs a pass over the text.
 
 
 class ExactFloat(float):
@@ -146,10 +148,6 @@ def strings_in(value: Json) -> list[str]:
         elif isinstance(item, dict | list):
             todo.extend(reversed(item.values() if isinstance(item, dict) else item))
     return found
-
-
-_START = re.compile(r'\{\s*+"')
-_MOST_FAILURES = 500  # Each costs a pass over the text.
 
 
 class Found(NamedTuple):

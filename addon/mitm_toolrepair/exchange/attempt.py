@@ -50,8 +50,6 @@ class Broke:
 
 @dataclass(frozen=True)
 class Unreachable:
-    """No connection could be made."""
-
     reason: str
 
 
@@ -103,8 +101,8 @@ class Attempt:
         self.head = head
         if head.status != 200 or self._job.keeps_bodies:
             self._most_kept = Limit.HELD_BYTES.most
-        if head.coding:
-            self._inflater = Inflater(head.coding, Limit.DECOMPRESSED_SIZE)
+        if coding := head.headers.get("content-encoding"):
+            self._inflater = Inflater(coding, Limit.DECOMPRESSED_SIZE)
 
     def decompress(self, chunk: bytes) -> bytes:
         if self._inflater:

@@ -14,10 +14,13 @@ from ..request.recipe import Edit
 from ..turn.model import Renamed, Request, StallKind
 from ..wire.api import Stored
 
+_MOST_MODELS = 256
+_MOST_CONVERSATIONS = 1024
+_MOST_EDITS = 64
+_MOST_STORED = 256
+
 
 class Access(Enum):
-    """Says what may be done with the request."""
-
     READ = auto()  # It is signed, or it has been sent already.
     EDIT = auto()  # It can go out only once.
     RESEND = auto()
@@ -73,12 +76,6 @@ class Job:
         return replace(request, tools=request.tools.with_names(names), renamed=renamed)
 
 
-_MOST_MODELS = 256
-_MOST_CONVERSATIONS = 1024
-_MOST_EDITS = 64
-_MOST_STORED = 256
-
-
 @dataclass
 class Lessons:
     edits: list[Edit] = field(default_factory=list)
@@ -95,8 +92,6 @@ class Lessons:
 
 @dataclass
 class OfModel(Lessons):
-    """Holds what is known of one model at one endpoint."""
-
     useless: Counter[StallKind] = field(default_factory=Counter)  # It counts questions in a row.
     paused_until: dict[StallKind, float] = field(default_factory=dict)
     json_schema_failures: int = 0  # In a row.

@@ -16,6 +16,9 @@ from .answer import Answer, Stop
 from .attempt import Attempt, Connection, Refused, Unreachable, Unread
 from .job import Job
 
+_BROKE = "toolrepair: the connection to the provider broke; please retry"
+_GAP = "\n\n"  # It parts one answer's text from the next.
+
 
 @dataclass(frozen=True)
 class Opening:
@@ -50,10 +53,6 @@ class Outbox:
     def take(self) -> bytes:
         data, self.data = self.data, b""
         return data
-
-
-_BROKE = "toolrepair: the connection to the provider broke; please retry"
-_GAP = "\n\n"  # It parts one answer's text from the next.
 
 
 class Reply:

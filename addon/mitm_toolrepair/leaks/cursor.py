@@ -20,12 +20,13 @@ _WRAPPER_NAME = (
 _UNKNOWN_OPENER = re.compile(rf"<{_WRAPPER_NAME}>")
 _UNKNOWN_CLOSER = re.compile(rf"<(?:/|(?=[\w|｜:▁.-]{{0,60}}?(?i:end)[|｜_▁])){_WRAPPER_NAME}>")
 ANY_TAG = Pattern(r"</?[\w|｜:▁.-]{1,70}+>")
+_LONGEST_RUN = 16
+_IN_A_RUN = (Role.CLOSE, Role.END_SEP, Role.END_ARG, Role.CONTROL)
+_AFTER_A_CALL = (*OPENS_A_CALL, Role.ARG, Role.RESULT, Role.THINK, Role.END_THINK, Role.FINAL)
 
 
 @dataclass(slots=True)
 class Token:
-    """Holds a marker, where it stands in the text."""
-
     marker: Marker
     start: int
     end: int
@@ -155,11 +156,6 @@ class Cursor:
         if not line.strip():
             return False
         return line[-1] in " (" or (line[-1] in "`\"'" and line.count(line[-1]) % 2 == 1)
-
-
-_LONGEST_RUN = 16
-_IN_A_RUN = (Role.CLOSE, Role.END_SEP, Role.END_ARG, Role.CONTROL)
-_AFTER_A_CALL = (*OPENS_A_CALL, Role.ARG, Role.RESULT, Role.THINK, Role.END_THINK, Role.FINAL)
 
 
 class Sequel(Enum):

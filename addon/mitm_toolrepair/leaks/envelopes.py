@@ -24,8 +24,6 @@ _REMARK_KEYS = ("thought", "thoughts", "reason", "reasoning", "explanation", "de
 
 
 class Written(NamedTuple):
-    """Holds a call as the model wrote it."""
-
     name: str
     arguments: Json
 

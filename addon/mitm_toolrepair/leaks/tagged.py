@@ -21,6 +21,7 @@ ELEMENT_OPENER = Pattern(r"<(?P<name>[\w.-]{1,200}+)(?P<empty> ?/)?>")
 
 _CDATA = re.compile(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
 _UNREADABLE = object()
+_KEY_WITHOUT_TAG = Pattern(r"[\w-]{1,200}+ ?[>=]")
 
 
 def without_cdata(text: str) -> str:
@@ -109,9 +110,6 @@ def typed(text: str, attrs: dict[str, str], schema: Schema, node: Node, depth: i
     kinds = {"integer", "number"} if type_of(value) == "integer" else {type_of(value)} - {"string"}
     is_untyped_field = not types and bool(schema.fields(schema.root))  # With no schema at all, nothing is guessed.
     return value if kinds & types or (kinds and is_untyped_field) else text
-
-
-_KEY_WITHOUT_TAG = Pattern(r"[\w-]{1,200}+ ?[>=]")
 
 
 class TaggedReader:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult, quote, urlsplit
 
 from ..report.text import server_name
@@ -81,6 +81,17 @@ PROVIDERS = (
 )
 _NAMES = frozenset(PROVIDERS)
 _GLOBS = tuple(host for host in PROVIDERS if "*" in host)
+# Other programs have base URLs too, and their traffic must stay private.
+_PROVIDER = (
+    "ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|CODE_ASSIST|VERTEX|OLLAMA|OPENROUTER|DEEPSEEK|MOONSHOT|KIMI|QWEN|DASHSCOPE"
+    "|MISTRAL|GROQ|XAI|ZAI|MINIMAX|TOGETHER|FIREWORKS|CEREBRAS|LITELLM|VLLM|LM_?STUDIO|LLAMA_?CPP|COPILOT_PROVIDER|LLM"
+)
+_BASE_URL = re.compile(
+    rf"(?:\w+_)?(?:{_PROVIDER})_(?:(?:API|AI|CODE|CHAT|PROXY|COMPATIBLE|FOUNDRY|BEDROCK)_)?"
+    r"(?:BASE_?URL|API_BASE|API_URL|ENDPOINT|HOST)|(?:AI|MODEL)_(?:(?:API_)?BASE_URL|API_BASE)"
+)
+_OLLAMA_PORT = 11434
+_ANY_ADDRESS = re.compile(r"^(\w+://)?(?:\[::\]|(?=:\d))")  # Ollama's variable is also where it listens.
 
 
 def is_provider(host: str | None, own: Iterable[str]) -> bool:
@@ -100,19 +111,6 @@ def is_address(host: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-# Other programs have base URLs too, and their traffic must stay private.
-_PROVIDER = (
-    "ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|CODE_ASSIST|VERTEX|OLLAMA|OPENROUTER|DEEPSEEK|MOONSHOT|KIMI|QWEN|DASHSCOPE"
-    "|MISTRAL|GROQ|XAI|ZAI|MINIMAX|TOGETHER|FIREWORKS|CEREBRAS|LITELLM|VLLM|LM_?STUDIO|LLAMA_?CPP|COPILOT_PROVIDER|LLM"
-)
-_BASE_URL = re.compile(
-    rf"(?:\w+_)?(?:{_PROVIDER})_(?:(?:API|AI|CODE|CHAT|PROXY|COMPATIBLE|FOUNDRY|BEDROCK)_)?"
-    r"(?:BASE_?URL|API_BASE|API_URL|ENDPOINT|HOST)|(?:AI|MODEL)_(?:(?:API_)?BASE_URL|API_BASE)"
-)
-_OLLAMA_PORT = 11434
-_ANY_ADDRESS = re.compile(r"^(\w+://)?(?:\[::\]|(?=:\d))")  # Ollama's variable is also where it listens.
 
 
 def split_url(url: str) -> SplitResult | None:
@@ -165,3 +163,13 @@ def local_path(url: str) -> str:
 
 def is_local_base_url(path: str) -> bool:
     return path.startswith(("/http/", "/https/"))
+
+
+def hides(entry: str, host: str) -> bool:
+    """Says whether a NO_PROXY entry keeps a host, or part of a glob of hosts, away from a proxy."""
+    name = re.sub(r"^\[(.*)\].*|^([^:]*):\d+$", r"\1\2", entry)
+    try:
+        return ip_address(host) in ip_network(name, strict=False)
+    except ValueError:
+        name = name.lstrip("*.")
+    return not name or f".{host}".endswith(f".{name}") or (host.startswith("*") and name.endswith(host[1:]))

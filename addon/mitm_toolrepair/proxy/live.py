@@ -46,7 +46,7 @@ def head_of(response: http.Response) -> Head:
 
 def read_original(api: Api, request: http.Request, settings: Settings) -> Original:
     """Raises Corrupt or LimitExceeded."""
-    inflater = Inflater(request.headers.get("content-encoding", "").strip().lower(), Limit.REQUEST_SIZE)
+    inflater = Inflater(request.headers.get("content-encoding", ""), Limit.REQUEST_SIZE)
     body = inflater.feed(request.raw_content or b"")
     inflater.close()
     Limit.REQUEST_SIZE.check(len(body))

@@ -16,6 +16,9 @@ from mitmproxy.proxy.mode_specs import ProxyMode
 from ..common.settings import BadOption, Settings
 from .option_table import OPTIONS, PREFIX, RETIRED, as_pairs, option_named, parse_settings
 
+_LOOPBACK = "127.0.0.1"
+_TASKS: set[asyncio.Task[None]] = set()
+
 
 def _as_words(value: object) -> list[str]:
     """`--set` wraps its strings, and in config.yaml `off` has become False."""
@@ -70,10 +73,6 @@ def warnings() -> list[str]:
     if (options.allow_hosts or options.ignore_hosts) and any(mode.startswith("reverse:") for mode in options.mode):
         found.append("allow_hosts or ignore_hosts can make a reverse proxy send requests, keys and all, in clear text")
     return found
-
-
-_LOOPBACK = "127.0.0.1"
-_TASKS: set[asyncio.Task[None]] = set()
 
 
 def could_be_used_by_others(modes: Sequence[str]) -> bool:

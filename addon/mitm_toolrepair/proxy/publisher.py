@@ -17,6 +17,10 @@ from ..report.text import Line
 from .live import Live
 
 logger = logging.getLogger("toolrepair")
+_NAME = "toolrepair"
+_STYLES = {"heading": "header", "label": "highlight", "warning": "error"}
+
+_api: Any = contentviews
 
 
 def say(level: int, line: str) -> None:
@@ -78,12 +82,6 @@ class Publisher:
         if warning not in self._warned:
             self._warned.add(warning)
             say(logging.WARNING, f"toolrepair: {warning}")
-
-
-_NAME = "toolrepair"
-_STYLES = {"heading": "header", "label": "highlight", "warning": "error"}
-
-_api: Any = contentviews
 
 
 def _report(flow: Any, message: Any) -> Report | None:

@@ -13,10 +13,9 @@ from ..wire.http import REQUEST_ID_HEADERS
 
 # Any header can hold a key, so only these keep their values.
 _HARMLESS = re.compile(
-    r"content-(?:type|length|encoding)|accept(?:-\w+)?|user-agent|host|date|server|connection|transfer-encoding"
+    r"(?i)content-(?:type|length|encoding)|accept(?:-\w+)?|user-agent|host|date|server|connection|transfer-encoding"
     r"|cache-control|retry-after(?:-ms)?|x-should-retry|(?:anthropic|openai)-(?:version|beta)|x-stainless-.*"
-    rf"|.*ratelimit.*|x-toolrepair-changed|{'|'.join(REQUEST_ID_HEADERS)}",
-    re.IGNORECASE,
+    rf"|.*ratelimit.*|x-toolrepair-changed|{'|'.join(REQUEST_ID_HEADERS)}"
 )
 _QUERY_VALUE = re.compile(r"(?<=[?&])(?!(?:alt|beta|api-version)=)([^=&]*=)?[^&]+")
 

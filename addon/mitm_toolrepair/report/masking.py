@@ -29,8 +29,7 @@ _WORD = re.compile(r"[^\W_]+")
 _ELEMENT = re.compile(r"</?([\w.:-]{1,64})>")
 _BARE = r"""[^\s{}\[\]()<>"',:=;\\`]++"""
 _TOKEN = re.compile(
-    rf""""(?P<double>(?:[^"\\]++|\\.)*+)"?|'(?P<single>(?:[^'\\]++|\\.)*+)'?|(?P<bare>{_BARE}(?: ++{_BARE})*+)""",
-    re.DOTALL,
+    rf"""(?s)"(?P<double>(?:[^"\\]++|\\.)*+)"?|'(?P<single>(?:[^'\\]++|\\.)*+)'?|(?P<bare>{_BARE}(?: ++{_BARE})*+)"""
 )
 _BEGINS_AS_CODE = re.compile(r"""[{\[("]|(?P<name>[\w.:-]++)(?:\s*+[{(=]|[\[>]|\s*+\Z)""")
 _LINE = re.compile(r"\S.*")

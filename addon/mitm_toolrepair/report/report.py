@@ -19,6 +19,10 @@ ATTEMPTS_KEY = "toolrepair_attempts"  # This holds each request and response, if
 # A HAR file keeps no metadata, so this header says that the body is not the provider's.
 CHANGED_HEADER = "x-toolrepair-changed"
 CLIENT_LEFT = ("Client disconnected", "stream reset by client")  # How a flow's error then begins.
+LOG_VERSION = 2
+_MOST_BYTES = 20 << 20  # This bounds the default log only.
+
+_UNKNOWN_TOOL = "(not offered)"
 
 
 @dataclass
@@ -81,12 +85,6 @@ def report_in(metadata: Object) -> Report | None:
     if plain and plain["version"] > METADATA_VERSION:
         raise NewerMetadata(f"flow metadata of version {plain['version']}, which needs a newer toolrepair")
     return restored(Report, plain) if plain else None
-
-
-LOG_VERSION = 2
-_MOST_BYTES = 20 << 20  # This bounds the default log only.
-
-_UNKNOWN_TOOL = "(not offered)"
 
 
 def new_session() -> str:

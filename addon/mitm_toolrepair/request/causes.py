@@ -101,11 +101,10 @@ _TOO_MUCH = (
 )
 # These prove an overflow only together with a fitting status or counts.
 OVERFLOW_WORDS = re.compile(
-    rf"context.(?:length|window|size|limit)|{_PROMPT}(?:{_TOO_MUCH})|(?:model|input) token (?:count|limit)"
+    rf"(?is)context.(?:length|window|size|limit)|{_PROMPT}(?:{_TOO_MUCH})|(?:model|input) token (?:count|limit)"
     r"|(?:input|prompt)\W+(?:length|tokens?)\b|max(?:imum)? (?:model|prompt|message) |reduce the length"
     r"|current length|tokens \+|上下文|超长|超过.{0,12}长度|less than \d+ tokens|\bn_ctx"
-    r"|max_tokens must be at least 1, got -",
-    re.IGNORECASE | re.DOTALL,
+    r"|max_tokens must be at least 1, got -"
 )
 # A limit on one field is a fault of form, although its path begins with `input` or `messages`.
 ONE_FIELD = re.compile(r"above_max_length|\b(?:string|array) too long|\b(?:input|messages|tools)(?:\[\d|\.\d)")
@@ -277,13 +276,11 @@ FAULTS_OF_FORM = {
 # There is no end of things that an error can be about, and few ways to say that a request is malformed. So it counts
 # as vague only if it speaks of a request's parts, or has nothing but these words.
 SPEAKS_OF_FORM = re.compile(
-    r"\b(?:messages?|tools?|tool_\w+|functions?|schemas?|roles?|templates?|json|param(?:eter)?s?|arguments?|fields?"
-    r"|payload|pars\w+|validation)\b|参数",
-    re.IGNORECASE,
+    r"(?i)\b(?:messages?|tools?|tool_\w+|functions?|schemas?|roles?|templates?|json|param(?:eter)?s?|arguments?|fields?"
+    r"|payload|pars\w+|validation)\b|参数"
 )
 SAYS_NOTHING = re.compile(
-    r"(?:\W|\d|_|an?\b|the|is|was|from|with|your|this|bad|invalid|illegal|malformed|unprocessable|entity|request"
+    r"(?i)(?:\W|\d|_|an?\b|the|is|was|from|with|your|this|bad|invalid|illegal|malformed|unprocessable|entity|request"
     r"|input|body|format|provider|upstream|backend|api|http|status|code|returned|rejected|failed|errors?|occurred"
-    r"|unknown|unexpected|something|went|wrong|please|check|and|try|again|chat|setting|client|in|请求|错误|失败|无效)+",
-    re.IGNORECASE,
+    r"|unknown|unexpected|something|went|wrong|please|check|and|try|again|chat|setting|client|in|请求|错误|失败|无效)+"
 )

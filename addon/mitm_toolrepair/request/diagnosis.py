@@ -21,8 +21,7 @@ _BOUND = re.compile(r"(?i)(?:\+[^<>+]{1,40}|\d tokens )(?:>|<=)\D{0,30}?" + _COU
 _WINDOW = re.compile(r"(?i)(?:context|window|model.len|model token limit)\D{0,40}?" + _COUNT)
 _BARE_TOTAL = re.compile(r"requested: \d+\)")  # Moonshot's, of the prompt and the allowance.
 _ALLOWANCE = re.compile(
-    r"max\w{0,12}tokens|num_predict|(?:output|completion).tokens|\A(?!.*(?:prompt|input|message)).*max\w* tokens",
-    re.IGNORECASE | re.DOTALL,
+    r"(?is)max\w{0,12}tokens|num_predict|(?:output|completion).tokens|\A(?!.*(?:prompt|input|message)).*max\w* tokens"
 )
 
 

@@ -17,16 +17,23 @@ _ITEMS_OF_A_LOOP = 60
 _ITEMS = 500  # Of the history's end, which hold enough repeats of the longest cycle.
 
 _TIMES_AND_IDS = re.compile(
-    r"\b\d[\d.,]{0,20} ?(?:[nµum]?s|secs?|seconds?|m|mins?|minutes?)(?![a-z])"
+    r"(?i)\b\d[\d.,]{0,20} ?(?:[nµum]?s|secs?|seconds?|m|mins?|minutes?)(?![a-z])"
     r"|\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?|\b1\d{9,}"
     r"|(?:id|\bport|\bprocess|time\w{0,5}|duration\w{0,8}|elapsed\w{0,8})\W{1,4}[a-z_-]{0,20}\d[\w.-]*"
-    r"|\b(?:0x)?(?=[\d-]{0,40}[a-f])(?=[a-f-]{0,40}\d)[\da-f][\da-f-]{5,}\b|/tmp/?[\w.-]+",
-    re.IGNORECASE,
+    r"|\b(?:0x)?(?=[\d-]{0,40}[a-f])(?=[a-f-]{0,40}\d)[\da-f][\da-f-]{5,}\b|/tmp/?[\w.-]+"
 )
 # Such a tool waits, or steps through a program whose state the result does not show.
 _PATIENT_TOOL = re.compile(r"wait|sleep|poll|watch|status|stdin|output|job|process|key|scroll|click|step|move\b", re.I)
 _PATIENT_CALL = re.compile(r"\b(?:sleep|wait|poll|watch)", re.IGNORECASE)
 _NOT_YET = re.compile(r"\b(?:still|(?:is|status|state|process)\W+\w+ing|pending|queued|in.progress|not yet)\b", re.I)
+FROM_TOOLREPAIR = "[Automatic note, not from the user]"
+_LOOP = (
+    "You have made the same tool calls {repeats} times, with much the same results. If you are waiting for something "
+    "to change, or were asked to repeat this, go on. Otherwise take a different step, or tell the user what stands "
+    "in the way."
+)
+_LAST_ITEMS = 4  # Agents may add a few of their own after the last result.
+_ITEMS_IN_A_FINGERPRINT = 12
 
 
 @dataclass
@@ -96,16 +103,6 @@ def has_had_a_loop(messages: list[Message]) -> bool:
     """Says whether the history has a loop anywhere, so that the model was given a note there."""
     ends = [place for place, message in enumerate(messages) if message.role == ASSISTANT]
     return any(_longest_run(_steps(messages[max(end - _ITEMS_OF_A_LOOP, 0) : end])) for end in ends)
-
-
-FROM_TOOLREPAIR = "[Automatic note, not from the user]"
-_LOOP = (
-    "You have made the same tool calls {repeats} times, with much the same results. If you are waiting for something "
-    "to change, or were asked to repeat this, go on. Otherwise take a different step, or tell the user what stands "
-    "in the way."
-)
-_LAST_ITEMS = 4  # Agents may add a few of their own after the last result.
-_ITEMS_IN_A_FINGERPRINT = 12
 
 
 class Note(NamedTuple):

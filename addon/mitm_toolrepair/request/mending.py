@@ -55,9 +55,10 @@ def guesses(builder: Builder, settings: Settings, first: Recipe, sure: list[Edit
     """`first` was applied before any error, and errors have since pointed to `sure`."""
     request = builder.original.request
     model, case = request.model, Case(builder.conversation, request)
+    for_the_model = [fix for fix in allowed(settings) if re.search(fix.guessed_for, model, re.IGNORECASE)]
 
     def edits(guess: Guess) -> list[Edit]:
-        fixes = [fix for fix in allowed(settings) if fix.is_guessed(guess, model)]
+        fixes = [fix for fix in for_the_model if guess in fix.guessed_in]
         return [Edit(fix.name, target) for fix in fixes for target in fix.guessed_at(case)]
 
     yield first.plus(sure).plus(edits(Guess.HARMLESS))

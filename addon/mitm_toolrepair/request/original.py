@@ -20,6 +20,12 @@ from .loops import Note, at_the_end, find_loop
 
 _WRITTEN_AS_IT_IS = re.compile(r"[\w.:-]+", re.ASCII)
 _CHANGES_EACH_TIME = "x-anthropic-billing-header"  # Claude Code's, at the top of its system prompt.
+# Tokenizers split text in this way before they look words up, so each piece is at least one token.
+_PIECE = re.compile(r"[^\w\n]?[^\W\d]+|\d{1,3}| ?[^\w\s]+")
+_FEWEST_TOOL_TOKENS = 150  # Fewer are lost in the error of the estimate.
+_TEMPLATE_TOKENS = 100
+_WINDOW_STEP = 1024
+_SLACK_BELOW, _SLACK_ABOVE = 8, 32  # Ollama keeps half a window, and some of the first tokens.
 
 
 class _Past(Past):
@@ -84,14 +90,6 @@ class Original:
 
     def note(self, text: str) -> tuple[Note, ...]:
         return () if self.request.server_keeps_history else at_the_end(self.conversation(), text)
-
-
-# Tokenizers split text in this way before they look words up, so each piece is at least one token.
-_PIECE = re.compile(r"[^\w\n]?[^\W\d]+|\d{1,3}| ?[^\w\s]+")
-_FEWEST_TOOL_TOKENS = 150  # Fewer are lost in the error of the estimate.
-_TEMPLATE_TOKENS = 100
-_WINDOW_STEP = 1024
-_SLACK_BELOW, _SLACK_ABOVE = 8, 32  # Ollama keeps half a window, and some of the first tokens.
 
 
 class Seen(Enum):

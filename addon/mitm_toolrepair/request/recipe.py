@@ -63,8 +63,6 @@ def ask_with_json_schema(case: Case) -> None:
 
 @dataclass(frozen=True)
 class Edit:
-    """Holds one use of a fix."""
-
     name: str
     target: Hashable = None
     scope: Scope = field(default=Scope.CONVERSATION, compare=False)

@@ -75,8 +75,6 @@ class Channel:
 
 @dataclass
 class Remains:
-    """Holds a channel's text, and the ranges that are cut out of it."""
-
     text: str
     cuts: list[Range]
 

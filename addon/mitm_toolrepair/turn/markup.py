@@ -23,6 +23,9 @@ from ..words.cues import only_reads
 from .channel import Channel, Range, Span
 from .model import TEXT, UNPARSED, Call, FinishReason, Request
 
+_OUTCOMES = {Gate.INCOMPLETE: Outcome.CUT_OFF, Gate.UNREADABLE: Outcome.UNREPAIRABLE}
+_CLOSING_TAG = re.compile(r"</([^<>]++)>")
+
 
 @dataclass(eq=False)
 class Candidate:
@@ -98,10 +101,6 @@ def _describes(tool: Tool, arguments: Json) -> bool:
     return is_catalogued and (tool.required != ["description"] if tool.required else "description" not in tool.fields)
 
 
-_OUTCOMES = {Gate.INCOMPLETE: Outcome.CUT_OFF, Gate.UNREADABLE: Outcome.UNREPAIRABLE}
-_CLOSING_TAG = re.compile(r"</([^<>]++)>")
-
-
 @dataclass
 class Settled:
     calls: list[Candidate] = field(default_factory=list)
@@ -121,8 +120,6 @@ class Settled:
 
 
 class Markup:
-    """Holds the text and the reasoning of one answer."""
-
     def __init__(self, request: Request, settings: Settings) -> None:
         self.channels: list[Channel] = []
         self.active: Channel | None = None  # The one that had the last text.

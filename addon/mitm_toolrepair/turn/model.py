@@ -15,6 +15,7 @@ UNPARSED = "unparsed"  # But for this one, in which a server quotes a call that 
 _MOST_IDENTICAL_ROUNDS = 20  # Of a loop, before the turn is ended.
 
 Renamed = Mapping[str, tuple[str, str]]  # It maps a new name to the agent's namespace and name.
+Texts = dict[Channel, Remains]
 
 
 class FinishReason(StrEnum):
@@ -131,16 +132,11 @@ class Request:
         return replace(call, arguments=text, is_free_text=True) if isinstance(text, str) else call
 
 
-Texts = dict[Channel, Remains]
-
-
 def joined(texts: Texts, *, reasoning: bool = False) -> str:
     return "".join(str(remains) for channel, remains in texts.items() if (channel.kind != TEXT) == reasoning)
 
 
 class StallKind(StrEnum):
-    """A reply can stop an agent in these ways."""
-
     EMPTY = "empty"
     NO_CALL = "no-call"
     CUT_OFF = "cut-off"

@@ -26,6 +26,8 @@ _KEY = re.compile(rf'\s*[{{,](\s*("{_CHARACTERS}")\s*:\s*)')
 _OPEN_STRING = re.compile(f'"{_CHARACTERS}')
 _SHORTEST = 100  # An open string of this length is text, and no word for "nothing".
 _DECODER = json.JSONDecoder()
+_NEW_ID = Repair("new-id", "gave a new id to a call whose id was missing or used before")
+WITHHELD = Repair("withheld", "it was withheld, so that no agent closes and runs it")
 
 
 def _is_settled(tool: Tool, key: str, value: Json) -> bool:
@@ -83,10 +85,6 @@ def continued(start: Call, whole: Call) -> Call | None:
     others = "".join(f",{dumps(key)}:{dumps(item)}" for key, item in value.items() if key not in sent)
     text = f"{start.arguments}{rest}{others}}}"
     return replace(start, arguments=text) if loads_or(text) == value else None
-
-
-_NEW_ID = Repair("new-id", "gave a new id to a call whose id was missing or used before")
-WITHHELD = Repair("withheld", "it was withheld, so that no agent closes and runs it")
 
 
 class Release(Enum):

@@ -37,6 +37,25 @@ _CALL_SHAPED = Stall(
     "call. If not, send none.",
 )
 _NO_ARGUMENTS = "A tool call in the reply had none of the arguments that the tool requires, so it was not run."
+# By the last character of a text, the way in which its JSON or its element begins.
+_OPENERS = {"}": r'\{\s*"', "]": r"\[\s*\{", ">": r"<[\w|｜]"}
+_EMPTY_ELEMENT = re.compile(r"<([\w:.-]+)\s*(?:/>|>\s*</\1>)")
+_NAME_IN_JSON = re.compile(r'"([\w.:-]+)"')
+_NAME_IN_A_TAG = re.compile(r"""[<=>:]["']?([\w.-]+)(?=["'<>/]|\s+[\w-]+=|\s*/?>)""")
+_LOOK_BACK = 2000
+_START_OF_A_RESULT = 500  # An agent's verdict stands there. Further on, the words are a file's.
+_CODE = re.compile(r"(?ms)^[ \t]*+(`{3,}+|~{3,}+).*?(?:^[ \t]*+\1|\Z)")
+_SET_APART = re.compile(r"\s*(?:[-*+>|]|\d+[.)])\s|    |\t")  # In a list, a table, a quote or code.
+_SEQUEL = re.compile(r"(?:then|after that|然后)", re.IGNORECASE)
+_QUESTION = re.compile(r"[?？][*_)\s]*$")
+_THE_USER = re.compile(r"\byour?\b|[你您]", re.IGNORECASE)
+_PERSON = re.compile(r"\b(?:you|your|I|we|me)\b|[你您我]", re.IGNORECASE)
+# One passage must fill so many characters. An answer may hold a grid or a table.
+_IN_ANSWER, _IN_REASONING = 12_000, 8_000
+_FEWEST_REPEATS = 4
+_IN_A_FENCE = 10 * _IN_ANSWER  # Data is regular by nature.
+_MOST_COPIES = 2  # Of one call, in a reply that was cut off.
+_FEWEST_STALE_CALLS = 200  # In a row, none of which is new, before a reply is taken to have no end.
 
 
 def words_in(text: str) -> str:
@@ -93,13 +112,6 @@ def _broken_call(request: Request, natives: list[Checked], markup: Settled) -> S
     return None
 
 
-# By the last character of a text, the way in which its JSON or its element begins.
-_OPENERS = {"}": r'\{\s*"', "]": r"\[\s*\{", ">": r"<[\w|｜]"}
-_EMPTY_ELEMENT = re.compile(r"<([\w:.-]+)\s*(?:/>|>\s*</\1>)")
-_NAME_IN_JSON = re.compile(r'"([\w.:-]+)"')
-_NAME_IN_A_TAG = re.compile(r"""[<=>:]["']?([\w.-]+)(?=["'<>/]|\s+[\w-]+=|\s*/?>)""")
-
-
 def _ends_in_the_shape_of_a_call(words: str, request: Request) -> bool:
     """Says whether the answer ends in JSON or a tag that names a tool, or is an empty element."""
     prose = _CODE.sub("| code", words)
@@ -113,16 +125,6 @@ def _ends_in_the_shape_of_a_call(words: str, request: Request) -> bool:
         return False
     is_shown = says(cues.last_sentence(lead[-_LOOK_BACK:]), Cue.EXAMPLE, Cue.WARNS, Cue.WAITS)
     return not (is_shown or shape in request.past.quotations or asks_about_markup(request.past.latest.ask))
-
-
-_LOOK_BACK = 2000
-_START_OF_A_RESULT = 500  # An agent's verdict stands there. Further on, the words are a file's.
-_CODE = re.compile(r"(?ms)^[ \t]*+(`{3,}+|~{3,}+).*?(?:^[ \t]*+\1|\Z)")
-_SET_APART = re.compile(r"\s*(?:[-*+>|]|\d+[.)])\s|    |\t")  # In a list, a table, a quote or code.
-_SEQUEL = re.compile(r"(?:then|after that|然后)", re.IGNORECASE)
-_QUESTION = re.compile(r"[?？][*_)\s]*$")
-_THE_USER = re.compile(r"\byour?\b|[你您]", re.IGNORECASE)
-_PERSON = re.compile(r"\b(?:you|your|I|we|me)\b|[你您我]", re.IGNORECASE)
 
 
 def is_denied(latest: Latest) -> bool:
@@ -160,14 +162,6 @@ def _is_for_now(sentence: str) -> bool:
             return not says(" ".join(clauses[:at]), Cue.IF)
     promises_more = sentence.endswith((":", "：")) and not _THE_USER.search(sentence)
     return (promises_more or cues.tells_of_action(sentence)) and not says(sentence, Cue.IF)
-
-
-# One passage must fill so many characters. An answer may hold a grid or a table.
-_IN_ANSWER, _IN_REASONING = 12_000, 8_000
-_FEWEST_REPEATS = 4
-_IN_A_FENCE = 10 * _IN_ANSWER  # Data is regular by nature.
-_MOST_COPIES = 2  # Of one call, in a reply that was cut off.
-_FEWEST_STALE_CALLS = 200  # In a row, none of which is new, before a reply is taken to have no end.
 
 
 def _repetition(text: str, size: int) -> Range | None:

@@ -15,6 +15,7 @@ from .framing import ArrayItems, Frame, Framing, Lines, ServerSentEvents, Whole
 
 MOST_TOKENS = 1400  # A reasoning model needs about a thousand before it calls.
 CALL_ID = "a1b2c3d4e"  # Mistral's templates take only nine letters and digits.
+OVERFLOW_CODE = "context_length_exceeded"
 
 
 class Function(NamedTuple):
@@ -24,8 +25,6 @@ class Function(NamedTuple):
 
 
 class Done(NamedTuple):
-    """Holds a call that the model has made, and its result."""
-
     name: str
     arguments: Object
     result: str
@@ -42,9 +41,6 @@ class Sample:
     done: Sequence[Done] = ()
     is_stream: bool = True
     other_tools: Sequence[Object] = ()  # Of Codex's kinds.
-
-
-OVERFLOW_CODE = "context_length_exceeded"
 
 
 class Reader(ABC):

@@ -21,16 +21,13 @@ def api_for(path: str) -> Api | None:
     return next((api for api in APIS.values() if api.path.search(plain_path(path))), None)
 
 
-def _reads_tools(api: Api, body: Object) -> bool:
-    return any(tool.name and tool.schema for tool in api.conversation(body).declarations())
-
-
 def api_of_body(body: Object, expected: Api) -> Api | None:
     """Gives the format that a request's body is in, or None if it is not for a model.
 
     Several formats have `messages`, so the tools decide between them, and then the path.
     """
     fitting = [api for api in (expected, *APIS.values()) if api.conversation(body).has_history]
-    if not fitting:
-        return None
-    return next((api for api in fitting if _reads_tools(api, body)), fitting[0])
+    for api in fitting:
+        if any(tool.name and tool.schema for tool in api.conversation(body).declarations()):
+            return api
+    return fitting[0] if fitting else None

@@ -47,10 +47,6 @@ class Head:
         return next((self.headers[name] for name in REQUEST_ID_HEADERS if name in self.headers), "")
 
     @property
-    def coding(self) -> str:
-        return self.headers.get("content-encoding", "").strip().lower()
-
-    @property
     def is_whole_json(self) -> bool:
         return "content-length" in self.headers and "json" in self.headers.get("content-type", "")
 
@@ -68,9 +64,9 @@ class Inflater:
     """Its methods raise Corrupt or LimitExceeded."""
 
     def __init__(self, coding: str, limit: Limit) -> None:
-        if coding not in _CODINGS:
+        self._coding = coding.strip().lower()
+        if self._coding not in _CODINGS:
             raise Corrupt("the body has an unknown content encoding")
-        self._coding = coding
         self._limit = limit
         self._size = 0
         self._stream: Any = None

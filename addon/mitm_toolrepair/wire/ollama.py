@@ -15,6 +15,8 @@ from .chat.writer import joined_messages
 from .events import Called, Ended, Errored, Event, Finished, Text, finish_reason_named, usage_in
 from .framing import CALL, Frame, Lines, Whole
 
+_NOTHING = {"role": "assistant", "content": ""}
+
 
 def read_request(body: Object, _path: str) -> Request:
     request = openai_request(OllamaConversation(body))
@@ -70,9 +72,6 @@ class OllamaReader(Reader):
             events.append(Finished(FinishReason.TOOLS if stop is FinishReason.PLAIN and self._has_call else stop))
             events += [*usage_in(event, ["prompt_eval_count"], ["eval_count"]), Ended()]
         return events
-
-
-_NOTHING = {"role": "assistant", "content": ""}
 
 
 def _entry(call: Call, index: int) -> Object:

@@ -19,6 +19,9 @@ _CLAUSE_BREAK = re.compile(
     r"|，(?:所以|但是?)?(?=让我|我|现在)"
 )
 _DECORATION = re.compile(r"^[\s#>*_+-]+|^\d+[.)]\s+|[*_]+(?=\W*$)|`[^`\n]*`")
+_VERB = "read|view|cat|ls|list|glob|grep|search|find"
+_OBJECT = "files?|dir(?:ectory)?|folder|path|text|content|lines|many|multiple|code(?:base)?|image|web"
+_ONLY_READS = re.compile(rf"(?:{_OBJECT})*(?:{_VERB})(?:{_VERB}|{_OBJECT})*")
 
 
 @cache
@@ -65,11 +68,6 @@ def announces_work(sentence: str) -> bool:
     if says(sentence, Cue.EXAMPLE, Cue.IF, Cue.DEFERS):
         return False
     return any(says(clause, Cue.WORKS) for clause in clauses(sentence))
-
-
-_VERB = "read|view|cat|ls|list|glob|grep|search|find"
-_OBJECT = "files?|dir(?:ectory)?|folder|path|text|content|lines|many|multiple|code(?:base)?|image|web"
-_ONLY_READS = re.compile(rf"(?:{_OBJECT})*(?:{_VERB})(?:{_VERB}|{_OBJECT})*")
 
 
 def only_reads(name: str) -> bool:

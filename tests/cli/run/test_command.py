@@ -12,7 +12,7 @@ from rig.core import hear
 from rig.proxy import BIN, NOTHING, ROOT, clean_environment, is_private, mitmdump, needs_posix, toolrepair, until
 from rig.replies import LEAK, LEAKED_CALL, Answer
 
-from mitm_toolrepair.cli.run import environment
+from mitm_toolrepair.cli.run.command import hosts_of, through_proxy
 from mitm_toolrepair.proxy.hosts import base_urls
 
 
@@ -84,8 +84,8 @@ def test_run_chains_an_existing_proxy(tmp_path, provider, tls_provider, certific
 
 def test_only_entries_that_hide_a_provider_leave_no_proxy():
     given = {"NO_PROXY": "localhost, .openai.com,10.0.0.0/8,intranet.test,llm.test:443"}
-    assert environment.through_proxy(given, 1, ["llm.test"])["no_proxy"] == "localhost,10.0.0.0/8,intranet.test"
-    local = environment.through_proxy(given, 1, ["llm.test"], has_local_provider=True)
+    assert through_proxy(given, 1, ["llm.test"])["no_proxy"] == "localhost,10.0.0.0/8,intranet.test"
+    local = through_proxy(given, 1, ["llm.test"], has_local_provider=True)
     assert local["no_proxy"] == "10.0.0.0/8,intranet.test"
 
 
@@ -95,7 +95,7 @@ def test_only_base_urls_of_models_are_matched():
         "OLLAMA_HOST": "b.test:11434",
         "JIRA_BASE_URL": "https://c.test",
     }
-    assert environment.hosts_of(base_urls(given).values()) == ["a.test", "b.test"]
+    assert hosts_of(base_urls(given).values()) == ["a.test", "b.test"]
 
 
 def test_a_dead_port_fails_for_the_agent_too(tmp_path, dead_address):

@@ -62,6 +62,14 @@ _WINDOW = {
     "Ollama": "start it as OLLAMA_CONTEXT_LENGTH=65536 ollama serve",
     "LM Studio": "load the model with a Context Length of 65536",
 }
+_SMALLEST_WINDOW = 1000  # A count below it is no real count.
+_OF_THE_PARSER = {"native-markup", "split-calls", "leaked-copy", "empty-arguments"}
+_OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key", "unusable"} - _OF_THE_PARSER
+_OF_BROKEN_MARKUP = {"unreadable", "incomplete", "cut-off"}  # No parser could read these.
+_GUESSED_FROM_COUNTS = ("prompt-cut", "tools-dropped", "tools-skipped")
+_CURES = {Cause.ACCOUNT: CURE_FOR_KEY, Cause.SERVER: CURE_FOR_FAILURE}
+_NO_USAGE = "Replies have no `usage`, so an agent cannot tell when to compact, and a silent cut would not show."
+_NO_COUNT = "The server gives no count of a prompt's tokens, so a silent cut would not show."
 
 
 def _cure(software: str, table: dict[str, str]) -> str:
@@ -79,16 +87,6 @@ def cure_for_tools(software: str) -> str:
 def cure_for_leak(software: str, grammar: str, markup: str) -> str:
     rows = (parsers for name, sign, *parsers in _PARSERS if name == grammar and re.search(sign, markup))
     return _cure(software, _TOOLS).format(*next(rows, [_OTHERS_OF_VLLM.get(grammar, "NAME"), "NAME"]))
-
-
-_SMALLEST_WINDOW = 1000  # A count below it is no real count.
-_OF_THE_PARSER = {"native-markup", "split-calls", "leaked-copy", "empty-arguments"}
-_OF_THE_MODEL = {*RULE_NAMES, "schema", "unknown-tool", "repeated-key", "unusable"} - _OF_THE_PARSER
-_OF_BROKEN_MARKUP = {"unreadable", "incomplete", "cut-off"}  # No parser could read these.
-_GUESSED_FROM_COUNTS = ("prompt-cut", "tools-dropped", "tools-skipped")
-_CURES = {Cause.ACCOUNT: CURE_FOR_KEY, Cause.SERVER: CURE_FOR_FAILURE}
-_NO_USAGE = "Replies have no `usage`, so an agent cannot tell when to compact, and a silent cut would not show."
-_NO_COUNT = "The server gives no count of a prompt's tokens, so a silent cut would not show."
 
 
 class Kind(StrEnum):

@@ -46,6 +46,8 @@ _MOVED_BASE = re.compile(r"\A(https?://\S+)/models\Z")  # Any other redirect lea
 _VERSION = re.compile(r"/v1(?:beta)?\Z")
 _NAMES_A_URL = re.compile(r"_(?:API_)?(?:BASE_?URL|BASE|URL|ENDPOINT|HOST)\Z")
 _OWNERS = {"vllm": "vLLM", "sglang": "SGLang", "llamacpp": "llama-server", "organization_owner": "LM Studio"}
+_ALL_ON = parse_settings({})
+Response = tuple[Head, bytes]
 
 
 class NoAnswer(Exception):
@@ -239,14 +241,8 @@ def probes_for(model: str) -> list[Probe]:
     ]
 
 
-_ALL_ON = parse_settings({})
-Response = tuple[Head, bytes]
-
-
 @dataclass
 class Heard:
-    """Holds one reply, as an agent would have it."""
-
     response: Response = (Head(0), b"")
     reply: Transcript = field(default_factory=Transcript)
     findings: list[Finding] = field(default_factory=list)  # What is wrong with it.

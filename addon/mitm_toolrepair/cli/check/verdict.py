@@ -14,6 +14,8 @@ from ..agents import AGENTS
 from .results import CURE_FOR_MODEL, CURE_FOR_THE_REST, REPAIRED, Kind, Result
 from .trial import Probe, Wants, probes_for
 
+_JSON_VERSION = 1
+
 
 class Use(StrEnum):
     """Says whether an agent can use the server, the best first. A reason fills the braces."""
@@ -129,9 +131,6 @@ class Checked:
                 variables, flags = recipes.get(name, (host, []))
                 return native.shell_command(variables, ["toolrepair", "run", "--", name, *flags])
         return ""
-
-
-_JSON_VERSION = 1
 
 
 def _plain(result: Result) -> Json:

@@ -21,7 +21,7 @@ from mitmproxy.proxy.mode_specs import ProxyMode
 from ...common.jsonio import as_dict, peek
 from ...leaks import markers
 from ...proxy.addon import ToolRepair
-from ...proxy.hosts import is_loopback, port_of
+from ...proxy.hosts import hides, is_loopback, port_of
 from ...proxy.live import unusual_port
 from ...report.text import server_name
 from ...system import is_held
@@ -29,11 +29,11 @@ from ...wire.formats import api_for, api_of_body, plain_path
 from ..common import Given
 from ..master import run_master
 from ..running import Answer, Control, Running
-from .environment import hides
 from .sidecar import LAUNCHER, PROXY, Order, holding
 from .tally import Tally
 
 _TARGET = re.compile(rb"(?:CONNECT |[A-Z]+ (?P<plain>http)://)(?P<authority>[^ /]+)")
+_POLL_SECONDS = 1
 
 
 class Chain:
@@ -84,9 +84,6 @@ class Chain:
             self._authorise(flow.request, "http")
         else:
             flow.request.authority = ""
-
-
-_POLL_SECONDS = 1
 
 
 class Watch:

@@ -1,6 +1,5 @@
 """What a fix is, and how one is declared."""
 
-import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
@@ -54,6 +53,7 @@ class Guess(Flag):
 
 
 Apply = Callable[[Case], None]
+NO_ROUND = Guess(0)
 LOSSY_ROUNDS = Guess.STRICT | Guess.LAX
 EVERY_ROUND = Guess.HARMLESS | LOSSY_ROUNDS
 
@@ -68,7 +68,7 @@ class Fix:
     widest_scope: Scope = Scope.MODEL
     aim: Callable[[Diagnosis, Case], Iterable[Hashable]] | None = None  # It finds the targets.
     rivals: tuple[str, ...] = ()  # It takes their place.
-    guessed_in: Guess | None = None
+    guessed_in: Guess = NO_ROUND
     guessed_for: str = ""  # A pattern for the models; empty for all.
     guessed_at: Callable[[Case], Iterable[Hashable]] = lambda _: [None]
     ahead_for: Callable[[Settings], Patterns] = lambda _: ()  # These models get it unasked.
@@ -87,9 +87,6 @@ class Fix:
         if self.widest_scope is Scope.MODEL and self.cost is not Cost.HARMLESS:
             return Scope.CONVERSATION
         return self.widest_scope
-
-    def is_guessed(self, guess: Guess, model: str) -> bool:
-        return bool(self.guessed_in and guess in self.guessed_in and re.search(self.guessed_for, model, re.I))
 
 
 class Fixes(list[Fix]):

@@ -21,8 +21,7 @@ _OF_CONTENT = (Cause.FIELD, Cause.PLACE, Cause.IMAGES, Cause.ONE_IMAGE)  # An er
 _LISTS = ("content", "output", "parts", "images")
 _PATH = re.compile(r"(?:messages|input|contents)[.\[]\d[\w.\[\]]*")
 _MOST = re.compile(
-    r"(?:at most|maximum of|up to|more than|limit(?: is| of|:)) (\d{1,4}) image|\b(?:one|single|multiple) image",
-    re.IGNORECASE,
+    r"(?i)(?:at most|maximum of|up to|more than|limit(?: is| of|:)) (\d{1,4}) image|\b(?:one|single|multiple) image"
 )
 _URL = re.compile(r"\burls?\b", re.IGNORECASE)
 _IN_A_RESULT = re.compile(r"(?<!\.)\btool.(?:result|message|output)|\brole\W+tool", re.IGNORECASE)
@@ -46,6 +45,10 @@ class _Part:
     @property
     def kind(self) -> str:
         return as_text(dig(self.item, "type"))
+
+    @property
+    def is_in_a_result(self) -> bool:
+        return len(self.indexes) > 2 or self.holder.get("role") == "tool" or "call_id" in self.holder
 
     @property
     def is_image(self) -> bool:
@@ -91,18 +94,14 @@ def _pointed_at(diagnosis: Diagnosis, parts: list[_Part]) -> list[_Part]:
     return [part for part in parts if any(path and part.indexes[: len(path)] == path for path in paths)]
 
 
-def _of_the_named_kind(message: str, images: list[_Part], history: list[Json]) -> list[_Part]:
+def _of_the_named_kind(message: str, images: list[_Part]) -> list[_Part]:
     """Gives the images that come by URL, have a type or stand in a result, as the error says."""
     if _URL.search(message):
         return [image for image in images if '"http' in image.written]
     if _IN_A_RESULT.search(message):
-        return [image for image in images if image.holder is not history[image.indexes[0]] or _is_result(image.holder)]
+        return [image for image in images if image.is_in_a_result]
     refused_type = _TYPE.findall(message)
     return [image for image in images if len(refused_type) == 1 and refused_type[0] in image.written[:200]]
-
-
-def _is_result(item: Object) -> bool:
-    return item.get("role") == "tool" or "call_id" in item
 
 
 def refused(diagnosis: Diagnosis, case: Case) -> list[int]:
@@ -110,7 +109,7 @@ def refused(diagnosis: Diagnosis, case: Case) -> list[int]:
     images, message = _images(case), diagnosis.message
     if most := _MOST.search(message):
         return [hash(image.written) for image in images[: len(images) - int(most[1] or 1)]]
-    if of_a_kind := _of_the_named_kind(message, images, case.conversation.history):
+    if of_a_kind := _of_the_named_kind(message, images):
         return [hash(image.written) for image in of_a_kind]
     named = _pointed_at(diagnosis, images) or images
     if _SIZE.search(message):

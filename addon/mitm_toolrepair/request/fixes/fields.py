@@ -25,9 +25,8 @@ _ADVICE = re.compile(
     re.IGNORECASE,
 )
 _NAMED = re.compile(
-    r""" ?([\w$]+(?:(?:\.|\[)[\w$]+\]?)+)|(?<=['"`:=(,]) ?(\w+)(?![ \w-]{3})|(\w+_\w+)"""
-    r"""|(?:parameter|field|argument|property|key)s?:?(?= (\w+))|(\w+)(?= parameter)|^(\w+)(?::| is)""",
-    re.MULTILINE,
+    r"""(?m) ?([\w$]+(?:(?:\.|\[)[\w$]+\]?)+)|(?<=['"`:=(,]) ?(\w+)(?![ \w-]{3})|(\w+_\w+)"""
+    r"""|(?:parameter|field|argument|property|key)s?:?(?= (\w+))|(\w+)(?= parameter)|^(\w+)(?::| is)"""
 )
 fixes = Fixes(Reach.JSON)
 

@@ -11,6 +11,10 @@ from ..api import Reader
 from ..events import CallPiece, Event, Path, Text, as_json_text, text_at
 
 SCRAMBLED = wire.Irregular("call-deltas", "put malformed tool-call deltas back together")
+_REASONING = ("reasoning_content", "reasoning", "reasoning_details")
+_CHANNELS = {"content": TEXT, "reasoning_content": "reasoning_content", "reasoning": "reasoning"}
+SIGNATURES = ("reasoning_details", "thinking_blocks", "reasoning_opaque")
+_OTHER_OUTPUT = ("refusal", "audio", "images", "executed_tools")
 
 
 @dataclass(eq=False)
@@ -99,12 +103,6 @@ class Assembler:
             return call
         is_repeat = not fragment or loads_or(fragment) == loads_or(call.arguments)
         return call if is_repeat and not has_new_id else None
-
-
-_REASONING = ("reasoning_content", "reasoning", "reasoning_details")
-_CHANNELS = {"content": TEXT, "reasoning_content": "reasoning_content", "reasoning": "reasoning"}
-SIGNATURES = ("reasoning_details", "thinking_blocks", "reasoning_opaque")
-_OTHER_OUTPUT = ("refusal", "audio", "images", "executed_tools")
 
 
 def finish_reason_of(reason: Json) -> FinishReason:

@@ -1,6 +1,6 @@
 """Writes a Chat Completions reply."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from ...common.jsonio import Json, Object, as_dict, as_text, dicts, only, without
 from ...turn.model import Call, FinishReason, Request
@@ -120,7 +120,10 @@ class StreamWriter(Writer):
         end = len(frames) - has_content[::-1].index(True) if any(has_content) else 0
         finishes: list[Object] = []
         written = [each for frame in frames[:end] for each in self._without_finish(frame, ending, finishes)]
-        written += map(self._chunk, self._deltas(ending))
+        if ending.notice:
+            written.append(self._chunk({"content": ending.notice}))
+        for index, call in enumerate(ending.calls or [], self._calls_ahead):
+            written.append(self._chunk({"tool_calls": [_entry(call) | {"index": index}]}))
         if finishes or ending.finish_reason:
             written.append(sse(self._one_finish(finishes, ending.finish_reason)))
         written += (self._in_place(frame, ending) for frame in frames[end:])
@@ -158,12 +161,6 @@ class StreamWriter(Writer):
         finish["choices"][0]["finish_reason"] = reason
         usages = [each["usage"] for each in finishes if each.get("usage")]
         return finish | {"usage": usages[-1]} if usages else finish
-
-    def _deltas(self, ending: Ending) -> Iterator[Object]:
-        if ending.notice:
-            yield {"content": ending.notice}
-        for index, call in enumerate(ending.calls or [], self._calls_ahead):
-            yield {"tool_calls": [_entry(call) | {"index": index}]}
 
     def _chunk(self, delta: Object) -> Frame:
         return sse(self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]})

@@ -13,6 +13,7 @@ from ..framing import Frame, sse
 _THOUGHT = "thought"
 _OUTPUT_KEYS = ("candidatesTokenCount", "thoughtsTokenCount")
 _UNPARSED = re.compile(r"(?is)(?:malformed function call|unexpected tool call):\s*(.+)")
+_NOTHING = [{"text": ""}]
 
 
 def unwrapped(event: Object) -> tuple[Object, Path]:
@@ -67,9 +68,6 @@ class GeminiReader(Reader):
             yield wire.Called(self._calls, Call(name, arguments, original=part))
         elif part.keys() - {"thought", "thoughtSignature"}:
             yield wire.OtherOutput()
-
-
-_NOTHING = [{"text": ""}]
 
 
 def _part(call: Call) -> Object:

@@ -14,6 +14,9 @@ from ..conversation import ASSISTANT, SYSTEM, TOOL, USER, Conversation, Declarat
 from .items import CALLS, SEARCH_NAMESPACE, SEARCH_TOOL, TOOL_LISTS, is_run_by_agent, text_part
 
 _UNSPOKEN = ("", "functions", SEARCH_NAMESPACE)  # Namespaces that a tool's name need not show.
+_RESULTS = ("function_call_output", "custom_tool_call_output")
+_CLIENT_TOOLS = ("shell", "local_shell", "apply_patch")  # The agent runs these, though their schemas are OpenAI's.
+_OTHER = "other"  # The role of an item that is neither said nor called.
 
 
 def _flat_name(namespace: Json, name: Json) -> str:
@@ -85,11 +88,6 @@ def flatten(body: Object) -> dict[str, tuple[str, str]]:
     return renamed
 
 
-_RESULTS = ("function_call_output", "custom_tool_call_output")
-_CLIENT_TOOLS = ("shell", "local_shell", "apply_patch")  # The agent runs these, though their schemas are OpenAI's.
-_OTHER = "other"  # The role of an item that is neither said nor called.
-
-
 def _declared_in(tools: Json, namespace: str = "", *, is_late: bool = False) -> Iterator[Declaration]:
     for tool in dicts(tools):
         kind = tool.get("type")
@@ -143,11 +141,6 @@ def _model_part(item: Object) -> Part:
     return Part(PartKind.TEXT if is_text else PartKind.OTHER, "".join(part.text for part in parts), raw=item)
 
 
-def _other_part(item: Object) -> Part:
-    """A compaction item is encrypted as reasoning is."""
-    return Part(PartKind.OTHER, signature=as_text(item.get("encrypted_content")), raw=item)
-
-
 def _model_item(part: Part) -> Object:
     if part.raw and part == _model_part(part.raw):
         return part.raw
@@ -190,7 +183,9 @@ class ResponsesConversation(Conversation):
                 for item in items:
                     yield Message(role, [result_part(item, item.get("call_id"), item.get("output"))])
             elif role == _OTHER:
-                yield from (Message(role, [_other_part(item)], item) for item in items)
+                for item in items:  # A compaction item is encrypted as reasoning is.
+                    part = Part(PartKind.OTHER, signature=as_text(item.get("encrypted_content")), raw=item)
+                    yield Message(role, [part], item)
             else:
                 yield from (Message(role, content_parts(item.get("content")), item) for item in items)
 

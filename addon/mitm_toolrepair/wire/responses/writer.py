@@ -246,10 +246,6 @@ class StreamWriter(Writer):
         self._is_changed = True
         return sse({"type": f"response.{kind}", "sequence_number": self._number, **fields}, is_named=True)
 
-    def _write_whole(self, body: Object) -> Iterator[Frame]:
-        self._output.append(item := _Sent(len(self._output), body, is_done=True))
-        return (self._new(kind, fields) for kind, fields in events_of(body, item.index))
-
     def _finish_items(self, frame: Frame, dropped: frozenset[int], *, is_left_open: bool) -> Iterator[Frame]:
         """Finishes the items with what only the closing event has brought."""
         last_forms = {each.part: dict(each.body) for each in frame.events if isinstance(each, Closed)}
@@ -278,7 +274,8 @@ class StreamWriter(Writer):
         added = _with_free_ids(_new_items(ending), self._bodies)
         self.loose_ids += _loose_ids(self._bodies, added, ending)
         for body in added:
-            yield from self._write_whole(body)
+            self._output.append(item := _Sent(len(self._output), body, is_done=True))
+            yield from (self._new(kind, fields) for kind, fields in events_of(body, item.index))
         is_edited = self._is_changed or not ending.is_empty or bool(self._output and not dicts(response.get("output")))
         if is_edited:
             servers_id = response.get("id")
