@@ -55,15 +55,11 @@ class Agent:
         return list(given)
 
 
+_OF_CODEX = ("~/.codex/config.toml", "$CODEX_HOME/config.toml")
+_OF_CRUSH = ("~/.config/crush/crush.json", "$LOCALAPPDATA/crush/crush.json", "crush.json", ".crush.json")
 AGENTS = {
     "claude": Agent("Claude Code", "anthropic", "`ANTHROPIC_BASE_URL`", ("~/.claude/settings.json",)),
-    "codex": Agent(
-        "Codex",
-        "responses",
-        "`base_url` in config.toml",
-        ("~/.codex/config.toml", "$CODEX_HOME/config.toml"),
-        flag="--no-daemon",
-    ),
+    "codex": Agent("Codex", "responses", "`base_url` in config.toml", _OF_CODEX, flag="--no-daemon"),
     "opencode": Agent("opencode", "chat", "`baseURL` in opencode.json", ("~/.config/opencode/opencode.json",)),
     "pi": Agent("pi", "chat", "`baseUrl` in models.json", ("~/.pi/agent/models.json",)),
     "qwen": Agent("Qwen Code", "chat", "`OPENAI_BASE_URL`", ("~/.qwen/settings.json",)),
@@ -80,13 +76,7 @@ AGENTS = {
         # Its interactive screen ignores the first. With the second it finds no daemon, and can start none.
         variables={"CLINE_SESSION_BACKEND_MODE": "local", "CLINE_HUB_DISCOVERY_PATH": f"{__file__}/no-hub.json"},
     ),
-    "crush": Agent(
-        "Crush",
-        "chat",
-        "`base_url` in crush.json",
-        ("~/.config/crush/crush.json", "$LOCALAPPDATA/crush/crush.json", "crush.json", ".crush.json"),
-        Loopback.BY_VARIABLE,
-    ),
+    "crush": Agent("Crush", "chat", "`base_url` in crush.json", _OF_CRUSH, Loopback.BY_VARIABLE),
 }
 UNKNOWN = Agent("the agent", "chat", "in its settings")
 

@@ -20,14 +20,8 @@ ROOTS_FILE = "roots.pem"
 _BUNDLE_FILE = "bundle.pem"
 
 # Each of these replaces a client's roots, apart from Node's, which adds to them.
-_VARIABLES = (
-    "NODE_EXTRA_CA_CERTS",
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "CODEX_CA_CERTIFICATE",
-)
+_OF_LIBRARIES = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
+_VARIABLES = (*_OF_LIBRARIES, "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "CODEX_CA_CERTIFICATE")
 _ONLY_IF_SET = ("PIP_CERT", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT", "npm_config_cafile")
 _DAYS = 825
 

@@ -135,12 +135,10 @@ def main(arguments: Namespace) -> int:
         raise Problem(f"there is no log at {default_log()}; `toolrepair run` and `serve` write one, or name a file")
     rows, skipped = _read(paths, arguments)
     if arguments.json:
-        models = [
-            {"host": host, "port": port, "model": model}
-            | vars(row)
-            | {"rules": dict(row.rules.most_common()), "asked": vars(row.asked)}
-            for (host, port, model), row in rows.items()
-        ]
+        models = []
+        for (host, port, model), row in rows.items():
+            counts = vars(row) | {"rules": dict(row.rules.most_common()), "asked": vars(row.asked)}
+            models.append({"host": host, "port": port, "model": model} | counts)
         print(json.dumps({"version": _JSON_VERSION, "models": models, "skipped_lines": skipped}, indent=2))
         return 0
     named = [(server_name(host, port), model, row) for (host, port, model), row in rows.items()]

@@ -118,12 +118,10 @@ def mends(job: Job, known: Known, attempts: Sequence[Attempt]) -> Iterator[Ask]:
     if not any(each.ask.purpose is Purpose.UNCHANGED for each in attempts):
         yield replace(last.ask, built=builder.build(sent.recipe), purpose=Purpose.UNCHANGED, delay=0)
     first = attempts[0].ask.built.recipe
-    sure = [
-        edit
-        for before, each in pairwise(attempts)
-        for edit in each.ask.built.applied
-        if each.ask.purpose is Purpose.FIX and edit not in before.ask.built.recipe.edits
-    ]
+    sure = []
+    for earlier, ask in pairwise(each.ask for each in attempts):
+        if ask.purpose is Purpose.FIX:
+            sure += [edit for edit in ask.built.applied if edit not in earlier.built.recipe.edits]
     ladder = list(mending.guesses(builder, job.settings, first, sure))
     climbed = ladder.index(sent.recipe) + 1 if sent.recipe in ladder else 0
     yield from _new(builder, attempts, ladder[climbed:], Purpose.GUESS)

@@ -7,8 +7,9 @@ from ipaddress import ip_network
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from ..common.settings import BadOption
@@ -56,11 +57,9 @@ def create(folder: Path, own_hosts: Iterable[str], days: int) -> None:
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .add_extension(x509.NameConstraints(permitted, None if has_addresses else _EVERY_ADDRESS), critical=True)
         .sign(key, hashes.SHA256())
-        .public_bytes(serialization.Encoding.PEM)
+        .public_bytes(Encoding.PEM)
     )
-    secret = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
-    )
+    secret = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
     write_private(folder / KEY_FILE, secret + certificate)
     write_private(folder / CERTIFICATE_FILE, certificate)
 
@@ -76,7 +75,7 @@ def _read(path: Path) -> x509.Certificate:
     except ValueError:
         raise Unusable(f"{path} holds no certificate") from None
     try:
-        key = serialization.load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
+        key = load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
     except (ValueError, TypeError):
         raise Unusable(f"{path} holds no private key that can be read") from None
     if key.public_key() != certificate.public_key():

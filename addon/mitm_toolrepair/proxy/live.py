@@ -160,15 +160,10 @@ class Live:
             flow.metadata[ORIGINAL_KEY] = replies[0]
             flow.response.headers[CHANGED_HEADER] = "true"
         if len(attempts) > 1 or (attempts[0].ask.built.digest and not self.exchange.job.settings.observe):
-            flow.metadata[ATTEMPTS_KEY] = [
-                {
-                    "request": attempt.ask.built.body,
-                    "status": attempt.head.status,
-                    "request_id": attempt.head.request_id,
-                    "body": bytes(attempt.body),
-                }
-                for attempt in attempts
-            ]
+            flow.metadata[ATTEMPTS_KEY] = stored = []
+            for each in attempts:
+                head = {"status": each.head.status, "request_id": each.head.request_id}
+                stored.append({"request": each.ask.built.body, **head, "body": bytes(each.body)})
 
 
 class Streamed:

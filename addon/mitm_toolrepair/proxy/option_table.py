@@ -146,9 +146,7 @@ OPTIONS = {PREFIX + name: option for name, option in _TABLE.items()}
 
 
 # Settings files may still have these. Each loads with its warning, and does nothing.
-RETIRED = {
-    f"{PREFIX}cut_calls": f"{PREFIX}cut_calls is gone, since a call that is cut off is always withheld; remove it"
-}
+RETIRED = {f"{PREFIX}cut_calls": f"{PREFIX}cut_calls is gone, since a cut-off call is always withheld; remove it"}
 
 
 def option_named(name: str) -> Option:

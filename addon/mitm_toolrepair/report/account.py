@@ -20,9 +20,7 @@ from ..request.recipe import Edit
 from ..turn.model import FinishReason, Stall, Stalled, StallKind
 from .report import Report
 
-_PAUSED = (
-    f"{MOST_USELESS_QUESTIONS} questions in a row did not help, so `{{}}` is paused for {PAUSE_SECONDS // 60} minutes"
-)
+_PAUSED = "{} questions in a row did not help, so `{}` is paused for {} minutes"
 _OVERFLOW = "the conversation is too long, and the agent was told so in the words that it compacts on"
 _STATELESS = (
     "has no stored response for previous_response_id. Have the agent send its whole history; in VS Code, set "
@@ -60,7 +58,8 @@ def report_on(exchange: Exchange, host: str = "", port: int = 0) -> Report:
     if exchange.reply.transcript:
         findings += _about_changed_bytes(exchange.reply, findings)
     if exchange.paused:
-        findings.append(Finding.of(Outcome.STALLED, "paused", _PAUSED.format(exchange.paused)))
+        hint = _PAUSED.format(MOST_USELESS_QUESTIONS, exchange.paused, PAUSE_SECONDS // 60)
+        findings.append(Finding.of(Outcome.STALLED, "paused", hint))
     request_repairs = [edit.repair for edit in (taken or attempts[0]).ask.built.applied if _is_for_the_model(edit)]
     if attempts[0].ask.built.recipe.notes:
         request_repairs.append(Repair("note", "kept toolrepair's note to the model in its place"))

@@ -12,10 +12,8 @@ def _name(report: Report) -> str:
 
 
 def comment(report: Report) -> str:
-    parts = dict.fromkeys(
-        " ".join(filter(None, (each.outcome, printable(each.tool, 60), f"({', '.join(each.rules)})")))
-        for each in report.findings
-    )
+    rows = [(each.outcome, printable(each.tool, 60), f"({', '.join(each.rules)})") for each in report.findings]
+    parts = dict.fromkeys(" ".join(filter(None, row)) for row in rows)
     return f"{_name(report)}: {'; '.join(parts)}"[:500]
 
 

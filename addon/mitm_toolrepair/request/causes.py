@@ -193,8 +193,8 @@ FAULTS_OF_FORM = {
         r"\btools\b", r"empty|too short|at least (?:one|1)|only allowed when|must be set|are specified", 60
     ),
     Cause.TOOL_NAME: near(
-        r"(?:tool|function)\S{0,30}[ ._]name\b|name of the (?:tool|function)",
-        r"pattern|length|long|exceed|invalid|must|character|at most",
+        r"(?:tool|function)\S{0,30}[ ._]names?\b|name of the (?:tool|function)",
+        r"pattern|length|long|exceed|invalid|must|character|at most|duplicate",
     ),
     Cause.SCHEMA_DIALECT: r"function.?declarations|unknown name|proto field",
     Cause.SCHEMA_ROOT: near(
@@ -269,7 +269,7 @@ FAULTS_OF_FORM = {
     Cause.CHOICE_FORM: rf"\A(?!.*(?:{_THINKING})).*(?:{_CHOICE})",
     Cause.CHOICE: _CHOICE,
     Cause.FIELD: rf"{UNSUPPORTED}|invalid.value|input should be ['\"]|must be one of|(?:string|array) too long"
-    r"|deprecated|only allowed when",
+    r"|deprecated|only allowed when|type (?:should|must) be \w+ or ",
     Cause.PLACE: near(r"""\w[.\[_]\w|['"`]\w+['"`]""", f"{_BLANK}|{TOO_MANY}|{ONLY_ONE_OF}") + f"|{ONLY_TEXT}",
 }
 

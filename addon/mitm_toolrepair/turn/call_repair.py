@@ -209,18 +209,16 @@ def fill_from_copy(native: Checked, leaked: list[Candidate]) -> None:
         native.repairs = [Repair("leaked-copy", "took the arguments from its leaked copy"), *copy.repairs]
 
 
-def _loosely(value: Json) -> str:
-    """Writes a value without what a server's parser trims or retypes."""
-    return (value if isinstance(value, str) else dumps(value)).strip()
+def _loosely(arguments: dict[str, Json]) -> dict[str, str]:
+    """Writes each value without what a server's parser trims or retypes."""
+    return {key: (value if isinstance(value, str) else dumps(value)).strip() for key, value in arguments.items()}
 
 
 def _is_copy(leaked: Candidate, native: dict[str, Json]) -> bool:
     if leaked.is_valid:
-        return leaked.arguments.keys() == native.keys() and all(
-            _loosely(value) == _loosely(native[key]) for key, value in leaked.arguments.items()
-        )
+        return _loosely(leaked.arguments) == _loosely(native)
     # One that misses the schema has lost or garbled keys, so its values must tell.
-    return set(map(_loosely, leaked.arguments.values())) <= set(map(_loosely, native.values()))
+    return set(_loosely(leaked.arguments).values()) <= set(_loosely(native).values())
 
 
 def copies_of(native: Checked, leaked: list[Candidate]) -> list[Candidate]:

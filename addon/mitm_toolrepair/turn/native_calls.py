@@ -148,12 +148,9 @@ class NativeCalls:
 
     def unfinished(self) -> set[int]:
         """Gives the calls of a reply that broke off: those that the agent must not get."""
-        held = {key: native for key, native in self.by_key.items() if native.release is not Release.SENT}
-        return {
-            key
-            for key, native in held.items()
-            if not native.call or self.repair(native, native.call, FinishReason.LENGTH).condition is Condition.CUT_OFF
-        }
+        checked = self.repair_all(FinishReason.LENGTH)
+        whole = {native for native, result in checked.items() if result.condition is not Condition.CUT_OFF}
+        return {key for key, each in self.by_key.items() if each not in whole and each.release is not Release.SENT}
 
     # Before the end of the reply.
 

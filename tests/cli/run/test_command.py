@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from rig.agents import agent_command, run_agent
+from rig.agents import AGENT, agent_command, run_agent
 from rig.core import hear
 from rig.proxy import BIN, NOTHING, ROOT, clean_environment, is_private, mitmdump, needs_posix, toolrepair, until
 from rig.replies import LEAK, LEAKED_CALL, Answer
@@ -53,6 +53,29 @@ def test_run_tunnels_other_hosts_with_their_ca_and_says_what_to_add(tmp_path, se
     calls, said = run_agent(tmp_path, [secure_url], SSL_CERT_FILE=str(certificate.with_suffix(".crt")))
     assert calls == [[]]
     assert "tunnelled localhost, unread" in said and "--host localhost;" not in said
+
+
+ONCE_WITH_ONLY_THE_PROVIDERS_CA = """
+import contextlib, ssl, sys, urllib.request
+context = ssl.create_default_context(cafile={!r})
+with contextlib.suppress(OSError):
+    urllib.request.urlopen(sys.argv[2], context=context)
+"""
+
+
+def test_an_agent_that_refuses_the_ca_goes_on_unrepaired(tmp_path, secure_url, certificate):
+    own = str(certificate.with_suffix(".crt"))
+    before = ONCE_WITH_ONLY_THE_PROVIDERS_CA.format(own) + "ssl._create_default_https_context = lambda: context"
+    calls, said = run_agent(tmp_path, [secure_url], before=before, OPENAI_BASE_URL=secure_url, SSL_CERT_FILE=own)
+    assert calls == [[]]
+    assert "refused the CA, so localhost was passed on unrepaired" in said and "--host" not in said
+
+
+def test_a_later_client_that_refuses_the_ca_does_not_end_the_repairs(tmp_path, secure_url, certificate):
+    own = str(certificate.with_suffix(".crt"))
+    before = AGENT + ONCE_WITH_ONLY_THE_PROVIDERS_CA.format(own)
+    calls, said = run_agent(tmp_path, [secure_url], before=before, OPENAI_BASE_URL=secure_url, SSL_CERT_FILE=own)
+    assert calls == [[LEAKED_CALL]] * 2 and "refused the CA" not in said
 
 
 def test_run_verifies_the_providers_certificate(tmp_path, secure_url):

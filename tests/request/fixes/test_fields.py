@@ -136,3 +136,8 @@ def test_a_message_keeps_its_content_even_if_that_is_null():
     body = request_with("chat", HISTORY)
     body["messages"][1]["content"] = None
     assert mended("Unsupported value for 'messages[1].content'", body) is None
+
+
+def test_a_place_may_be_spelt_out_in_words():
+    body = request("anthropic", thinking={"type": "adaptive"}, top_k=1)
+    assert mended("thinking type should be enabled or disabled", body, "anthropic") == request("anthropic", top_k=1)

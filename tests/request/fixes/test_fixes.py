@@ -54,6 +54,7 @@ STRICT = request("chat") | {"tools": [{"type": "function", "function": {"name": 
 FAULTS = {
     "empty-tools": (chat(tools={}, tool_choice="auto"), '"tool', None),
     "function-tools": (with_tool({"type": "custom", "name": "patch"}), "custom", '"patch"'),
+    "tool-repeated": (with_tool(request("responses")["tools"][0]), None, None),
     "server-tools": (with_tool({"type": "web_search"}), "web_search", None),
     "too-many-tools": (chat(), '"now"', '"grep"'),
     "tool-reference": (("anthropic", SEARCHED), "defer_loading", "The tool now is available."),

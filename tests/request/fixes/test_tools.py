@@ -63,3 +63,13 @@ def test_a_tool_that_the_agent_runs_is_not_dropped_as_the_servers(kind):
     assert all(
         sent == body for sent in play(Refused(f"Unsupported tool type: {kind}"), "responses", body=body).requests
     )
+
+
+def test_of_two_tools_with_one_name_only_an_exact_repeat_goes():
+    clean = request_with("anthropic", [Said("user", "Hi.")])
+    first, refusal = clean["tools"][0], Refused("tools: Tool names must be unique.")
+    heard = converse([refusal, Answer("Fine.")], "anthropic", body=clean | {"tools": [*clean["tools"], first]})
+    assert heard.requests[1] == clean
+    rivals = [*clean["tools"], first | {"description": "Another."}]
+    heard = converse([refusal] * 5, "anthropic", body=clean | {"tools": rivals})
+    assert heard.status == 400 and all(len(each["tools"]) == len(rivals) for each in heard.requests)

@@ -189,14 +189,10 @@ _WRITE = Function(
     "out. Use it whenever the user asks you to create or to save a file, and do not show the text in your answer.",
     _READ.parameters | {"properties": {"path": _PATH, "content": _CONTENT}, "required": ["path", "content"]},
 )
+_NOW = {"type": "function", "name": "now", "parameters": {"type": "object", "properties": {}}}
 _OF_CODEX = (
     {"type": "custom", "name": "apply_patch", "description": "Edits files by a patch.", "format": {"type": "text"}},
-    {
-        "type": "namespace",
-        "name": "mcp__clock",
-        "description": "The tools of an MCP server.",
-        "tools": [{"type": "function", "name": "now", "parameters": {"type": "object", "properties": {}}}],
-    },
+    {"type": "namespace", "name": "mcp__clock", "description": "The tools of an MCP server.", "tools": [_NOW]},
 )
 PORT = "7319"
 LONG_PROMPT_TOKENS = 13_000  # Claude Code's first.

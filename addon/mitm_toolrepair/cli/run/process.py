@@ -93,9 +93,21 @@ class Watch:
         self._addon = addon
         self._tally = tally
         self._local_servers = local_servers
+        self._trusts: dict[str | None, bool] = {}  # For each host, the first client decides.
+
+    def tls_established_client(self, data: tls.TlsData) -> None:
+        self._trusts.setdefault(data.conn.sni, True)
+
+    def tls_failed_client(self, data: tls.TlsData) -> None:
+        """Go ignores the CA's variables on macOS and Windows. Such an agent should at least work."""
+        if data.conn.sni not in self._trusts and "does not trust" in (data.conn.error or ""):
+            self._trusts[data.conn.sni] = False
+            Tally.note(self._tally.untrusted, str(data.conn.sni))
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
-        if data.ignore_connection and data.context.server.address:
+        if self._trusts.get(data.client_hello.sni) is False:
+            data.ignore_connection = True
+        elif data.ignore_connection and data.context.server.address:
             Tally.note(self._tally.tunnelled, data.context.server.address[0])
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:

@@ -25,6 +25,7 @@ class Tally:
     tunnelled: list[str] = field(default_factory=list)
     unnamed_providers: list[str] = field(default_factory=list)  # These got a model's requests.
     unreachable: list[str] = field(default_factory=list)  # Providers.
+    untrusted: list[str] = field(default_factory=list)  # The agent refused the CA for these.
     filtered: list[str] = field(default_factory=list)  # Models that `toolrepair_models` left out.
     provider_requests: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -70,12 +71,15 @@ class Tally:
             yield f"toolrepair_models left out {', '.join(self.filtered)}"
         if self.unreachable:
             yield f"could not reach {', '.join(self.unreachable)}"
+        for host in self.untrusted:
+            yield f"the agent refused the CA, so {host} was passed on unrepaired; use `toolrepair start`"
         yield from self.warnings
         for host in self.unnamed_providers:
             yield f"a model's requests went to {host} unrepaired; add --host {host}"
+        causes = self.filtered + self.unreachable + self.untrusted + self.unnamed_providers
         if self.users:
             yield f"a child of the agent (process {self.users[0]}) is still running, and keeps the proxy until it ends"
-        elif not (self.replies or self.errors or self.filtered or self.unreachable or self.unnamed_providers):
+        elif not (self.replies or self.errors or causes):
             yield from advice or self._why_nothing()
 
     def _why_nothing(self) -> Iterator[str]:

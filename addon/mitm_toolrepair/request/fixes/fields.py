@@ -94,8 +94,8 @@ def _pointed_at(diagnosis: Diagnosis, present: dict[Keys, list[Object]]) -> Iter
     may_lose_any = Cause.FIELD in diagnosis.causes and not re.search(ONLY_ONE_OF, diagnosis.message, re.IGNORECASE)
     text = complaint_of(diagnosis) if may_lose_any else diagnosis.message
     in_words = [place_in("".join(found)) for found in _NAMED.findall(text)]
-    compounds = [keys for keys in present if len(keys) == 1 and "_" in keys[0]]
-    spelt_out = [keys for keys in compounds if keys[0].replace("_", " ") in text.lower()]
+    phrases = {keys: " ".join(keys).replace("_", " ") for keys in present}
+    spelt_out = [keys for keys, phrase in phrases.items() if " " in phrase and phrase in text.lower()]
     for places in (diagnosis.places, in_words + spelt_out):
         named = [tuple(step for step in place if isinstance(step, str)) for place in places]
         located = (keys for each in named for keys in _located(each, present))
@@ -147,16 +147,13 @@ def refused_fields(diagnosis: Diagnosis, case: Case) -> list[Field]:
     return []
 
 
-def optional_fields(case: Case) -> list[Field]:
+def optional_fields(case: Case) -> Iterator[Field]:
     """Gives the fields that a guess may drop, since they change nothing that matters."""
     conversation = case.conversation
     history = conversation.history_key
-    return [
-        Field((*keys, key))
-        for keys in ((), (history,), (history, "tool_calls"))
-        for key in sorted({key for holder in _at(conversation.body, keys) for key in holder})
-        if key in conversation.optional_fields
-    ]
+    for keys in ((), (history,), (history, "tool_calls")):
+        present = {key for holder in _at(conversation.body, keys) for key in holder}
+        yield from (Field((*keys, key)) for key in sorted(present) if key in conversation.optional_fields)
 
 
 def _at(value: Json, keys: Keys) -> Iterator[Object]:

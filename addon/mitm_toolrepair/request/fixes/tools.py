@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import replace
 
-from ...common.jsonio import as_text, dicts, encode
+from ...common.jsonio import as_list, as_text, dicts, dumps, encode
 from ...wire.conversation import PartKind
 from ..causes import Cause
 from ..diagnosis import Diagnosis
@@ -31,6 +31,13 @@ def drop_empty_tools(case: Case) -> None:
     conversation = case.conversation
     if not conversation.body.get("tools") and not conversation.declarations():
         conversation.remove_tools()
+
+
+@fixes.harmless("tool-repeated", Cause.TOOL_NAME, guessed_in=EVERY_ROUND)
+def drop_repeated_tools(case: Case) -> None:
+    """Leaves out a tool that is declared again in the same words."""
+    tools = as_list(case.conversation.body.get("tools"))
+    tools[:] = {dumps(tool): tool for tool in tools}.values()
 
 
 def server_tools(diagnosis: Diagnosis, case: Case) -> list[Field]:

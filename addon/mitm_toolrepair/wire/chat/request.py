@@ -9,6 +9,7 @@ from ..api import CALL_ID, MOST_TOKENS, Sample, asks_for_json, openai_request
 from ..content import content_of, content_parts, lay_over, result_part, with_result_text
 from ..conversation import TOOL, Conversation, Declaration, Message, Part, PartKind, name_of
 
+_OF_OTHER_APIS = ("call_id", "response_item_id", "extra_content")  # Agents leave these in a history.
 _DETAILS = "reasoning_details"  # OpenRouter's form, which holds the signatures.
 
 
@@ -48,10 +49,7 @@ class ChatConversation(Conversation):
     takes_json_schema = True
     signs_calls = True
     renamed_fields: ClassVar = {"max_completion_tokens": "max_tokens", "max_tokens": "max_completion_tokens"}
-    optional_fields = (
-        *("metadata", "user", "prompt_cache_key", "max_completion_tokens"),
-        *("call_id", "response_item_id", "extra_content"),
-    )
+    optional_fields = ("metadata", "user", "prompt_cache_key", "max_completion_tokens", *_OF_OTHER_APIS)
     essential_fields = Conversation.essential_fields.union(
         ("function", "parameters", "arguments", "tool_calls", "tool_call_id", "url", "images"),
         ("response_format", "format", "options"),

@@ -114,11 +114,8 @@ def _role(item: Object) -> str:
 
 
 def read_request(body: Object, _path: str) -> Request:
-    searches = [
-        Tool(SEARCH_TOOL, tool.get("parameters"), SEARCH_NAMESPACE)
-        for tool in dicts(body.get("tools"))
-        if tool.get("type") == SEARCH_TOOL and is_run_by_agent(tool)
-    ]
+    found = [tool for tool in dicts(body.get("tools")) if tool.get("type") == SEARCH_TOOL]
+    searches = [Tool(SEARCH_TOOL, tool.get("parameters"), SEARCH_NAMESPACE) for tool in found if is_run_by_agent(tool)]
     request = openai_request(ResponsesConversation(body), searches)
     request.allowed = _allowed(body.get("tool_choice"))
     request.wants_json = asks_for_json(dig(body, "text", "format"))
