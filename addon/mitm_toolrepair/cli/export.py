@@ -34,7 +34,7 @@ _OF_ANY_PATH = re.compile(
 class Fault:
     saved: Saved
     cure: list[str]  # The fixes with which the provider then took the request.
-    count: int = 1
+    count: int = 0
 
 
 def _findings(report: Report) -> list[Finding]:
@@ -49,7 +49,8 @@ def _faults(replies: Iterable[Saved]) -> list[Fault]:
         for saved in (attempt for attempt in (first, *first.later) if attempt.status):
             report = replay(saved, _SETTINGS)
             if names := set(map(_kind, _findings(report))):
-                kinds.setdefault((report.host, report.model, *sorted(names)), Fault(saved, cure, 0)).count += 1
+                kind = report.host, report.model, *sorted(names)
+                kinds.setdefault(kind, Fault(saved, cure)).count += 1
     return list(kinds.values())
 
 

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import starmap
 
 from ..common.findings import FIXED, UNFIXED, Asking, Outcome
 from ..common.jsonio import Json, as_dict, as_int, as_list, as_text, dicts, loads_or
@@ -142,7 +143,8 @@ def main(arguments: Namespace) -> int:
         print(json.dumps({"version": _JSON_VERSION, "models": models, "skipped_lines": skipped}, indent=2))
         return 0
     named = [(server_name(host, port), model, row) for (host, port, model), row in rows.items()]
-    show(table([list(_COLUMNS), *(_cells(*each) for each in named)], is_markdown=arguments.markdown, numbers=_NUMBERS))
+    cells = [list(_COLUMNS), *starmap(_cells, named)]
+    show(table(cells, is_markdown=arguments.markdown, numbers=_NUMBERS))
     for host, model, row in named:
         if remarks := "; ".join(row.remarks()):
             line = f"{printable(host, 60)} {printable(model, 60)}: {remarks}"

@@ -131,7 +131,8 @@ def _as_saved(piece: _Piece, request: bytes | None, text: str) -> Saved:
         lines = [f"data: {line}\n" for line in lines + end]
     saved = Saved(encode("".join(lines)), api, request)
     if piece.kind is Shape.ERROR:
-        given = [*map(int, _STATUS.findall(text)), as_int(as_dict(piece.objects[0].get("error")).get("code"))]
+        error = as_dict(piece.objects[0].get("error"))
+        given = [*map(int, _STATUS.findall(text)), as_int(error.get("code"))]
         saved.status = next((status for status in given if 400 <= status < 600), 400)
     return saved
 

@@ -117,8 +117,8 @@ def from_har(log: dict[str, Json], name: str) -> Iterator[Saved]:
     for entry in dicts(log.get("entries")):
         request, response = as_dict(entry.get("request")), as_dict(entry.get("response"))
         url, headers = as_text(request.get("url")), _headers(request)
-        head, text = Head(as_int(response.get("status")), _headers(response)), as_text(dig(response, "content", "text"))
-        sent = encode(as_text(dig(request, "postData", "text")))
+        head = Head(as_int(response.get("status")), _headers(response))
+        text, sent = as_text(dig(response, "content", "text")), encode(as_text(dig(request, "postData", "text")))
         try:
             body = base64.b64decode(text) if dig(response, "content", "encoding") == "base64" else encode(text)
             saved = _saved(url, headers, sent, head, body)

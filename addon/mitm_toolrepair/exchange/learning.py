@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..request.fixes.base import Cost, Scope
+from ..request.loops import one_for_each_place
 from ..request.original import Seen, is_a_window, what_was_seen
 from ..request.recipe import Edit
 from ..turn.model import Deliver, StallKind
@@ -27,8 +28,8 @@ def learn(job: Job, known: Known, attempts: Sequence[Attempt], step: LastStep, n
             known.model.json_schema_failures = 0
     conversation, last = known.conversation, attempts[-1]
     owed = job.original.note(step.owed_note) if isinstance(step, Error) and step.owed_note else ()
-    notes = {note.place: note for note in (*conversation.notes, *owed, *last.ask.built.recipe.notes)}
-    conversation.notes = tuple(notes.values())[-_MOST_NOTES:]
+    notes = one_for_each_place(*conversation.notes, *owed, *last.ask.built.recipe.notes)
+    conversation.notes = notes[-_MOST_NOTES:]
     if isinstance(step, Error):
         conversation.failures += 1
     elif isinstance(step, Deliver) and not step.notice:

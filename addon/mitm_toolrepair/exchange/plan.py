@@ -8,7 +8,7 @@ from ..request import mending
 from ..request.causes import Cause
 from ..request.diagnosis import Diagnosis
 from ..request.fixes.base import Scope
-from ..request.loops import Note, belonging_to, on_loop
+from ..request.loops import Note, belonging_to, on_loop, one_for_each_place
 from ..request.recipe import Builder, Edit, Recipe, build
 from ..turn.model import Abandoned, Deliver, FinishReason, Stalled, StallKind, Verdict
 from ..wire.framing import Content
@@ -85,7 +85,7 @@ def _notes(job: Job, known: Known) -> tuple[Note, ...]:
     earlier = belonging_to(job.original.conversation(), notes) if notes else ()
     if loop is None or loop.is_hopeless:
         return earlier
-    return tuple({note.place: note for note in (*job.original.note(on_loop(loop)), *earlier)}.values())
+    return one_for_each_place(*job.original.note(on_loop(loop)), *earlier)
 
 
 def _further(job: Job, known: Known, attempts: Sequence[Attempt], reply: Reply) -> Iterator[Ask]:

@@ -61,7 +61,8 @@ class Leak:
     is_talked_over: bool = False  # A paragraph follows, so a later call must end the reply.
 
     def reason(self, gate: Gate) -> Repair:
-        return Repair(str(gate), gate.hint.format(evidence=self.evidence, family="".join(self.block.families[:1])))
+        family = "".join(self.block.families[:1])
+        return Repair(str(gate), gate.hint.format(evidence=self.evidence, family=family))
 
     def leave_as_talk(self, evidence: Evidence | None) -> None:
         if evidence:

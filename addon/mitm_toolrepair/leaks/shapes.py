@@ -152,7 +152,8 @@ class CallReader:
     def _fused(self, token: Token) -> list[Written]:
         """`read_filepath</arg_key>`: the tag between the name and the first key was lost."""
         self.cursor.at, self.has_content = token.end, True
-        cuts = [(self.tools.named(token.name[:at]), token.name[at:]) for at in range(1, len(token.name))]
+        name = token.name
+        cuts = [(self.tools.named(name[:at]), name[at:]) for at in range(1, len(name))]
         splits = [(tool, key) for tool, key in cuts if tool and key in tool.fields]
         if len(splits) != 1:
             raise Malformed

@@ -81,7 +81,7 @@ def matching(table: dict[Cause, str], text: str) -> list[Cause]:
     return [cause for cause, words in table.items() if compiled(words).search(text)]
 
 
-BY_STATUS = {401: Cause.ACCOUNT, 402: Cause.ACCOUNT, 403: Cause.ACCOUNT, 407: Cause.ACCOUNT, 429: Cause.RATE}
+BY_STATUS = dict.fromkeys((401, 402, 403, 407), Cause.ACCOUNT) | {429: Cause.RATE}
 
 # For an error's `code`, `type` and `status`.
 BY_CODE = {

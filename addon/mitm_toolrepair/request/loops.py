@@ -110,9 +110,9 @@ class Note(NamedTuple):
     item: int  # It belongs to the item of the history that has this index.
     fingerprint: int  # It covers the items before too, since sub-agents may end alike.
 
-    @property
-    def place(self) -> tuple[int, int]:
-        return self.item, self.fingerprint
+
+def one_for_each_place(*notes: Note) -> tuple[Note, ...]:
+    return tuple({(note.item, note.fingerprint): note for note in notes}.values())
 
 
 def on_loop(loop: Loop) -> str:

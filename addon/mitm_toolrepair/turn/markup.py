@@ -272,7 +272,7 @@ class Markup:
     def _ends_the_message(self, residue: Residue, markers: str) -> bool:
         """Says whether they are the model's own last tokens, and not what its words lead up to."""
         words = residue.lead.text
-        is_apart = words.rstrip().endswith((".", "!", "?", "。", "！", "？")) or words[-1:].isalnum()
+        is_apart = words.rstrip().endswith(tuple(".!?。！？")) or words[-1:].isalnum()
         if residue.roles != {Role.CONTROL} or not is_apart or not markers.rstrip().endswith((">", "[")):
             return False
         return markers.strip() not in self._request.past.quotations

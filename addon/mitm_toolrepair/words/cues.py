@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import pairwise
 
 from . import others
 from .english import ENGLISH
@@ -41,7 +42,7 @@ def _undecorated(found: re.Match[str]) -> str:
 def sentences(text: str) -> list[str]:
     """Splits a text, without markdown's decoration, and with an X for each piece of inline code."""
     ends = [found.end() for found in _SENTENCE_BREAK.finditer(text)]
-    pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
+    pieces = (text[start:end] for start, end in pairwise([0, *ends, len(text)]))
     plain = (_DECORATION.sub(_undecorated, each.strip()).strip() for each in pieces)
     return [sentence for sentence in plain if sentence]
 

@@ -6,7 +6,7 @@ from copy import deepcopy
 
 from ...arguments.judge import TYPE_NAMES
 from ...arguments.schema import resolve
-from ...common.jsonio import Json, Object, as_dict, as_list, as_text, dicts, dig, dumps, without
+from ...common.jsonio import Json, Object, as_dict, as_list, as_text, dicts, dig, dumps, strings_in, without
 from ..causes import Cause
 from ..walk import DEFINITIONS, UNIONS, nodes
 from .base import EVERY_ROUND, LOSSY_ROUNDS, Case, Fixes, Reach
@@ -213,7 +213,7 @@ def usual_forms(case: Case) -> None:
             node["type"] = [_usual_type(each, keeps_case=keeps_case) for each in kind]
         elif kind:
             node["type"] = _usual_type(kind, keeps_case=keeps_case)
-        is_array = any(str(each).lower() == "array" for each in as_list(node.get("type")) or [node.get("type")])
+        is_array = "array" in map(str.lower, strings_in(node.get("type")))
         if isinstance(node.get("items"), bool) or (is_array and node.get("items") is None):
             node["items"] = {}
         for key in ("required", "properties", "enum"):

@@ -157,7 +157,7 @@ class StreamWriter(Writer):
 
     def grow_call(self, call: Call, had: str | None) -> bytes:
         start = self._own_block(_tool_use(call, {})) if had is None else []
-        return join([*start, self._delta("input_json_delta", partial_json=call.arguments[len(had or "") :])])
+        return join([*start, self._delta("input_json_delta", partial_json=call.arguments.removeprefix(had or ""))])
 
     def end_call(self, call: Call) -> bytes:
         return join(self._stop_block())

@@ -14,6 +14,7 @@ SCRAMBLED = wire.Irregular("call-deltas", "put malformed tool-call deltas back t
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 _CHANNELS = {"content": TEXT, "reasoning_content": "reasoning_content", "reasoning": "reasoning"}
 SIGNATURES = ("reasoning_details", "thinking_blocks", "reasoning_opaque")
+_OWN_KEYS = ("index", "id", "function")
 _OTHER_OUTPUT = ("refusal", "audio", "images", "executed_tools")
 
 
@@ -31,7 +32,8 @@ class PartialCall:
 
     @property
     def is_complete(self) -> bool:
-        return bool(self.fragments) and self.fragments[-1].rstrip()[-1:] in "}" and wire.is_object(self.arguments)
+        last = "".join(self.fragments[-1:]).rstrip()  # Parsing at every delta would take too long.
+        return last[-1:] in ("", "}") and wire.is_object(self.arguments)
 
     @property
     def call(self) -> Call:
@@ -79,7 +81,7 @@ class Assembler:
         call.name = name if name.startswith(call.name) else call.name + name
         if fragment:
             call.fragments.append(fragment)
-        call.extras |= {key: value for key, value in entry.items() if value and key not in ("index", "id", "function")}
+        call.extras |= {key: value for key, value in entry.items() if value and key not in _OWN_KEYS}
         self._last = call
         if call_id:
             self._by_id[call_id] = call

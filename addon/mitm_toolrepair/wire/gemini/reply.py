@@ -128,7 +128,8 @@ class StreamWriter(Writer):
 
     def close(self, frames: Sequence[Frame], ending: Ending) -> Iterable[Frame]:
         stops = [frame for frame in frames if frame.has(wire.Finished)]
-        written = [each for frame in frames for each in self._write(frame, ending, is_last=[frame] == stops[-1:])]
+        last = stops[-1] if stops else None
+        written = [each for frame in frames for each in self._write(frame, ending, is_last=frame is last)]
         return written if stops else [*written, *self._own_end(ending)]
 
     def _write(self, frame: Frame, ending: Ending, *, is_last: bool) -> list[Frame]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import starmap, takewhile
 
-from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dig, dumps, numbered, without
+from ...common.jsonio import Json, Object, as_dict, as_text, dicts, dig, dumps, numbered, only, without
 from ...turn.model import Call, Request
 from ..api import BodyWriter, Ending, Stored, Writer
 from ..events import Closed, OfAPart, Opened, Text
@@ -255,11 +255,12 @@ class StreamWriter(Writer):
                 yield self._new("output_item.added", {"output_index": item.index, "item": item.so_far})
             elif isinstance(each, Opened) and each.part not in dropped:
                 self._open(each.part, each.body).is_done = True
-                yield from (self._new(kind, fields) for kind, fields in events_of(each.body, len(self._output) - 1))
+                yield from starmap(self._new, events_of(each.body, len(self._output) - 1))
         for part, item in self._by_part.items():
             yield from self._take_texts(frame, {}, item)
             if not item.is_done and item.kind in PROSE and not is_left_open:
-                item.body, item.is_done = item.so_far | last_forms.get(part, {}) | {"id": item.body["id"]}, True
+                item.body = item.so_far | last_forms.get(part, {}) | only(item.body, "id")
+                item.is_done = True
                 item.align(item.body)
                 yield self._new("output_item.done", {"output_index": item.index, "item": item.body})
             if part in last_forms:
@@ -275,7 +276,7 @@ class StreamWriter(Writer):
         self.loose_ids += _loose_ids(self._bodies, added, ending)
         for body in added:
             self._output.append(item := _Sent(len(self._output), body, is_done=True))
-            yield from (self._new(kind, fields) for kind, fields in events_of(body, item.index))
+            yield from starmap(self._new, events_of(body, item.index))
         is_edited = self._is_changed or not ending.is_empty or bool(self._output and not dicts(response.get("output")))
         if is_edited:
             servers_id = response.get("id")
@@ -298,13 +299,13 @@ class StreamWriter(Writer):
         item = self._output[-1]
         item.body = item.body | {CALLS[item.kind]: call.arguments}
         _, (kind, delta), *_ = events_of(item.body, item.index)
-        return join([*frames, self._new(kind, delta | {"delta": call.arguments[len(had or "") :]})])
+        return join([*frames, self._new(kind, delta | {"delta": call.arguments.removeprefix(had or "")})])
 
     def end_call(self, call: Call) -> bytes:
         item = self._output[-1]
         item.body, item.is_done = item.body | {"status": "completed"}, True
         _, _, *closing = events_of(item.body, item.index)
-        return join([self._new(kind, fields) for kind, fields in closing])
+        return join(starmap(self._new, closing))
 
     def keep_alive(self, held: Frame | None) -> bytes:
         if self._response is None:
