@@ -45,7 +45,7 @@ class _LastError(logging.Handler):
     message = "the proxy did not start"
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.message = record.getMessage().partition("\n")[0]
+        self.message = record.getMessage().partition("\n")[0].removeprefix("Addon error: ")
 
 
 @dataclass
