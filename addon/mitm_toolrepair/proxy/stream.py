@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakSet
 
 from mitmproxy import http
+from mitmproxy.connection import Connection
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers import http as layers
 from mitmproxy.proxy.layers.http import _http1 as http1
@@ -60,12 +61,15 @@ class RepairLayer(layers.HttpLayer):
     """What arrived in one read is repaired and sent together, which is much cheaper."""
 
     unread: list["RepairStream"]  # Those that have data waiting.
+    # A connection's chunks go straight to this stream, until mitmproxy handles any other event.
+    _direct: tuple[Connection | None, "RepairStream | None"] = None, None
 
     def make_stream(self, stream_id: int) -> Commands:
         self.streams[stream_id] = stream = RepairStream(self.context.fork(), stream_id, self)
         yield from self.event_to_child(stream, events.Start())
 
     def event_to_child(self, child: layer.Layer, event: events.Event) -> Any:
+        self._direct = None, None
         # mitmproxy queues a stream's events while a hook runs, and data must not overtake those.
         if type(event) is layers.ResponseData and type(child) is RepairStream and child.live and not child._paused:
             child.collect(event.stream_id, event.data)
@@ -73,28 +77,32 @@ class RepairLayer(layers.HttpLayer):
         return super().event_to_child(child, event)
 
     def _handle_event(self, event: events.Event) -> Commands:
-        if type(event) is not events.DataReceived or (child := self.connections.get(event.connection)) is None:
-            yield from super()._handle_event(event)
-        elif not self._collect_whole_chunk(child, event.data):
-            yield from super().event_to_child(child, event)  # As mitmproxy would, after a row of slow checks.
+        yield from super()._handle_event(event)
         while self.unread:
             yield from self.unread.pop().repair()
 
-    def _collect_whole_chunk(self, child: Any, data: bytes) -> bool:
-        """A local server sends a chunk for each token, and h11 costs more than the repair."""
-        connection: Any = vars(child).get("child_layer") if type(child) is layers.HttpClient else child
-        if type(connection) is not layers.Http1Client or connection.buf or connection._paused:
-            return False
-        if connection.state != connection.read_body or vars(connection.body_reader) != _BETWEEN_CHUNKS:
-            return False
-        stream = self.streams.get(connection.stream_id or 0)
+    def handle_event(self, event: events.Event) -> Commands:
+        """A local server sends an HTTP/1 chunk for each token, and h11 costs more than the repair."""
+        if type(event) is events.DataReceived and not self._paused:
+            if self._direct[0] is not event.connection:
+                self._direct = event.connection, self._stream_between_chunks(event.connection)
+            size, _, rest = event.data.partition(b"\r\n")
+            is_one_chunk = len(rest) > 2 and size.lower() == b"%x" % (len(rest) - 2) and rest.endswith(b"\r\n")
+            if is_one_chunk and (stream := self._direct[1]):
+                return stream.repair(rest[:-2])
+        return super().handle_event(event)
+
+    def _stream_between_chunks(self, server: Connection) -> "RepairStream | None":
+        child = self.connections.get(server)
+        client: Any = vars(child).get("child_layer") if type(child) is layers.HttpClient else child
+        if type(client) is not layers.Http1Client or client.buf or client._paused:
+            return None
+        if client.state != client.read_body or vars(client.body_reader) != _BETWEEN_CHUNKS:
+            return None
+        stream = self.streams.get(client.stream_id or 0)
         if type(stream) is not RepairStream or not stream.live or stream._paused:
-            return False
-        size, _, rest = data.partition(b"\r\n")
-        if len(rest) <= 2 or size.lower() != b"%x" % (len(rest) - 2) or not rest.endswith(b"\r\n"):
-            return False
-        stream.collect(connection.stream_id, rest[:-2])
-        return True
+            return None
+        return stream if stream._upstream_id == client.stream_id else None
 
 
 class RepairStream(layers.HttpStream):
@@ -121,8 +129,9 @@ class RepairStream(layers.HttpStream):
                 self._parent.unread.append(self)
             self._unread += data
 
-    def repair(self) -> Commands:
+    def repair(self, more: bytes = b"") -> Commands:
         """Where the repair only gives bytes to send, they go round mitmproxy's layers."""
+        self._unread += more
         if self.live and self._unread and self._is_plain and not self._paused:
             exchange, data, self._unread = self.live.exchange, self._unread, b""
             exchange.resume(data, time.monotonic())

@@ -180,12 +180,6 @@ def _names_in(original: Original, report: Report) -> Iterator[str]:
         yield from (name, *as_dict(loads_or(arguments)))
 
 
-class _Prompt(NamedTuple):
-    words: str  # All that the request says, with a space between two words.
-    short_texts: set[str]
-    names: set[str]  # The words of its keys and settings.
-
-
 class Public:
     def __init__(self, original: Original, report: Report) -> None:
         self._request = original.body
@@ -269,7 +263,8 @@ class Public:
                 container[index] = self._value(value, is_free_form=key == "arguments")
 
     @cached_property
-    def _prompt(self) -> _Prompt:
+    def _prompt(self) -> tuple[str, set[str], set[str]]:
+        """Gives all the words of the request, its short texts, and the words of its keys."""
         texts: set[str] = set()
         names: set[str] = set()
         for container, index, key in _slots(as_dict(loads_or(self._request))):
@@ -280,7 +275,7 @@ class Public:
             else:
                 texts.update(strings_in(value))
         short_texts = {text.lower() for text in texts if len(text) < 40}
-        return _Prompt(" ".join(words_of(" ".join(texts))), short_texts, set(words_of(" ".join(names))))
+        return " ".join(words_of(" ".join(texts))), short_texts, set(words_of(" ".join(names)))
 
     def own_words(self, text: str) -> str:
         if not (SAYS_NOTHING.sub("", text) or re.search(r"\d{5}", text)):  # This spares reading the request.
@@ -295,19 +290,19 @@ class Public:
         return self._without_prompt(text)
 
     def _without_prompt(self, text: str) -> str:
-        prompt, words = self._prompt, words_of(text)
+        (prompt, short_texts, names), words = self._prompt, words_of(text)
         runs = (words[at : at + _RUN] for at in range(len(words) - _RUN + 1))
-        quoted = {word for run in runs if " ".join(run) in prompt.words for word in run} | prompt.short_texts
+        quoted = {word for run in runs if " ".join(run) in prompt for word in run} | short_texts
 
         def is_private(found: re.Match[str]) -> bool:
-            own = [word for word in words_of(found[0]) if word not in prompt.names]
+            own = [word for word in words_of(found[0]) if word not in names]
             if found["quote"]:
-                return "\\u" in found[0] or any(len(word) > 2 and word in prompt.words for word in own)
+                return "\\u" in found[0] or any(len(word) > 2 and word in prompt for word in own)
             if _PLAIN.fullmatch(found[0]):
                 return bool(own) and found[0].lower() in quoted
             if own and _ID.fullmatch(found[0]):
                 return True
-            return bool(own) and " ".join(words_of(found[0])) in prompt.words
+            return bool(own) and " ".join(words_of(found[0])) in prompt
 
         def masked(found: re.Match[str]) -> str:
             if not is_private(found):
