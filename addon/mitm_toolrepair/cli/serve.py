@@ -74,13 +74,14 @@ class Upstreams:
         if is_loopback(ctx.options.listen_host) and not (is_loopback(name) or name == "host.docker.internal"):
             flow.response = _refusal(403, "this address serves only requests for localhost")
             return
-        url = self._only or next((each for each in self.urls if f"{request.path}/".startswith(_prefix(each) + "/")), "")
+        prefixes = {each: local_path(_origin_of(each)) for each in self.urls}
+        url = self._only or next((each for each in prefixes if f"{request.path}/".startswith(prefixes[each] + "/")), "")
         if not url:
             flow.response = _refusal(404, "no upstream has this base URL; `toolrepair status` lists those that do")
             return
         upstream, host_header = urlsplit(url), request.host_header
         if not self._only:
-            request.path = request.path.removeprefix(_prefix(url)) or "/"
+            request.path = request.path.removeprefix(prefixes[url]) or "/"
             request.scheme, request.host, request.port = upstream.scheme, upstream.hostname or "", port_of(upstream)
         request.host_header = host_header if self._keeps_host_header else upstream.netloc
         counts = self._counts_of(upstream)
@@ -109,10 +110,6 @@ class Upstreams:
             | asdict(self._counts_of(urlsplit(url)))
             for url, problem in zip(self.urls, problems, strict=True)
         ]
-
-
-def _prefix(url: str) -> str:
-    return local_path(_origin_of(url))
 
 
 def _refusal(status: int, message: str) -> http.Response:

@@ -119,7 +119,7 @@ def without(value: Json, *keys: str) -> Object:
 
 def dicts(value: Json) -> list[Object]:
     """Gives the objects in what should be a list of objects."""
-    return [item for item in as_list(value) if isinstance(item, dict)]
+    return [item for item in as_list(value) if type(item) is dict]
 
 
 def numbered(value: Json) -> list[tuple[int, Object]]:

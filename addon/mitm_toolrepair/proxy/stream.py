@@ -86,10 +86,10 @@ class RepairLayer(layers.HttpLayer):
         if type(event) is events.DataReceived and not self._paused:
             if self._direct[0] is not event.connection:
                 self._direct = event.connection, self._stream_between_chunks(event.connection)
-            size, _, rest = event.data.partition(b"\r\n")
-            is_one_chunk = len(rest) > 2 and size.lower() == b"%x" % (len(rest) - 2) and rest.endswith(b"\r\n")
-            if is_one_chunk and (stream := self._direct[1]):
-                return stream.repair(rest[:-2])
+            if stream := self._direct[1]:
+                size, _, rest = event.data.partition(b"\r\n")
+                if len(rest) > 2 and size.lower() == b"%x" % (len(rest) - 2) and rest.endswith(b"\r\n"):
+                    return stream.repair(rest[:-2])
         return super().handle_event(event)
 
     def _stream_between_chunks(self, server: Connection) -> "RepairStream | None":

@@ -164,7 +164,7 @@ class Conversation(ABC):
     @property
     def has_history(self) -> bool:
         """Says whether the body holds a conversation in this format's shape."""
-        return any("role" in item for item in dicts(self.history))
+        return any("role" in as_dict(item) for item in self.history)
 
     def excerpt(self, start: int, end: int | None = None) -> "Conversation":
         """Gives some items of the history alone, since reading a long one takes time."""
