@@ -97,6 +97,12 @@ def test_links_lead_to_files_and_headings():
             )
 
 
+def test_the_design_names_only_files_that_are_there():
+    named = re.findall(r"`([\w/]+\.py)`", page("docs/design.md"))
+    present = [path.as_posix() for folder in ("addon", "scripts") for path in (ROOT / folder).rglob("*.py")]
+    assert named and [name for name in named if not any(path.endswith(f"/{name}") for path in present)] == []
+
+
 def test_the_readme_shows_the_demos_real_output(tmp_path):
     demo = toolrepair(tmp_path, "demo")
     assert demo.returncode == 0
