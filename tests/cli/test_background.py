@@ -111,3 +111,18 @@ def test_start_names_what_is_wrong(home):
     assert "colour" in toolrepair(home, "start", "--upstream", "http://localhost:1", "--set", "colour=red").stderr
     ended = toolrepair(home, "start", "--upstream", "http://localhost:1", XDG_STATE_HOME=str(write_settings(home, "")))
     assert ended.returncode == 1 and "config.yaml" in ended.stderr and "Traceback" not in ended.stderr
+
+
+def test_a_proxy_that_nothing_could_find_again_does_not_stay(home, leaking):
+    (state := home / ".local/state/toolrepair").mkdir(parents=True)
+    (state / "running").touch()
+    ended = toolrepair(home, "start", "--upstream", leaking.url)
+    assert ended.returncode == 1 and "running" in ended.stderr and "Addon" not in ended.stderr
+
+
+def test_neither_a_login_nor_a_bad_option_disturbs_the_proxy_that_runs(home, leaking):
+    toolrepair(home, "start", "--upstream", leaking.url)
+    before = status(home)["proxies"]
+    assert toolrepair(home, "serve", "--background", "--upstream", leaking.url).returncode == 0
+    assert toolrepair(home, "start", "--set", "toolrepair_leaks=x").returncode == 2
+    assert status(home)["proxies"] == before

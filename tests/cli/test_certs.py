@@ -7,6 +7,7 @@ import pytest
 from rig.provider import Provider, write_certificate
 from rig.proxy import is_private
 
+from mitm_toolrepair.cli import certs as command
 from mitm_toolrepair.proxy import authority
 from mitm_toolrepair.system import native
 
@@ -63,3 +64,12 @@ def test_a_damaged_or_ageing_ca_gets_a_clear_message(tmp_path, lasting_ca, damag
     ended = command("--quiet")
     assert (ended.returncode, ended.stderr.count("\n")) == (status, 1)
     assert message in ended.stderr and "toolrepair certs --force" in ended.stderr
+
+
+@pytest.mark.parametrize("found", ["README.md", authority.KEY_FILE, "other"])
+def test_a_checkout_keeps_the_ca_in_its_own_folder(tmp_path, monkeypatch, found):
+    (tmp_path / "certs").mkdir()
+    (tmp_path / "certs" / found).touch()
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    monkeypatch.setattr(command, "SCRIPT", tmp_path / "addon/toolrepair.py")
+    assert (command.certs_folder() == tmp_path / "certs") == (found != "other")

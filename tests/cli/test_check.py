@@ -505,3 +505,8 @@ def test_a_missing_usage_is_told(check):
 def test_a_base_url_to_which_claude_code_would_add_a_second_v1_is_named(check, provider):
     ended = check(server(), "--agent", "claude", ANTHROPIC_BASE_URL=f"{provider.url}/v1/")
     assert ended.returncode == 1 and f"has it already.\n  Use {provider.url}\n" in ended.stdout
+
+
+def test_a_404_about_tools_is_no_missing_api(check):
+    ended = check(server(lambda _: Refused("This model does not support tool use.", 404)), "--json", "--agent", "pi")
+    assert {direct for direct, _ in cells(ended)} == {"no tools"}

@@ -22,6 +22,8 @@ from rig.proxy import ADDON, BIN, NOTHING, needs_posix, toolrepair
         (["run", "--host", "*", "--", *NOTHING], 2, "cannot be limited"),
         (["serve", "--upstream", "example.test"], 2, "takes base URLs"),
         (["serve", "--port", "BUSY"], 1, "already in use by another program"),
+        (["run", "--", os.path.join(".", "")], 126, "not executable"),
+        (["report"], 1, "there is no log at"),
         (["report", "missing.jsonl"], 1, "missing.jsonl: No such file"),
     ],
 )

@@ -60,3 +60,10 @@ def test_report_tells_two_ports_apart(tmp_path, provider):
         run_agent(tmp_path, [provider.url, other.url])
     shown = toolrepair(tmp_path, "report").stdout
     assert all(f"127.0.0.1:{each.server_port} " in shown for each in (provider, other))
+
+
+def test_a_reply_in_another_form_is_no_fault_and_a_record_needs_no_time(tmp_path):
+    record = {"version": 2, "findings": [{"outcome": "rewritten", "rules": ["usual-form"]}]}
+    (tmp_path / "log").write_text(json.dumps(record))
+    (row,) = json.loads(toolrepair(tmp_path, "report", "--json", "log").stdout)["models"]
+    assert (row["replies"], row["faults"]) == (1, 0)

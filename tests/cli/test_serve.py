@@ -2,10 +2,11 @@
 
 import socket
 
+import httpx
 import pytest
 from rig.core import hear
 from rig.proxy import BIN, started
-from rig.replies import LEAK, LEAKED_CALL, Answer
+from rig.replies import LEAK, LEAKED_CALL, Answer, request
 
 from mitm_toolrepair.cli.common import Problem
 from mitm_toolrepair.cli.running import free_port
@@ -38,3 +39,12 @@ def test_another_name_is_served_only_if_the_user_listens_beyond_loopback(tmp_pat
 def test_a_port_that_a_server_has_on_all_addresses_is_taken():
     with socket.create_server(("0.0.0.0", 0)) as other, pytest.raises(Problem, match="in use by another program"):
         free_port(other.getsockname()[1])
+
+
+def test_a_forward_proxy_works_beside_the_upstreams(tmp_path, leaking):
+    port = free_port()
+    flags = ["--upstream", "http://other.invalid", "--port", "0", "--set", f"mode=regular@{port}"]
+    with started([BIN / "toolrepair", "serve", *flags], tmp_path, "base URL"):
+        url, proxy = f"{leaking.url}/v1/chat/completions", f"http://127.0.0.1:{port}"
+        assert hear("chat", httpx.post(url, json=request("chat"), proxy=proxy).content).calls == [LEAKED_CALL]
+    assert leaking.received[-1].headers["host"] == leaking.url[7:]

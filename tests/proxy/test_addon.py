@@ -294,3 +294,12 @@ def test_a_beta_flag_that_is_refused_leaves_the_header_and_the_others_stay(provi
     provider.script = lambda got: refusal if "new" in got.headers["anthropic-beta"] else Answer("Fine.")
     assert b"Fine." in proxy.post("anthropic", model="flagged", headers={"anthropic-beta": "old-2025, new-2026"})
     assert provider.received[-1].headers["anthropic-beta"] == "old-2025"
+
+
+def test_a_request_that_an_earlier_addon_has_refused_is_no_fault_of_the_provider(tmp_path, provider):
+    refuser = tmp_path / "refuser.py"
+    refuser.write_text("from mitmproxy import http\ndef requestheaders(flow): flow.response = http.Response.make(403)")
+    with mitmdump(tmp_path, "-s", refuser, upstream=provider) as proxy:
+        assert proxy.open().status == 403
+        assert proxy.open().status == 403
+    assert "outcome=" not in proxy.console

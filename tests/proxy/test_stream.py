@@ -230,7 +230,14 @@ def test_http1_chunks_are_read_wherever_the_network_splits_them(tmp_path, size):
     sent = [*chunks("chat", Answer("Hello there."))[:2], look_alike, *chunks("chat", Answer("Hello there."))[2:]]
     wire = b"".join(b"%x\r\n%b\r\n" % (len(each), each) for each in sent) + b"0\r\n\r\n"
     before, inner, after = wire.partition(b"3\r\nabc\r\n")
-    pieces = [before[:-30], *(before[-30:][at : at + size] for at in range(0, 30, size)), inner, after]
+    whole = before.index(b"\n\n\r\n") + 4  # The first chunk comes in a read of its own.
+    pieces = [
+        before[:whole],
+        before[whole:-30],
+        *(before[-30:][at : at + size] for at in range(0, 30, size)),
+        inner,
+        after,
+    ]
 
     def serve(listener):
         with listener.accept()[0] as connection:

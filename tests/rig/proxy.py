@@ -26,7 +26,7 @@ ROOT = Path(__file__).parents[2]
 # CI points this at an installed wheel.
 BIN = Path(os.environ.get("INSTALLED_BIN") or sysconfig.get_path("scripts"))
 ADDON = ROOT / "addon/toolrepair.py"
-NEED_A_PROCESS = ("run", "serve", "start", "demo", "certs", "--version")
+NEED_A_PROCESS = ("run", "serve", "start", "certs", "--version")
 IS_WINDOWS = os.name == "nt"
 IS_WINE = IS_WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 NOTHING = (sys.executable, "-c", "")  # This agent ends at once.

@@ -16,8 +16,6 @@ from .certs import own_variables
 from .common import Given, Problem, config_file, show
 from .running import OWN_COMMAND, Answer, Running, all_running, await_ready, free_port, launch
 
-NO_UPSTREAMS = "name a provider with --upstream URL, or list them under toolrepair_upstreams in the settings"
-
 _FIRST_PORT = 18484  # No system hands out one this low by itself.
 _STOP_SECONDS = 5
 
@@ -51,8 +49,7 @@ def flags_of(arguments: Namespace) -> list[str]:
 def start(arguments: Namespace) -> int:
     """Flags that the running proxy lacks are added to its own, and it is started again."""
     running, flags = background_proxy(), flags_of(arguments)
-    if not (Given.of(arguments).settings().upstreams or running):
-        raise Problem(NO_UPSTREAMS, 2)
+    Given.of(arguments).settings()  # A bad option must not cost the user the proxy that runs.
     moves = arguments.port and not (running and running.port == arguments.port)
     if moves:
         free_port(arguments.port)

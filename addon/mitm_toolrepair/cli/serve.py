@@ -25,7 +25,7 @@ from ..proxy.option_table import PREFIX, parse_settings
 from ..report.report import Report, default_log
 from ..wire.api import openai_error
 from . import certs
-from .background import NO_UPSTREAMS, background_proxy, console_log, flags_of, lasting_port
+from .background import background_proxy, console_log, flags_of, lasting_port
 from .certs import write_roots
 from .common import Given, Problem
 from .master import run_master
@@ -34,6 +34,7 @@ from .running import Answer, Control, Running, free_port, new_web_url
 
 _PROBE_SECONDS = 3
 _USUAL_PORT = 8080
+_NO_UPSTREAMS = "name a provider with --upstream URL, or list them under toolrepair_upstreams in the settings"
 
 
 @dataclass
@@ -143,7 +144,7 @@ def main(arguments: Namespace) -> int:
     typed = parse_settings({f"{PREFIX}upstreams": arguments.upstream}).upstreams
     only = typed[0] if len(typed) == 1 and not arguments.background else ""
     if arguments.background and not settings.upstreams:
-        raise Problem(NO_UPSTREAMS, 2)
+        raise Problem(_NO_UPSTREAMS, 2)
     # A mode that the user has set counts for more than the upstreams in the settings.
     is_reverse = bool(typed or arguments.background or (settings.upstreams and "mode" not in given.values))
     port = arguments.port

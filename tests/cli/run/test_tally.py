@@ -1,6 +1,7 @@
 """The summary that `run` prints."""
 
 import sys
+from pathlib import Path
 
 import pytest
 from rig.agents import run_agent
@@ -47,3 +48,12 @@ def test_the_summary_names_the_port_that_is_down(tmp_path, dead_address):
     agent %= request("chat")
     ended = toolrepair(tmp_path, "run", "--", sys.executable, "-c", agent, OPENAI_BASE_URL=f"http://{dead_address}/v1")
     assert f"could not reach {dead_address}\n" in ended.stderr
+
+
+def test_a_request_for_no_model_is_counted_and_raises_nothing(tmp_path, provider):
+    provider.script = Refused({"data": []}, 200)
+    agent = "import httpx, os; httpx.get(os.environ['OPENAI_BASE_URL'] + '/models')"
+    flags = ["--set", "toolrepair_models=kimi", "--", sys.executable, "-c", agent]
+    said = toolrepair(tmp_path, "run", *flags, OPENAI_BASE_URL=provider.url).stderr
+    assert "saw 1 request to a provider" in said
+    assert "Addon error" not in Path(said.split()[-1]).read_text("utf-8")
