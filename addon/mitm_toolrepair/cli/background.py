@@ -62,7 +62,8 @@ def start(arguments: Namespace) -> int:
     except OSError as error:
         raise Problem(f"cannot write in {state_folder()}: {error.strerror}") from None
     command = ["serve", "--background", *flags]
-    os.environ.update(own_variables(os.environ))  # The proxy has another working folder.
+    variables = own_variables(os.environ)
+    os.environ.update(variables)  # The proxy has another working folder.
     if not background_proxy():
         try:
             await_ready(launch(command, str(state_folder())))
@@ -74,7 +75,7 @@ def start(arguments: Namespace) -> int:
     show(_lines_of(running, running.ask("status")))
     if arguments.at_login:
         folders = {name: os.environ[name] for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME") if name in os.environ}
-        print(login.register([*OWN_COMMAND, *command], folders | own_variables(os.environ)))
+        print(login.register([*OWN_COMMAND, *command], folders | variables))
     return 0
 
 

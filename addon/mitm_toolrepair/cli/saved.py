@@ -69,8 +69,10 @@ class _Piece:
 
 def _piece(value: Object) -> _Piece | None:
     for api in APIS.values():
-        if api.is_body(value) or api.is_event(value):
-            return _Piece(Shape.BODY if api.is_body(value) else Shape.EVENT, api.name, [value])
+        if api.is_body(value):
+            return _Piece(Shape.BODY, api.name, [value])
+        if api.is_event(value):
+            return _Piece(Shape.EVENT, api.name, [value])
     keys = value.keys()
     if keys & {"messages", "contents"} or {"model", "input"} <= keys:
         return _Piece(Shape.REQUEST, "", [value])

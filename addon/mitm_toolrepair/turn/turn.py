@@ -180,7 +180,7 @@ class Turn:
         for call in (*sent, *calls):
             firsts.setdefault(str(call), call)
         hint = f"the reply repeated its calls; {len(firsts)} of {len(sent) + len(calls)} were kept"
-        self._findings[:] = [Finding.of(Outcome.STRIPPED, "runaway", hint), *self._findings[:1]]
+        self._findings[:] = [Finding.of(Outcome.STRIPPED, StallKind.RUNAWAY.value, hint), *self._findings[:1]]
         return list(firsts.values())[len(sent) :]
 
     def _end_of_loop(self, delivery: Deliver) -> Stalled | None:

@@ -156,7 +156,7 @@ class Server:
         """Raises NoAnswer."""
         head, body = self.send("gemini" if self.base.endswith("/v1beta") else "chat", f"{self.base}/models", None)
         if head.status != 200:
-            no_request = Original.read(APIS["chat"], b"{}", "", parse_settings({}))
+            no_request = Original.read(APIS["chat"], b"{}", "", _ALL_ON)
             words = diagnose(head, body, no_request).message
             moved_to = "".join(_MOVED_BASE.findall(head.headers.get("location", "")))
             return Listing(head.status, words=self.without_key(words), moved_to=self.without_key(moved_to))
