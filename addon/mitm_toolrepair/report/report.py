@@ -1,4 +1,4 @@
-"""The report on one exchange, as a flow and the log store it. No stored key may change."""
+"""The report on one exchange, as a flow and the log store it. A key may be added, and none may change."""
 
 import os
 import secrets

@@ -53,6 +53,7 @@ def _call_of(tool: Declaration) -> Object:
 
 
 def ask_with_json_schema(case: Case) -> None:
+    """The prompt gains no word about the schema: with any, a small model finished fewer tasks."""
     conversation, request = case.conversation, case.request
     tools = [tool for tool in conversation.declarations() if request.allowed is None or tool.name in request.allowed]
     answers = [*map(_call_of, tools), *([] if request.must_call else [_NO_CALL])]

@@ -113,7 +113,7 @@ def _edits_at(keys: Keys, values: list[Json], diagnosis: Diagnosis, case: Case) 
     text, last = diagnosis.text, values[-1]
     if re.search(f"(?!unknown variant)(?:{UNKNOWN_KEY}|unsupported.param)", text, re.IGNORECASE):
         return [Field(keys)]
-    # These have a meaning that must not be lost, unless the server does not know them.
+    # A server that does not know `store` has no store, and one that does not know an allowance has its other name.
     if keys[-1] in ("store", *case.conversation.renamed_fields) and last is not None:
         return []
     if blanks := [Field(keys, dumps(blank)) for blank in _BLANKS if blank in values]:
